@@ -1,0 +1,120 @@
+"""Checkpoints on disk: a policy file, companions that share its stem, and a JSON manifest written last."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from engines.files import read_object, replacing, write_json
+from engines.scores import Objective
+
+FORMAT = 1
+MANIFEST = ".manifest.json"
+INDEX = "index.json"
+
+Writers = Mapping[str, Callable[[Path], object]]
+
+
+class CheckpointError(Exception):
+    """A checkpoint is missing, damaged or does not fit. The message names the remedy."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A policy file and what its manifest says. A file from elsewhere has no manifest: weights only."""
+
+    path: Path
+    step: int | None = None
+    holds: tuple[str, ...] = ("weights",)
+    config: dict[str, Any] | None = None
+    evaluation: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path) -> Checkpoint:
+        path = path.resolve()
+        if not path.is_file():
+            raise CheckpointError(f"checkpoint {path} does not exist; name another, or start fresh")
+        manifest_path = path.with_name(path.stem + MANIFEST)
+        if not manifest_path.exists():
+            return cls(path)
+        manifest = read_object(manifest_path) or {}
+        if manifest.get("format", 0) > FORMAT:
+            raise CheckpointError(
+                f"checkpoint {path} has format {manifest['format']} and this lab reads up to {FORMAT}; "
+                "upgrade lab-cockpit"
+            )
+        try:
+            step, holds, config = manifest["step"], tuple(manifest["holds"]), manifest["config"]
+            return cls(path, step, holds, config, manifest["evaluation"])
+        except (KeyError, TypeError):
+            raise CheckpointError(f"{manifest_path} is damaged; delete it to load the weights only") from None
+
+    def companion(self, suffix: str) -> Path:
+        return self.path.with_name(self.path.stem + suffix)
+
+    def files(self) -> list[Path]:
+        return sorted(self.path.parent.glob(f"{self.path.stem}.*"))
+
+
+def kept(folder: Path) -> tuple[Path | None, Path | None]:
+    """The best and the last checkpoint of a store's folder."""
+    index = read_object(folder / INDEX) or {}
+    best, last = index.get("best"), index.get("last")
+    return folder / best if best else None, folder / last if last else None
+
+
+class CheckpointStore:
+    """Writes one run's checkpoints, and keeps those that `autopilot.save_strategy` asks for."""
+
+    def __init__(self, folder: Path, config: dict[str, Any], objective: Objective | None) -> None:
+        self.folder = folder
+        self.config = config
+        self.objective = objective
+        self.strategy = config["autopilot"]["save_strategy"]
+        self.best: Checkpoint | None = None
+        self.last: Checkpoint | None = None
+
+    def save(self, step: int, writers: Writers, holds: tuple[str, ...], evaluation: dict[str, Any]) -> None:
+        """`writers` maps each file suffix to a function that writes it. The first is the policy file."""
+        paths = [self.folder / f"step_{step:012d}{suffix}" for suffix in writers]
+        for path, write in zip(paths, writers.values(), strict=True):
+            with replacing(path) as scratch:
+                write(scratch)
+        saved = Checkpoint(paths[0], step, holds, self.config, evaluation)
+        manifest = {"step": step, "holds": holds, "evaluation": evaluation, "config": self.config}
+        write_json(saved.companion(MANIFEST), {"format": FORMAT, **manifest})
+        self._admit(saved)
+
+    def inherit(self, checkpoint: Checkpoint) -> None:
+        """Takes in a checkpoint of the run being finished, so that its best is not forgotten."""
+        for source in checkpoint.files():
+            target = self.folder / source.name
+            try:
+                os.link(source, target)
+            except FileExistsError:
+                pass
+            except OSError:
+                shutil.copy2(source, target)
+        self._admit(Checkpoint.read(self.folder / checkpoint.path.name))
+
+    def _admit(self, saved: Checkpoint) -> None:
+        earlier = [checkpoint for checkpoint in (self.best, self.last) if checkpoint]
+        self.last = saved
+        if self.strategy != "latest" and self._beats_best(saved):
+            self.best = saved
+        index = {"best": self.best and self.best.path.name, "last": saved.path.name}
+        write_json(self.folder / INDEX, index)
+        for checkpoint in earlier:
+            if self.strategy != "all" and checkpoint.path.name not in index.values():
+                for path in checkpoint.files():
+                    path.unlink()
+
+    def _beats_best(self, candidate: Checkpoint) -> bool:
+        if self.objective is None or (rank := self.objective.rank(candidate.evaluation)) is None:
+            return False
+        best_rank = self.best and self.objective.rank(self.best.evaluation)
+        return not best_rank or rank >= best_rank

@@ -1,0 +1,1 @@
+"""Runs anybody's training script."""

@@ -1,0 +1,142 @@
+"""The command engine's settings and rules."""
+
+from __future__ import annotations
+
+import difflib
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from engines.checkpoints import Checkpoint
+from engines.command.template import newest_file, placeholders
+from engines.host import Host
+from engines.scores import Objective
+from engines.settings import MAX_SEED, OpenTable, Settings, setting, table
+from engines.spec import Derived, Engine, Origin, Problem, Restoration, Values
+from engines.tables import flatten
+
+RUN_PLACEHOLDERS = ("run_dir", "checkpoint_dir", "resume_from")
+EVAL_PLACEHOLDERS = ("checkpoint", "seed", "episodes")
+
+
+class Train(OpenTable):
+    total_timesteps: int | None = setting(None, "The last step, for the progress bar", 1, tunable=True)
+    seed: int = setting(1, "Pass it on as {train.seed}", 0, MAX_SEED, tunable=True)
+    device: str = setting("auto", "Pass it on as {train.device}", tunable=True)
+
+
+class Evaluation(OpenTable):
+    final_episodes: int = setting(10, "eval_command's {episodes}", 1)
+    seed: int = setting(1_000_003, "eval_command's {seed} is the next", 0, MAX_SEED - 1)
+
+
+class CommandSettings(Settings):
+    command: list[str] = setting(..., "The program and its arguments; no shell is involved")
+    cwd: str = setting(".", "Where it runs, from the config's folder")
+    objective: str | None = setting(None, "The printed metric that ranks runs")
+    goal: Literal["max", "min"] = setting("max", "Whether more of it is better")
+    objective_window: int = setting(1, "The score is the mean of this many last values", 1)
+    eval_command: list[str] | None = setting(None, "Scores {checkpoint}, printing one row per episode")
+    sources: list[str] = setting([], "Further files or patterns that hold the training and scoring code")
+    train: Train = table(Train)
+    env: dict[str, Any] = setting({}, "Free keys that define the task")
+    vec: dict[str, Any] = setting({}, "Free keys")
+    eval: Evaluation = table(Evaluation)
+
+
+class CommandEngine(Engine[CommandSettings]):
+    name = "command"
+    job_module = "engines.command.job"
+
+    @classmethod
+    def model(cls, values: Values) -> type[CommandSettings]:
+        return CommandSettings
+
+    @property
+    def objective(self) -> Objective | None:
+        return Objective(self.settings.objective, self.settings.goal) if self.settings.objective else None
+
+    @property
+    def evaluates(self) -> bool:
+        return bool(self.settings.eval_command)
+
+    def task(self) -> dict[str, Any]:
+        settings = self.settings
+        task = settings.model_dump(include={"objective", "goal", "objective_window", "eval_command", "eval"})
+        opened = {name.rpartition(".")[0] for name in flatten(settings.knobs)}
+        env = {name: value for name, value in flatten(settings.env, "env.").items() if name not in opened}
+        return {**task, "env": env}
+
+    def derive(self, origin: Origin[CommandSettings]) -> dict[str, Derived]:
+        folder = (origin.host.folder / Path(self.settings.cwd).expanduser()).resolve()
+        return {"cwd": Derived(str(folder), "as an absolute path")}
+
+    def problems(self, origin: Origin[CommandSettings]) -> Iterator[Problem]:
+        settings = self.settings
+        values = flatten(settings.model_dump())
+        folder_exists = Path(settings.cwd).is_dir()
+        if not folder_exists and not origin.host.anywhere:
+            yield Problem("cwd", f"{settings.cwd} is not a folder; it is read from the config's own")
+        for key, arguments, own in (
+            ("command", settings.command, RUN_PLACEHOLDERS),
+            ("eval_command", settings.eval_command, RUN_PLACEHOLDERS + EVAL_PLACEHOLDERS),
+        ):
+            if arguments is None:
+                continue
+            for name in sorted(placeholders(arguments) - {*values, *own}):
+                close = difflib.get_close_matches(name, [*values, *own], 1)
+                remedy = f"did you mean {{{close[0]}}}?" if close else f"write {{{{{name}}}}} to keep it"
+                yield Problem(key, f"{{{name}}} is not a key of this config; {remedy}")
+            if not arguments:
+                yield Problem(key, 'is empty; list the program and its arguments, as ["python", "train.py"]')
+            elif folder_exists and not origin.host.anywhere and not self._finds(arguments[0], origin.host):
+                yield Problem(key, f"{arguments[0]} is not a program on PATH or in {settings.cwd}")
+        if settings.eval_command and not settings.objective:
+            yield Problem("objective", "eval_command needs one; name the metric that it prints")
+        passed, baseline = placeholders(settings.command), flatten(origin.baseline.model_dump())
+        for name, value in values.items():
+            if (
+                name.startswith(("train.", "env.", "vec."))
+                and name not in passed
+                and value != baseline.get(name)
+            ):
+                message = f"the command has no {{{name}}}, so only a script that reads config.json sees this"
+                yield Problem(name, message, "warning")
+
+    def _finds(self, program: str, host: Host) -> bool:
+        if placeholders([program]) or "PATH" in self.settings.environ or program == "python":
+            return True
+        return replace(host, folder=Path(self.settings.cwd)).locate(program) is not None
+
+    def checkpoints(self, folder: Path) -> tuple[Path | None, Path | None]:
+        return None, newest_file(folder)
+
+    def restoration(self, checkpoint: Checkpoint, finishing: bool) -> Restoration:
+        return Restoration(("whatever the script loads from {resume_from}",))
+
+    def sources(self, host: Host) -> list[Path]:
+        settings, folder = self.settings, Path(self.settings.cwd)
+        arguments = [*settings.command, *(settings.eval_command or [])]
+        # Arguments that name data or outputs are not code.
+        scripts = [folder / name for name in arguments if name.endswith(CODE_SUFFIXES)]
+        programs = [folder / command[0] for command in (settings.command, settings.eval_command) if command]
+        named = [path for pattern in settings.sources for path in _matches(folder, pattern)]
+        return [
+            path for path in (*scripts, *programs, *named) if path.is_file() and path != Path(sys.executable)
+        ]
+
+
+CODE_SUFFIXES = (".py", ".sh", ".bash", ".jl", ".r", ".R", ".js", ".lua", ".pl", ".rb")
+
+
+def _matches(folder: Path, pattern: str) -> list[Path]:
+    whole = folder / pattern
+    found = Path(whole.anchor).glob(str(whole.relative_to(whole.anchor)))
+    return [
+        path
+        for match in found
+        for path in (match.rglob("*") if match.is_dir() else [match])
+        if "__pycache__" not in path.parts
+    ]

@@ -1,0 +1,1 @@
+"""Environments that ship with the lab."""

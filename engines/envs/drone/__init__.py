@@ -1,0 +1,1 @@
+"""Quadrotors that fetch a box and set it on a pad."""

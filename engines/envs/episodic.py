@@ -1,0 +1,42 @@
+"""The base of the lab's own PufferLib environments, which know how each agent's episode ended."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pufferlib
+from numpy.typing import NDArray
+
+Logs = list[dict[str, float]]
+Transition = tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any], Logs]
+
+
+class EpisodicEnv(pufferlib.PufferEnv):  # type: ignore[misc]
+    """Where `terminals` is set, an agent's row of `outcomes` describes the episode that just ended.
+
+    That lets evaluation count exactly one episode per agent, so short episodes are not favoured.
+    Timeouts set `terminals` too, because PufferLib's trainer ignores `truncations`.
+    """
+
+    def __init__(self, outcome_names: tuple[str, ...], stream: int, buf: Any = None) -> None:
+        super().__init__(buf)
+        self.outcome_names = outcome_names
+        self.outcomes = np.zeros((self.num_agents, len(outcome_names)), np.float32)
+        self.stream = stream
+
+    def seeds(self, seed: int | None) -> np.random.SeedSequence:
+        # PufferLib gives neighbouring workers overlapping seeds; the stream tells their copies apart.
+        return np.random.SeedSequence(seed, spawn_key=(self.stream,))
+
+    def transition(self) -> Transition:
+        """What `step` returns. As in Ocean, the log holds means over `n` finished episodes."""
+        logs: Logs = []
+        if self.terminals.any():
+            ended = self.outcomes[self.terminals]
+            means = (ended.sum(axis=0) / len(ended)).tolist()
+            logs.append(dict(zip(self.outcome_names, means, strict=True), n=len(ended)))
+        return self.observations, self.rewards, self.terminals, self.truncations, logs
+
+    def close(self) -> None:
+        pass

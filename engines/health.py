@@ -1,0 +1,23 @@
+"""Health checks: what an engine can tell from the course of its metrics."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+History = Mapping[str, Sequence[float]]
+WINDOW = 20
+
+
+@dataclass(frozen=True)
+class Alert:
+    name: str
+    message: str
+    remedy: str
+
+
+def recent_mean(history: History, metric: str) -> float | None:
+    """The mean of a metric's last rows; None until there are enough to trust."""
+    values = history.get(metric, ())
+    return fmean(values[-WINDOW:]) if len(values) >= WINDOW else None

@@ -1,0 +1,75 @@
+"""What a spec may ask about the machine, without loading a training library."""
+
+from __future__ import annotations
+
+import os
+import platform
+import shutil
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+
+@dataclass(frozen=True)
+class Host:
+    """Where a config is checked. With `anywhere`, nothing that depends on this machine may be."""
+
+    folder: Path  # the config's own, from which its relative paths start
+    python: str | None = None  # the workspace's default interpreter for environments that are not ours
+    anywhere: bool = False
+
+    def locate(self, program: str) -> str | None:
+        """A program's absolute path, or None. Links are kept: a virtual environment is one."""
+        program = os.path.expanduser(program)  # noqa: PTH111 (Path would drop a leading "./")
+        found = shutil.which(self.folder / program if os.sep in program else program)
+        return str(Path(found).absolute()) if found else None
+
+
+@cache
+def physical_cores() -> int:
+    return psutil.cpu_count(logical=False) or os.cpu_count() or 1
+
+
+@cache
+def usable_cores() -> int:
+    """Cores that this process may use, which a cluster or a container can limit."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else physical_cores()
+    return min(allowed, physical_cores())
+
+
+@cache
+def devices() -> tuple[str, ...]:
+    present = ["cpu"]
+    if sys.platform == "darwin" and platform.machine() == "arm64":
+        present.append("mps")
+    if _gpu_count() and visible_gpus():
+        present.append("cuda")
+    return tuple(present)
+
+
+def visible_gpus() -> list[str]:
+    """NVIDIA devices, as CUDA_VISIBLE_DEVICES names them."""
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if listed is None:
+        return [str(index) for index in range(_gpu_count())]
+    return [name.strip() for name in listed.split(",") if name.strip() not in ("", "-1")]
+
+
+@cache
+def nvml() -> Any:
+    """NVIDIA's management library, started; None without it or its driver."""
+    try:
+        import pynvml
+
+        pynvml.nvmlInit()
+    except Exception:
+        return None
+    return pynvml
+
+
+def _gpu_count() -> int:
+    return int(nvml().nvmlDeviceGetCount()) if nvml() else 0

@@ -1,0 +1,1 @@
+"""PPO through PufferLib's own trainer and vectoriser."""

@@ -1,0 +1,96 @@
+"""Builds environments from a config: the lab's own, Gymnasium ids, factories, and a PufferLib's."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import multiprocessing
+import os
+import sys
+import threading
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from engines.puffer import library
+from engines.puffer.naming import DRONE, backend_for, envs_per_batch, is_foreign
+from engines.runtime import JobError
+
+
+def find_factory(env_name: str) -> tuple[Callable[..., Any], bool]:
+    """What makes the environment, and whether it makes a native PufferEnv or a Gymnasium one."""
+    library.load()
+    if env_name == DRONE:
+        from engines.envs.drone.env import Drone
+
+        return Drone, True
+    if is_foreign(env_name):
+        package = library.stock_arguments(env_name)["package"]
+        module = "pufferlib.ocean" if package == "ocean" else f"pufferlib.environments.{package}"
+        return importlib.import_module(module).env_creator(env_name), True
+    module, _, name = env_name.rpartition(":")
+    if module:
+        if str(Path.cwd()) not in sys.path:
+            sys.path.append(str(Path.cwd()))
+        if name.isidentifier():
+            factory = getattr(importlib.import_module(module), name)
+            return factory, "buf" in inspect.signature(factory).parameters
+    import gymnasium
+
+    return partial(gymnasium.make, env_name), False
+
+
+def make_env(
+    env_name: str, options: dict[str, Any], stream: int = 0, buf: Any = None, seed: int | None = 0
+) -> Any:
+    """One environment, as PufferLib's vectoriser calls for it. `options` is the config's `env` table."""
+    _exit_with_parent()
+    factory, native = find_factory(env_name)
+    options = {name: value for name, value in options.items() if value is not None}
+    if native:
+        accepted = inspect.signature(factory).parameters
+        extras = {name: value for name, value in (("seed", seed), ("stream", stream)) if name in accepted}
+        return factory(**{**extras, **options}, buf=buf)
+    from engines.envs.gymnasium_batch import GymnasiumBatch
+
+    num_envs, reward_scale = options.pop("num_envs", 1), options.pop("reward_scale", 1.0)
+    return GymnasiumBatch(partial(_gymnasium_env, factory, options), num_envs, reward_scale, buf, stream)
+
+
+def _gymnasium_env(factory: Callable[..., Any], options: dict[str, Any]) -> Any:
+    env = factory(**options)
+    if hasattr(env, "num_agents") and hasattr(env, "single_observation_space"):
+        raise JobError("a factory that returns a PufferEnv must take `buf` and pass it on to it")
+    return env
+
+
+def make_vecenv(config: dict[str, Any]) -> Any:
+    library.load()
+    vec, count = config["vec"], config["vec"]["num_envs"]
+    return importlib.import_module("pufferlib.vector").make(
+        [partial(make_env, config["env_name"], config["env"], stream) for stream in range(count)],
+        env_args=[[]] * count,
+        env_kwargs=[{}] * count,
+        backend=backend_for(vec["backend"], vec["num_workers"]),
+        num_envs=count,
+        num_workers=vec["num_workers"],
+        batch_size=envs_per_batch(vec["batch_size"], vec["backend"], count, vec["num_workers"]),
+        overwork=vec["overwork"],
+    )
+
+
+def _exit_with_parent() -> None:
+    # PufferLib's workers poll for ever once their trainer is gone.
+    if multiprocessing.parent_process() is not None:
+        _watch_parent(os.getpid())
+
+
+@cache
+def _watch_parent(_own_pid: int) -> None:
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()

@@ -1,0 +1,62 @@
+"""The PufferLib engine's jobs. They run under the lab's interpreter or a user's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from engines.puffer.environments import make_env, make_vecenv
+from engines.puffer.evaluation import evaluate_policy
+from engines.puffer.naming import is_foreign
+from engines.puffer.policy import load_weights, make_policy
+from engines.puffer.training import Training, fail_when_a_worker_dies
+from engines.runtime import Job, JobError
+from engines.torch_setup import pick_device
+
+
+def train(job: Job) -> None:
+    _prepare(job)
+    # Workers are forked before any device is touched. The lab ends them with the job's process group.
+    vecenv = make_vecenv(job.config)
+    fail_when_a_worker_dies(job, vecenv)
+    device = _device(job.config)
+    job.seed_everything(job.config["train"]["seed"])
+    training = Training(job, vecenv, device)
+    print(
+        f"training {job.config['env_name']} on {device}: {vecenv.num_agents} agents, "
+        f"{training.trainer.model_size:,} parameters, {type(vecenv).__name__} vectoriser"
+    )
+    training.run()
+
+
+def evaluate(job: Job) -> dict[str, Any]:
+    _prepare(job)
+    config, checkpoint = job.config, job.checkpoint
+    if checkpoint is None:
+        raise JobError("there is no checkpoint to evaluate")
+    device = _device(config, fall_back=True)
+    env = make_env(config["env_name"], {**config["env"], **config["eval"]["env"]})
+    policy = make_policy(config, env, device)
+    load_weights(policy, checkpoint.path)
+    job.seed_everything(job.arguments["seed"])
+    return evaluate_policy(job, policy, device, job.arguments["seed"], job.arguments["episodes"])
+
+
+def _prepare(job: Job) -> None:
+    job.use_threads(job.config["train"]["threads"])
+    # A diverged policy should surface as a NaN loss, not as a failed argument check.
+    torch.distributions.Distribution.set_default_validate_args(False)
+
+
+def _device(config: dict[str, Any], fall_back: bool = False) -> str:
+    asked = config["train"]["device"]
+    try:
+        device = pick_device(asked)
+    except JobError:
+        if not fall_back:
+            raise
+        return "cpu"  # a checkpoint from another machine can still be scored
+    # MPS spends longer launching kernels than a CPU spends on a small perceptron.
+    small = not is_foreign(config["env_name"]) and config["policy"]["hidden_size"] <= 256
+    return "cpu" if asked == "auto" and device == "mps" and small else device

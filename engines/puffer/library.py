@@ -1,0 +1,102 @@
+"""Imports whichever PufferLib 3.0 this interpreter has (core, upstream or a fork) and evens them out."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+import signal
+import sys
+import tempfile
+import warnings
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+
+from engines.runtime import JobError
+
+
+@cache
+def folder() -> Path:
+    spec = importlib.util.find_spec("pufferlib")
+    if spec is None or spec.origin is None:
+        raise JobError(f"{sys.executable} has no PufferLib; `lab doctor` says how to get it")
+    return Path(spec.origin).parent
+
+
+def has_ocean() -> bool:
+    return (folder() / "ocean").is_dir()
+
+
+@cache
+def load() -> ModuleType:
+    """Imports `pufferlib` without letting it drop a `resources` link into the user's folder."""
+    if not has_ocean():
+        _stub_kernel()  # pufferlib-core's was built for another torch
+        return importlib.import_module("pufferlib")
+    home = Path.cwd()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        try:
+            return importlib.import_module("pufferlib")
+        finally:
+            os.chdir(home)
+
+
+@cache
+def trainer_module() -> Any:
+    """Imports `pufferlib.pufferl`, and undoes its changes to warnings, tracebacks and signals."""
+    load()
+    try:
+        importlib.import_module("pufferlib._C")
+    except ImportError:
+        _stub_kernel()
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    with warnings.catch_warnings():
+        pufferl: Any = importlib.import_module("pufferlib.pufferl")
+    signal.signal(signal.SIGINT, on_interrupt)
+    sys.excepthook = sys.__excepthook__
+    if not hasattr(torch.ops.pufferlib, "compute_puff_advantage"):
+        pufferl.compute_puff_advantage = advantages_in_numpy
+    return pufferl
+
+
+def _stub_kernel() -> None:
+    sys.modules["pufferlib._C"] = ModuleType("pufferlib._C")
+
+
+def stock_arguments(env_name: str) -> dict[str, Any]:
+    """A foreign environment's settings, as its own PufferLib reads them from its INI files."""
+    argv, sys.argv = sys.argv, sys.argv[:1]
+    try:
+        return dict(trainer_module().load_config(env_name))
+    finally:
+        sys.argv = argv
+
+
+def advantages_in_numpy(
+    values: torch.Tensor,
+    rewards: torch.Tensor,
+    terminals: torch.Tensor,
+    ratio: torch.Tensor,
+    advantages: torch.Tensor,
+    gamma: float,
+    gae_lambda: float,
+    rho_clip: float,
+    trace_clip: float,
+) -> torch.Tensor:
+    """Stands in for PufferLib's compiled kernel: GAE with V-trace clipping, over (segment, time) tensors."""
+    value, reward, terminal, importance = (
+        tensor.detach().cpu().numpy().T for tensor in (values, rewards, terminals, ratio)
+    )
+    discount = gamma * (1 - terminal[1:])
+    result = np.zeros(value.shape, np.float32)
+    result[:-1] = np.minimum(importance[:-1], rho_clip) * (reward[1:] + discount * value[1:] - value[:-1])
+    decay = np.ascontiguousarray(gae_lambda * np.minimum(importance[:-1], trace_clip) * discount)
+    for time in range(len(result) - 3, -1, -1):
+        result[time] += decay[time] * result[time + 1]
+    return advantages.copy_(torch.from_numpy(result.T))

@@ -1,0 +1,125 @@
+"""The policy network, how it is loaded, and how the trainer runs it."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import nn
+from torch.distributions import Normal
+
+from engines.checkpoints import CheckpointError
+from engines.puffer import library
+from engines.puffer.naming import is_foreign
+
+
+class MlpPolicy(nn.Module):
+    """A tanh trunk with action and value heads, for every environment that brings no policy of its own."""
+
+    def __init__(self, env: Any, hidden_size: int, num_layers: int, initial_std: float) -> None:
+        super().__init__()
+        actions = env.single_action_space
+        self.choices = [int(count) for count in getattr(actions, "nvec", [])]
+        self.is_continuous = not self.choices and not hasattr(actions, "n")
+        outputs = actions.shape[0] if self.is_continuous else sum(self.choices) or int(actions.n)
+        sizes = [math.prod(env.single_observation_space.shape)] + [hidden_size] * num_layers
+        self.trunk = nn.Sequential(
+            *(part for size in sizes[:-1] for part in (_linear(size, hidden_size, 1.0), nn.Tanh()))
+        )
+        self.actor = _linear(hidden_size, outputs, 0.01)
+        self.critic = _linear(hidden_size, 1, 0.1)
+        if self.is_continuous:
+            self.log_std = nn.Parameter(torch.full((1, outputs), math.log(initial_std)))
+
+    def forward(self, observations: torch.Tensor, state: Any = None) -> tuple[Any, torch.Tensor]:
+        hidden = self.trunk(observations.flatten(1).float())
+        logits = self.actor(hidden)
+        if self.is_continuous:
+            logits = Normal(logits, self.log_std.exp(), validate_args=False)
+        elif self.choices:
+            logits = logits.split(self.choices, dim=1)
+        return logits, self.critic(hidden)
+
+    forward_eval = forward
+
+
+def _linear(inputs: int, outputs: int, gain: float) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.orthogonal_(layer.weight, gain)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def make_policy(config: dict[str, Any], env: Any, device: str) -> Any:
+    if not is_foreign(config["env_name"]):
+        return MlpPolicy(env, **config["policy"]).to(device)
+    arguments = library.stock_arguments(config["env_name"])
+    arguments["train"]["device"] = device
+    for table in ("policy", "rnn"):
+        arguments[table] = {**arguments.get(table, {}), **config[table]}
+    return library.trainer_module().load_policy(arguments, SimpleNamespace(driver_env=env))
+
+
+def is_recurrent(config: dict[str, Any]) -> bool:
+    return is_foreign(config["env_name"]) and library.stock_arguments(config["env_name"])["train"]["use_rnn"]
+
+
+def read_tensors(path: Path) -> Any:
+    """Loads tensors and plain containers only, so a checkpoint can never run code."""
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:
+        raise CheckpointError(
+            f"{path} is damaged or holds more than tensors ({type(error).__name__}); name another checkpoint"
+        ) from None
+
+
+def load_weights(policy: nn.Module, path: Path) -> None:
+    saved = read_tensors(path)
+    if not isinstance(saved, dict) or not all(isinstance(value, torch.Tensor) for value in saved.values()):
+        raise CheckpointError(f"{path} is not a policy's state dict; name the policy file")
+    weights = {name.replace("module.", ""): value for name, value in saved.items()}
+    found = {name: tuple(value.shape) for name, value in weights.items()}
+    needed = {name: tuple(value.shape) for name, value in policy.state_dict().items()}
+    for name in sorted({*found, *needed}):
+        if found.get(name) != needed.get(name):
+            raise CheckpointError(
+                f"{path} does not fit this policy: {name} is {found.get(name, 'absent')} there and "
+                f"{needed.get(name, 'absent')} here; use the environment and [policy] it was trained with"
+            )
+    policy.load_state_dict(weights)
+
+
+class Accelerated(nn.Module):
+    """Runs a policy compiled, or in bfloat16, the same way on every PufferLib and device.
+
+    The libraries differ here: one ignores `precision` off CUDA, one crashes, one drops `compile_fullgraph`.
+    """
+
+    def __init__(self, policy: Any, train: dict[str, Any], device: str) -> None:
+        super().__init__()
+        self.policy = policy
+        self._learn = policy.forward
+        if train["compile"]:
+            options = {"mode": train["compile_mode"], "fullgraph": train["compile_fullgraph"]}
+            self._learn = torch.compile(policy.forward, **options)
+        self._autocast = torch.autocast(device, torch.bfloat16, enabled=train["precision"] == "bfloat16")
+
+    def forward(self, observations: torch.Tensor, state: dict[str, Any]) -> Any:
+        with self._autocast:
+            return _in_float32(self._learn(observations, state))
+
+    def forward_eval(self, observations: torch.Tensor, state: dict[str, Any]) -> Any:
+        with self._autocast:
+            return _in_float32(self.policy.forward_eval(observations, state))
+
+
+def _in_float32(output: Any) -> Any:
+    if isinstance(output, Normal):
+        return Normal(output.loc.float(), output.scale.float(), validate_args=False)
+    if isinstance(output, (tuple, list)):
+        return tuple(_in_float32(part) for part in output)
+    return output.float()

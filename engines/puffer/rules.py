@@ -1,0 +1,142 @@
+"""What would hang PufferLib, crash it or be silently ignored, and the batch sizes of a config."""
+
+from __future__ import annotations
+
+import math
+import shutil
+from collections.abc import Iterable, Iterator
+
+from engines.host import devices, physical_cores, usable_cores
+from engines.puffer.naming import backend_for
+from engines.puffer.settings import PufferSettings, Train, Vec
+from engines.spec import Derived, Origin, Problem
+
+
+def nearest(wanted: int, valid: Iterable[int]) -> int:
+    return min(valid, key=lambda value: (abs(value - wanted), value))
+
+
+def divisors(number: int) -> list[int]:
+    small = [factor for factor in range(1, math.isqrt(number) + 1) if number % factor == 0]
+    return sorted({*small, *(number // factor for factor in small)})
+
+
+def batch_sizes(train: Train, agents: Derived, origin: Origin[PufferSettings]) -> dict[str, Derived]:
+    horizon, baseline = train.bptt_horizon, origin.baseline.train
+    batch = agents.value * horizon
+    sizes = {"train.batch_size": Derived(batch, f"{agents.reason} x bptt_horizon {horizon}")}
+    whole, limit = batch, "the batch"
+    # A baseline that spells out the whole batch means "the whole batch", whatever that becomes.
+    for name, stated, whole_in_baseline in (
+        ("minibatch_size", baseline.minibatch_size, baseline.batch_size),
+        ("max_minibatch_size", baseline.max_minibatch_size, baseline.minibatch_size or baseline.batch_size),
+    ):
+        key = f"train.{name}"
+        if key in origin.set_keys:
+            asked = getattr(train, name)
+        else:
+            asked = stated if stated and stated < (whole_in_baseline or math.inf) else None
+        if asked is None:
+            sizes[key] = Derived(whole, f"the same as {limit}")
+        else:
+            # PufferLib rounds a count of minibatches down, but insists on whole parts of one.
+            uneven = name == "minibatch_size" and asked <= whole and asked % horizon == 0
+            fitting = (segments * horizon for segments in divisors(whole // horizon))
+            reason = f"a multiple of bptt_horizon {horizon} that fits {limit} of {whole}"
+            sizes[key] = Derived(asked if uneven else nearest(asked, fitting), reason)
+        whole, limit = sizes[key].value, "the minibatch"
+    return sizes
+
+
+def vectoriser_problems(vec: Vec) -> Iterator[Problem]:
+    envs, workers = vec.num_envs, vec.num_workers
+    if envs % workers:
+        valid = nearest(envs, range(workers, 257, workers))
+        yield Problem(
+            "vec.num_envs",
+            f"{envs} is not a multiple of vec.num_workers ({workers}); use {valid}, "
+            f"or {nearest(workers, divisors(envs))} workers",
+            nearest=valid,
+        )
+    serial = backend_for(vec.backend, workers) == "Serial"
+    if serial and workers > 1:
+        message = f"the Serial backend would ignore {workers} workers; use 1, or vec.backend=auto"
+        yield Problem("vec.num_workers", message, nearest=1)
+    if vec.batch_size is None or envs % workers:
+        return
+    if serial and vec.batch_size != envs:
+        message = f"Serial would run {vec.batch_size} copies instead of vec.num_envs; use {envs}"
+        yield Problem("vec.batch_size", message, nearest=envs)
+    elif vec.batch_size not in (fitting := [envs // workers * count for count in divisors(workers)]):
+        valid = nearest(vec.batch_size, fitting)
+        yield Problem(
+            "vec.batch_size",
+            f"{vec.batch_size} must divide vec.num_envs ({envs}) and be a multiple of the "
+            f"{envs // workers} copies per worker; use {valid}",
+            nearest=valid,
+        )
+
+
+def batch_problems(train: Train) -> Iterator[Problem]:
+    if train.bptt_horizon == 1:
+        message = "with 1 step every advantage is zero and nothing is learnt; use 2 or more"
+        yield Problem("train.bptt_horizon", message, nearest=2)
+    batch, minibatch, total = train.batch_size, train.minibatch_size, train.total_timesteps
+    if batch is None or minibatch is None:
+        return
+    rounded = math.ceil(total / batch) * batch
+    if total < batch:
+        message = f"{total} is less than one batch of {batch}; use {batch} or more"
+        yield Problem("train.total_timesteps", message, nearest=batch)
+    elif rounded > 1.05 * total:
+        message = f"{total} rounds up to {rounded}, a whole number of batches of {batch}"
+        yield Problem("train.total_timesteps", message, "warning", rounded)
+    if train.update_epochs * batch % minibatch:
+        horizon = train.bptt_horizon
+        valid = nearest(minibatch, (segments * horizon for segments in divisors(batch // horizon)))
+        message = f"{minibatch} does not divide the batch of {batch}, so updates round down; {valid} does"
+        yield Problem("train.minibatch_size", message, "warning", valid)
+
+
+def idle_settings(train: Train, baseline: Train) -> Iterator[Problem]:
+    """Values that are valid and yet do nothing, or stop all learning."""
+    for name, needs, active in (
+        ("compile_mode", "train.compile=true", train.compile),
+        ("compile_fullgraph", "train.compile=true", train.compile),
+        ("weight_decay", "train.optimizer=adamw", train.optimizer == "adamw"),
+    ):
+        if not active and getattr(train, name) != getattr(baseline, name):
+            yield Problem(f"train.{name}", f"has no effect without {needs}", "warning")
+    if train.max_grad_norm == 0:
+        message = "0 scales every gradient to zero, so nothing is learnt; 100 all but turns clipping off"
+        yield Problem("train.max_grad_norm", message, "warning", 100.0)
+
+
+def host_problems(train: Train, vec: Vec) -> Iterator[Problem]:
+    if train.device not in ("auto", *devices()):
+        message = f"this machine has no {train.device} device; use auto or {' or '.join(devices())}"
+        yield Problem("train.device", message, nearest="auto")
+    workers = 0 if backend_for(vec.backend, vec.num_workers) == "Serial" else vec.num_workers
+    on_cpu = train.device == "cpu" or (train.device == "auto" and devices() == ("cpu",))
+    if workers > physical_cores() and not vec.overwork:
+        valid = max(count for count in divisors(vec.num_envs) if count <= physical_cores())
+        message = (
+            f"{workers} workers exceed this machine's {physical_cores()} physical cores; "
+            f"use {valid}, or vec.overwork=true"
+        )
+        yield Problem("vec.num_workers", message, nearest=valid)
+    elif on_cpu and workers + train.threads > usable_cores():
+        message = (
+            f"{workers} workers and {train.threads} PyTorch thread(s) will compete for "
+            f"{usable_cores()} cores; fewer are usually faster"
+        )
+        yield Problem("vec.num_workers" if workers else "train.threads", message, "warning")
+    if not on_cpu:
+        return
+    if train.precision == "bfloat16":
+        yield Problem("train.precision", "bfloat16 is slower than float32 on most CPUs", "warning", "float32")
+    if train.cpu_offload:
+        yield Problem("train.cpu_offload", "has no effect when training on the CPU", "warning", False)
+    if train.compile and not any(shutil.which(compiler) for compiler in ("g++", "clang++")):
+        message = "compiling for the CPU needs a C++ compiler; install g++ or clang++, or use false"
+        yield Problem("train.compile", message, nearest=False)

@@ -1,0 +1,247 @@
+"""The PufferLib engine's spec."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import importlib.util
+import sys
+import zipfile
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from engines.checkpoints import Checkpoint, CheckpointError
+from engines.health import WINDOW, Alert, History, recent_mean
+from engines.host import Host, usable_cores
+from engines.puffer import probe, rules
+from engines.puffer.naming import DRONE, DRONE_PP, is_foreign
+from engines.puffer.settings import DroneSettings, ForeignSettings, GymnasiumSettings, PufferSettings, Train
+from engines.scores import Objective
+from engines.spec import Derived, Engine, Finding, Origin, Problem, Restoration, Values
+
+OWN_DEFAULTS: dict[str, dict[str, Any]] = {
+    DRONE: {
+        "objective": "success_rate",
+        "tie_breaker": "mean_reward",
+        "eval.episodes": 256,
+        "eval.final_episodes": 1024,
+        "eval.env.num_drones": 4,
+    },
+    DRONE_PP: {
+        "objective": "perfect_deliv",
+        "tie_breaker": "score",
+        "metrics.success_rate": "perfect_deliv",
+        "metrics.mean_reward": "score",
+    },
+}
+FOREIGN_DEFAULTS = {"objective": "score", "eval.deterministic": False, "eval.interval": 2_500_000}
+# The lab decides these, whatever an environment's INI file says.
+NOT_FROM_INI = ("device", "batch_size")
+INSTALL_CORE = "use Python 3.11 or 3.12 on Linux x86-64 or Apple silicon, where pufferlib-core has wheels"
+
+
+class PufferEngine(Engine[PufferSettings]):
+    name = "puffer"
+    job_module = "engines.puffer.job"
+
+    @classmethod
+    def claims(cls, env_name: str) -> bool:
+        return is_foreign(env_name)
+
+    @classmethod
+    def model(cls, values: Values) -> type[PufferSettings]:
+        env_name = str(values.get("env_name", DRONE))
+        if env_name == DRONE:
+            return DroneSettings
+        return ForeignSettings if is_foreign(env_name) else GymnasiumSettings
+
+    @classmethod
+    def defaults(cls, values: Values, host: Host) -> Values:
+        env_name = str(values.get("env_name"))
+        found = (FOREIGN_DEFAULTS if is_foreign(env_name) else {}) | OWN_DEFAULTS.get(env_name, {})
+        if host.python and env_name != DRONE:
+            found["python"] = host.python
+        if is_foreign(env_name) and not host.anywhere:
+            python = host.locate(str(values.get("python") or host.python or sys.executable))
+            tables = probe.ask(python, "defaults", env_name, {}).get("tables") if python else None
+            found |= _from_ini(tables, values) if tables else {}
+        return found
+
+    @classmethod
+    def diagnose(cls, host: Host) -> Iterator[Finding]:
+        for package in ("pufferlib-core", "torch", "numba", "heavyball"):
+            try:
+                yield Finding(package, importlib.metadata.version(package))
+            except importlib.metadata.PackageNotFoundError:
+                remedy = INSTALL_CORE if package == "pufferlib-core" else f"pip install {package}"
+                yield Finding(package, "not installed", remedy)
+        for python, env_name in ((sys.executable, DRONE), (host.python, "CartPole-v1")):
+            if python:
+                error = probe.ask(host.locate(python) or python, "describe", env_name, {}).get("error")
+                remedy = "install PufferLib 3.0 and its training dependencies there" if error else ""
+                yield Finding(env_name, error or f"loads under {python}", remedy)
+
+    @property
+    def python(self) -> str:
+        return self.settings.python or sys.executable
+
+    @property
+    def objective(self) -> Objective:
+        return Objective(self.settings.objective, self.settings.goal, self.settings.tie_breaker)
+
+    @property
+    def headline(self) -> list[str]:
+        names = [self.settings.objective, self.settings.tie_breaker, "entropy", "clipfrac", "value_loss"]
+        return [name for name in names if name]
+
+    @cached_property
+    def _env_options(self) -> dict[str, Any]:
+        return dict(self.settings.env.model_dump(exclude_none=True))
+
+    def task(self) -> dict[str, Any]:
+        settings = self.settings
+        env = self._env_options | settings.eval.env
+        if not is_foreign(settings.env_name):
+            # These change how training sees the environment, not what a score means.
+            env = {name: value for name, value in env.items() if name not in ("num_envs", "reward_scale")}
+        scoring = settings.eval.model_dump(include={"final_episodes", "seed", "deterministic"})
+        metric = settings.metrics.get(settings.objective, settings.objective)
+        return {"env": env, "eval": scoring, "objective": [metric, settings.goal]}
+
+    def derive(self, origin: Origin[PufferSettings]) -> dict[str, Derived]:
+        settings, derived = self.settings, {}
+        if settings.python and (python := origin.host.locate(settings.python)):
+            derived["python"] = Derived(python, "as an absolute path")
+        if agents := self._agents(origin.host):
+            derived |= rules.batch_sizes(settings.train, agents, origin)
+        # A proposal may make training easier, never the evaluation.
+        for name, value in origin.baseline.env.model_dump(exclude_none=True).items():
+            sized_by_us = name == "num_envs" and not is_foreign(settings.env_name)
+            if f"env.{name}" in origin.tunable_keys and name not in settings.eval.env and not sized_by_us:
+                derived[f"eval.env.{name}"] = Derived(value, f"the baseline's env.{name}")
+        return derived
+
+    def _agents(self, host: Host) -> Derived | None:
+        name, env, copies = self.settings.env_name, self._env_options, self.settings.vec.num_envs
+        if name in (DRONE, DRONE_PP) and {"num_envs", "num_drones"} <= set(env):
+            each = env["num_envs"] * env["num_drones"]
+            source = f"env.num_envs {env['num_envs']} x env.num_drones {env['num_drones']}"
+        elif not is_foreign(name) and ":" not in name:
+            each = env.get("num_envs", 1)
+            source = f"env.num_envs {each}"
+        else:
+            each = self._description(host).get("agents")
+            source = f"{each} agents"
+        return Derived(each * copies, f"{source} x vec.num_envs {copies}") if each else None
+
+    def _description(self, host: Host) -> dict[str, Any]:
+        python = host.locate(self.python)
+        if host.anywhere or python is None:
+            return {}
+        name, options = self.settings.env_name, self._env_options
+        if is_foreign(name) and "error" in (stock := probe.ask(python, "defaults", name, {})):
+            return stock
+        return probe.ask(python, "describe", name, options)
+
+    def problems(self, origin: Origin[PufferSettings]) -> Iterator[Problem]:
+        settings, baseline = self.settings, origin.baseline
+        yield from rules.vectoriser_problems(settings.vec)
+        yield from rules.batch_problems(settings.train)
+        yield from rules.idle_settings(settings.train, baseline.train)
+        count = self._env_options.get("num_envs") or 0
+        if count > 256 and count != baseline.env.num_envs:
+            yield Problem("env.num_envs", f"{count} is outside 1..256; use 256", nearest=256)
+        if settings.env_name == DRONE:
+            yield from self._drone_problems()
+        if not origin.host.anywhere:
+            yield from rules.host_problems(settings.train, settings.vec)
+            yield from self._environment_problems(origin.host)
+
+    def _drone_problems(self) -> Iterator[Problem]:
+        logged = ["success_rate", "mean_reward", "collision_rate", "oob", "episode_length"]
+        for key in ("objective", "tie_breaker"):
+            name = getattr(self.settings, key)
+            if name and self.settings.metrics.get(name, name) not in logged:
+                yield Problem(key, f"the drone task does not report {name}; use one of {', '.join(logged)}")
+        for name, value in self.settings.eval.env.items():
+            if name != "num_drones" or value not in range(1, 257):
+                yield Problem(f"eval.env.{name}", "only eval.env.num_drones, from 1 to 256, applies here")
+
+    def _environment_problems(self, host: Host) -> Iterator[Problem]:
+        name = self.settings.env_name
+        if host.locate(self.python) is None:
+            yield Problem("python", f"{self.python} is not a program; give an interpreter's full path")
+        elif not self.settings.python and importlib.util.find_spec("pufferlib") is None:
+            yield Problem("engine", f"PufferLib is not installed; {INSTALL_CORE}")
+        elif (name != DRONE or self.settings.python) and "error" in (found := self._description(host)):
+            for argument, close in found.get("unknown", {}).items():
+                remedy = f"did you mean env.{close[0]}?" if close else "remove it"
+                yield Problem(f"env.{argument}", f"{name} takes no such argument; {remedy}")
+            if "unknown" not in found:
+                yield Problem("env_name", f"cannot make {name}: {found['error']}. {_how_to_get(name)}")
+
+    def health(self, history: History) -> Iterator[Alert]:
+        train, rates = self.settings.train, history.get("learning_rate", ())
+        clipped, entropy = recent_mean(history, "clipfrac"), recent_mean(history, "entropy")
+        # Towards the end of an annealed run, small steps are the plan.
+        annealed = bool(rates) and rates[-1] < train.learning_rate / 2
+        if clipped is not None and clipped < 1e-3 and not annealed:
+            single_step = train.update_epochs == 1 and train.minibatch_size == train.batch_size
+            remedy = "raise train.update_epochs" + ("" if single_step else " or train.learning_rate")
+            yield Alert("clip fraction", f"clipfrac is {clipped:.1g}, so updates are timid", remedy)
+        if entropy is not None and not annealed:
+            first = history["entropy"][0]
+            # Discrete entropy ends at 0; a Gaussian's goes on falling.
+            if 0 <= entropy < 0.02 * first or entropy < -3 * abs(first) - 1:
+                message = f"entropy fell from {first:.2g} to {entropy:.2g} over the last {WINDOW} rows"
+                yield Alert("entropy collapse", message, "raise train.ent_coef")
+
+    def restoration(self, checkpoint: Checkpoint, finishing: bool) -> Restoration:
+        path, before, now = checkpoint.path, checkpoint.config, self.settings.model_dump()
+        if before and before["engine"] != self.name:
+            raise CheckpointError(f"{path} is a checkpoint of the {before['engine']} engine; name another")
+        if not zipfile.is_zipfile(path):
+            raise CheckpointError(f"{path} is damaged or not a PyTorch file; name another checkpoint")
+        if before is None:
+            why = "the file holds weights only"
+            return Restoration(("weights",), dict.fromkeys(("optimiser", "step", "schedule"), why))
+        for name in ("hidden_size", "num_layers"):
+            was, wanted = before["policy"].get(name), now["policy"].get(name)
+            if was and wanted and was != wanted:
+                raise CheckpointError(f"{path} has policy.{name} {was}, not {wanted}; set it to {was}")
+        loses = {}
+        if not checkpoint.companion(".state.pt").exists():
+            loses["optimiser"] = "its state file is missing"
+        elif (before["train"]["optimizer"] == "muon") != (self.settings.train.optimizer == "muon"):
+            loses["optimiser"] = f"it was {before['train']['optimizer']}"
+        if not finishing:
+            loses |= dict.fromkeys(("step", "schedule"), "a warm start begins its own")
+        return Restoration(tuple(part for part in checkpoint.holds if part not in loses), loses)
+
+    def sources(self, host: Host) -> list[Path]:
+        ours = [*super().sources(host), *(Path(__file__).parents[1] / "envs").rglob("*.py")]
+        theirs = self._description(host).get("sources", []) if self.settings.env_name != DRONE else []
+        return [*ours, *map(Path, theirs)]
+
+
+def _from_ini(tables: dict[str, dict[str, Any]], values: Values) -> dict[str, Any]:
+    known = set(Train.model_fields) - set(NOT_FROM_INI)
+    found = {f"train.{name}": value for name, value in tables["train"].items() if name in known}
+    for table in ("env", "policy", "rnn"):
+        found |= {f"{table}.{name}": value for name, value in tables[table].items()}
+    found["vec.num_envs"] = tables["vec"].get("num_envs", 1)
+    copies = values.get("vec.num_envs", found["vec.num_envs"])
+    if isinstance(copies, int) and copies > 0:
+        spare_cores = max(1, usable_cores() - 1)
+        found["vec.num_workers"] = max(count for count in rules.divisors(copies) if count <= spare_cores)
+    return found
+
+
+def _how_to_get(env_name: str) -> str:
+    if is_foreign(env_name):
+        return (
+            "Build a PufferLib 3.0 that has it (Ocean, or your fork) in an environment of its own, and set "
+            'python = "/path/to/its/bin/python" in the config or in lab.toml'
+        )
+    return "Install its package, or set `python` to an interpreter that has it and PufferLib"

@@ -1,0 +1,123 @@
+"""The training loop around PuffeRL: report, evaluate, save, resume, stop."""
+
+from __future__ import annotations
+
+import math
+import threading
+from multiprocessing.connection import wait
+from typing import Any
+
+import numpy as np
+import torch
+
+from engines.checkpoints import Checkpoint
+from engines.puffer.evaluation import evaluate_policy, with_aliases
+from engines.puffer.policy import load_weights, make_policy, read_tensors
+from engines.puffer.trainer import make_trainer, set_schedule
+from engines.runtime import Job
+
+STATE = ".state.pt"
+HOLDS = ("weights", "optimiser", "step", "schedule")
+# Rows come every so many epochs, never by the clock, so that a seed repeats row for row.
+MOST_ROWS = 5000
+
+
+class Training:
+    def __init__(self, job: Job, vecenv: Any, device: str) -> None:
+        self.job = job
+        self.device = device
+        self.settings = job.config["train"]
+        self.policy = make_policy(job.config, vecenv.driver_env, device)
+        checkpoint = job.checkpoint
+        if checkpoint:
+            load_weights(self.policy, checkpoint.path)
+        self.trainer = make_trainer(job.config, vecenv, self.policy, device, job.beat)
+        if checkpoint:
+            self._restore(checkpoint)
+        self._episodes: dict[str, list[Any]] = {}
+        self._evaluated_once = False
+
+    def _restore(self, checkpoint: Checkpoint) -> None:
+        optimizer = self.trainer.optimizer
+        if self.job.restores("optimiser"):
+            # Moments come back; rates and betas are this config's.
+            moments = read_tensors(checkpoint.companion(STATE))["optimiser"]
+            optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
+        if self.job.restores("step"):
+            set_schedule(self.trainer, self.settings, checkpoint.step or 0)
+
+    def run(self) -> None:
+        job, trainer, total = self.job, self.trainer, self.settings["total_timesteps"]
+        epochs_per_row = math.ceil(trainer.total_epochs / MOST_ROWS)
+        job.begin(trainer.global_step)
+        while trainer.global_step < total and not job.stopping:
+            learning_rate = self._epoch()
+            job.warmed_up()
+            step = trainer.global_step
+            evaluating = step >= total or job.evaluation_due(step)
+            saving = job.stopping or trainer.epoch % self.settings["checkpoint_interval"] == 0
+            healthy = self._is_finite()
+            if evaluating or saving or not healthy or trainer.epoch % epochs_per_row == 0:
+                self._report(learning_rate)
+            if not healthy:
+                job.diverged("the weights are no longer finite")
+            if evaluating:
+                self._save(self._evaluate())
+            elif saving:
+                self._save()
+        self._save()
+
+    def _epoch(self) -> float:
+        trainer = self.trainer
+        for name, values in trainer.evaluate().items():
+            self._episodes.setdefault(name, []).extend(values)
+        trainer.stats.clear()
+        learning_rate = float(trainer.optimizer.param_groups[0]["lr"])
+        trainer.last_log_time = 0  # or PuffeRL keeps this epoch's losses to itself
+        trainer.train()
+        return learning_rate
+
+    def _is_finite(self) -> bool:
+        with torch.no_grad():
+            return bool(torch.stack([weights.sum() for weights in self.policy.parameters()]).isfinite().all())
+
+    def _report(self, learning_rate: float) -> None:
+        logged, self._episodes = self._episodes, {}
+        counts = logged.pop("n", [])
+        means = {
+            name: np.average(values, weights=counts if len(counts) == len(values) and any(counts) else None)
+            for name, values in logged.items()
+            if values and isinstance(values[0], (int, float, np.number, np.bool_))
+        }
+        metrics = {**self.trainer.losses, **with_aliases(means, self.job.config["metrics"])}
+        self.job.report(
+            self.trainer.global_step, {**metrics, "learning_rate": learning_rate, "epoch": self.trainer.epoch}
+        )
+
+    def _evaluate(self) -> dict[str, float]:
+        settings = self.job.config["eval"]
+        arguments = self.job, self.policy, self.device, settings["seed"], settings["episodes"]
+        if self._evaluated_once:
+            return dict(evaluate_policy(*arguments)["metrics"])
+        self._evaluated_once = True
+        with self.job.warming_up():
+            return dict(evaluate_policy(*arguments)["metrics"])
+
+    def _save(self, evaluation: dict[str, float] | None = None) -> None:
+        weights = {name: value.cpu() for name, value in self.policy.state_dict().items()}
+        state = {"optimiser": self.trainer.optimizer.state_dict()["state"]}
+        writers = {".pt": lambda path: torch.save(weights, path), STATE: lambda path: torch.save(state, path)}
+        self.job.save(writers, HOLDS, evaluation)
+
+
+def fail_when_a_worker_dies(job: Job, vecenv: Any) -> None:
+    """The trainer would wait for a dead worker for ever."""
+    workers = {worker.sentinel: worker for worker in getattr(vecenv, "processes", [])}
+
+    def watch() -> None:
+        dead = workers[wait(list(workers))[0]]
+        dead.join()
+        job.end({"error": f"an environment worker died (exit code {dead.exitcode}); see the log"})
+
+    if workers:
+        threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,39 @@
+"""Finds engines through the `lab.engines` entry point group."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import TYPE_CHECKING, Any
+
+from engines.tables import flatten
+
+if TYPE_CHECKING:
+    from engines.spec import Engine
+
+
+@cache
+def _entries() -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in entry_points(group="lab.engines")}
+
+
+def names() -> list[str]:
+    return sorted(_entries())
+
+
+def load(name: str) -> type[Engine[Any]]:
+    if name not in _entries():
+        raise LookupError(f"engine {name!r} is not installed; the engines here are {', '.join(names())}")
+    engine: type[Engine[Any]] = _entries()[name].load()
+    return engine
+
+
+def claimant(env_name: str) -> str | None:
+    return next((name for name in names() if load(name).claims(env_name)), None)
+
+
+def engine_for(config: Mapping[str, Any]) -> Engine[Any]:
+    """The engine of a config that was resolved earlier."""
+    engine = load(config["engine"])
+    return engine(engine.model(flatten(config)).model_validate(config))

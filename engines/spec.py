@@ -1,0 +1,143 @@
+"""The engine contract. A spec is light: importing one must not load a training library."""
+
+from __future__ import annotations
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from engines import checkpoints
+from engines.checkpoints import Checkpoint
+from engines.health import Alert, History
+from engines.host import Host
+from engines.scores import Objective
+from engines.settings import Settings
+
+S = TypeVar("S", bound=Settings)
+Values = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something wrong with a config. `nearest` is a valid value for `key`, where one is known."""
+
+    key: str
+    message: str
+    level: Literal["error", "warning"] = "error"
+    nearest: Any = field(default=None, hash=False)
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A value that the engine works out, and how."""
+
+    value: Any
+    reason: str
+
+
+@dataclass(frozen=True)
+class Origin(Generic[S]):
+    """Where a config came from, for rules that care what was asked for."""
+
+    host: Host
+    baseline: S
+    set_keys: frozenset[str] = frozenset()
+    tunable_keys: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Restoration:
+    """What a resumed run gets back, and for each part that it does not, why."""
+
+    restores: tuple[str, ...]
+    loses: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One line of `lab doctor`. One with a remedy is something that does not work."""
+
+    subject: str
+    detail: str
+    remedy: str = ""
+
+
+class Engine(ABC, Generic[S]):
+    """An engine's view of one valid config. Register the class in the `lab.engines` entry point group."""
+
+    name: ClassVar[str]
+    job_module: ClassVar[str]
+    """The module whose `train(job)` and `evaluate(job)` functions run in a child process."""
+
+    def __init__(self, settings: S) -> None:
+        self.settings = settings
+
+    @classmethod
+    @abstractmethod
+    def model(cls, values: Values) -> type[S]:
+        """The settings that apply to a config, given its dotted keys before any check."""
+
+    @classmethod
+    def claims(cls, env_name: str) -> bool:
+        """Whether a config that names no engine means this one."""
+        return False
+
+    @classmethod
+    def defaults(cls, values: Values, host: Host) -> Values:
+        """Values beneath the baseline that the model cannot know, such as a foreign environment's own."""
+        return {}
+
+    @classmethod
+    def diagnose(cls, host: Host) -> Iterable[Finding]:
+        return ()
+
+    def derive(self, origin: Origin[S]) -> dict[str, Derived]:
+        return {}
+
+    def problems(self, origin: Origin[S]) -> Iterable[Problem]:
+        """The cross-field rules. Derived values are in place by now."""
+        return ()
+
+    @property
+    @abstractmethod
+    def objective(self) -> Objective | None: ...
+
+    @property
+    def headline(self) -> list[str]:
+        """The metrics to show first."""
+        return [self.objective.metric] if self.objective else []
+
+    @abstractmethod
+    def task(self) -> dict[str, Any]:
+        """What makes scores comparable, beside engine and environment name. No proposal can change it."""
+
+    def health(self, history: History) -> Iterable[Alert]:
+        return ()
+
+    @property
+    def python(self) -> str:
+        return sys.executable
+
+    @property
+    def evaluates(self) -> bool:
+        """Whether there is an `evaluate` job. Without one, `train` returns a self-reported evaluation."""
+        return True
+
+    def checkpoints(self, folder: Path) -> tuple[Path | None, Path | None]:
+        """A run's best and last checkpoint."""
+        return checkpoints.kept(folder)
+
+    @abstractmethod
+    def restoration(self, checkpoint: Checkpoint, finishing: bool) -> Restoration:
+        """What resuming brings back; raises CheckpointError where the checkpoint cannot fit.
+
+        `finishing` completes an interrupted run. Otherwise this is a new run with a warm start.
+        """
+
+    def sources(self, host: Host) -> list[Path]:
+        """The code that trains and scores."""
+        module = sys.modules[type(self).__module__].__file__ or ""
+        return [*Path(__file__).parent.glob("*.py"), *Path(module).parent.glob("*.py")]
