@@ -1,0 +1,1 @@
+"""The lab itself: workspace, configs, runs, queue, labbook, and the `lab` command."""

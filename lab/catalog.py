@@ -1,0 +1,143 @@
+"""All runs of a workspace: reading them, naming them, and which is best or latest."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from engines.files import read_object
+from lab import imported
+from lab.errors import LabError
+from lab.runs import FINISHED, LOST, Run
+from lab.workspace import Workspace
+
+# In a task's model folder: how the imported best scored on that task.
+IMPORTED_SCORE = "imported.json"
+
+
+def read_run(folder: Path) -> Run:
+    """Never raises: a damaged run is shown as lost, and hides no other."""
+    record = read_object(folder / "run.json")
+    try:
+        if record is not None and "format" in record:
+            return Run.from_record(folder, record)
+        if not (folder / "attempts").exists():
+            return imported.read_run(folder, record or {})
+    except (AttributeError, OSError, TypeError, ValueError):
+        pass
+    return Run(folder, LOST, "its run.json is missing or damaged", created_at=folder.name)
+
+
+class Catalog:
+    """The runs, oldest first. `refresh` rereads only the records that changed."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.runs: list[Run] = []
+        self._known: dict[str, tuple[tuple[int, int], Run]] = {}
+        self.refresh()
+
+    def refresh(self) -> bool:
+        """True if anything changed."""
+        known, folder = {}, str(self.workspace.runs)
+        for entry in os.scandir(folder) if self.workspace.runs.is_dir() else ():
+            if entry.name.startswith(".") or not entry.is_dir():
+                continue
+            stamp, before = _stamp(entry.path), self._known.get(entry.name)
+            known[entry.name] = (
+                before if before and before[0] == stamp else (stamp, read_run(Path(entry.path)))
+            )
+        changed = known.keys() != self._known.keys() or any(known[n] is not self._known[n] for n in known)
+        self._known = known
+        if changed:
+            self.runs = sorted((run for _, run in known.values()), key=lambda run: (run.created_at, run.id))
+        return changed
+
+    def get(self, run_id: str) -> Run | None:
+        return self._known[run_id][1] if run_id in self._known else None
+
+    def find(self, name: str, task: str | None = None) -> Run:
+        """The run that RUN means: an id, a unique part of one, a name, `latest` or `best`."""
+        if name in ("latest", "best"):
+            task = self.task_named(task)
+            run = self.best(task) if name == "best" else self.latest(task)
+            if run is None:
+                which = f"task {task}" if task else f"workspace {self.workspace.root}"
+                raise LabError(f"there is no {name} run in {which} yet; `lab ls` lists the runs")
+            return run
+        if run := self.get(name) or next((run for run in reversed(self.runs) if run.name == name), None):
+            return run
+        matches = [run for run in self.runs if name and name in run.id]
+        # An id outranks the same id with a clash suffix.
+        matches = [run for run in matches if run.id.endswith(name)] or matches
+        if len(matches) > 1:
+            listed = ", ".join(run.id for run in matches[-4:])
+            raise LabError(f"{name} matches {len(matches)} runs, among them {listed}; give more of the id")
+        if not matches:
+            raise LabError(f"no run in {self.workspace.root} matches {name}; `lab ls` lists the runs")
+        return matches[0]
+
+    def task_named(self, name: str | None) -> str | None:
+        """A task by a unique part of its name; without one, the task trained last."""
+        if name is None:
+            trained = self._trained(None)
+            return max(trained, key=lambda run: run.started_at or "").task if trained else None
+        tasks = sorted({run.task for run in self.runs if run.task})
+        matches = [name] if name in tasks else [task for task in tasks if name in task]
+        if len(matches) != 1:
+            raise LabError(f"--task {name} must match one task; the tasks are {', '.join(tasks) or 'none'}")
+        return matches[0]
+
+    def _trained(self, task: str | None) -> list[Run]:
+        return [run for run in self.runs if run.kind == "train" and run.task and task in (None, run.task)]
+
+    def latest(self, task: str | None) -> Run | None:
+        return next(reversed(self._trained(task)), None)
+
+    def latest_saved(self, task: str, env_name: str) -> Run | None:
+        """The newest run of the task that has a checkpoint, else the imported latest of its environment."""
+        saved = [run for run in self._trained(task) if run.last_checkpoint and not imported.is_imported(task)]
+        return (
+            max(saved, key=lambda run: run.started_at or "") if saved else self.imported("latest", env_name)
+        )
+
+    def best(self, task: str | None, env_name: str | None = None) -> Run | None:
+        """The task's highest final score. An imported best keeps its place until it is scored alike."""
+        trained = self._trained(task)
+        if task is None or not (trained or env_name):
+            return None
+        rival = self.imported("best", env_name or trained[-1].env_name)
+        if imported.is_imported(task) and rival:
+            return rival
+        ranked = [run for run in trained if run.state == FINISHED and run.rank]
+        if rival and rival.checkpoint and (rival.dir / rival.checkpoint).is_file():
+            scored = read_object(self.workspace.models / task / IMPORTED_SCORE)
+            if scored is None:
+                return rival
+            if ranked and scored.get("eval"):
+                ranked.insert(0, replace(rival, eval=scored["eval"], objective=ranked[0].objective))
+        return max(ranked, key=lambda run: run.rank or (), default=None)
+
+    def best_ids(self) -> set[str]:
+        leaders = (self.best(task) for task in {run.task for run in self.runs if run.rank})
+        return {run.id for run in leaders if run}
+
+    def imported(self, role: str, env_name: str) -> Run | None:
+        champion = imported.champions(self.workspace, self.runs).get(role)
+        if champion is None or champion.run.env_name != env_name:
+            return None
+        weights = str(champion.weights) if champion.weights else champion.run.checkpoint
+        return replace(champion.run, checkpoint=weights, last_checkpoint=weights)
+
+    def substitute(self, run: Run) -> None:
+        """Sees a record that is about to be saved."""
+        self.runs = [run if known.id == run.id else known for known in self.runs]
+
+
+def _stamp(folder: str) -> tuple[int, int]:
+    try:
+        status = os.stat(folder + "/run.json")  # noqa: PTH116 (a Path each costs more than the call)
+    except OSError:
+        status = Path(folder).stat() if Path(folder).exists() else os.stat_result((0,) * 10)
+    return status.st_mtime_ns, status.st_ino

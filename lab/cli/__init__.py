@@ -1,0 +1,85 @@
+"""The `lab` command. Subcommands load by name, so each pays only for its own imports."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from cyclopts import App, CycloptsError, Parameter
+
+from engines.files import to_json
+from lab.cli import session
+from lab.errors import BAD_INPUT, FAILED, INTERRUPTED, LabError
+from lab.formatting import plain
+
+COMMANDS = {
+    "tui": "tui.command:tui",
+    "run": "lab.cli.training:run",
+    "resume": "lab.cli.training:resume",
+    "check": "lab.cli.configs:check",
+    "ls": "lab.cli.runs:ls",
+    "show": "lab.cli.runs:show",
+    "logs": "lab.cli.runs:logs",
+    "stop": "lab.cli.runs:stop",
+    "wait": "lab.cli.runs:wait",
+    "queue": "lab.cli.runs:queue_",
+    "eval": "lab.cli.training:eval_",
+    "note": "lab.cli.journal:note",
+    "journal": "lab.cli.journal:journal",
+    "configs": "lab.cli.configs:configs",
+    "schema": "lab.cli.configs:schema",
+    "doctor": "lab.cli.doctor:doctor",
+}
+HELP = """A cockpit for a reinforcement-learning lab.
+
+Start with `lab run drone_quick`. Every command takes `-w DIR` to name the workspace.
+"""
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("lab-cockpit")
+
+
+def build_app(arguments: list[str]) -> App:
+    app = App(
+        name="lab",
+        help=HELP,
+        version=_version,
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    # Help lists every command with its summary, which means importing them all.
+    listing = not arguments or arguments[0] not in COMMANDS
+    for position, (name, target) in enumerate(COMMANDS.items()):
+        app.command(session.load(target) if listing else target, name=name, sort_key=position)
+    return app
+
+
+def main() -> int:
+    arguments = sys.argv[1:]
+    try:
+        arguments = session.take_workspace(arguments)
+        code = build_app(arguments)(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+        return int(code or 0)
+    except CycloptsError as error:
+        command = f"lab {arguments[0]}" if arguments and arguments[0] in COMMANDS else "lab"
+        return _fail(arguments, f"{error} See `{command} --help`.", BAD_INPUT)
+    except LabError as error:
+        return _fail(arguments, str(error), error.exit_code)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return INTERRUPTED
+    except OSError as error:
+        return _fail(arguments, f"{error}; check free space and permissions", FAILED)
+
+
+def _fail(arguments: list[str], message: str, code: int) -> int:
+    print(f"lab: {plain(message)}", file=sys.stderr)
+    if "--json" in arguments:
+        print(to_json({"ok": False, "error": message}))
+    return code

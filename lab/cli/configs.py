@@ -1,0 +1,139 @@
+"""Commands about configs: `check`, `configs` and `schema`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from engines import registry
+from engines.files import to_json
+from engines.settings import Key
+from engines.spec import Problem
+from lab import documents, formatting
+from lab.cli import session
+from lab.cli.session import ConfigName, Json, Override, Sets
+from lab.config import Config, resolve
+from lab.errors import BAD_INPUT, DONE, LabError
+from lab.recipes import baselines, describe_baseline, load_recipe, parse_assignments
+
+
+def check(
+    config: ConfigName,
+    /,
+    *,
+    sets: Sets = None,
+    override: Override = None,
+    any_host: bool = False,
+    as_json: Json = False,
+) -> int:
+    """Check a config without running it, and list every problem.
+
+    Parameters
+    ----------
+    any_host
+        Skip what depends on this machine: cores, devices and installed environments.
+    """
+    workspace = session.workspace()
+    checked: Config | None = None
+    try:
+        recipe = load_recipe(workspace, config).setting(parse_assignments(sets or []))
+        checked = resolve(
+            workspace, recipe.overridden(documents.read(override) if override else {}), any_host
+        )
+        problems = checked.problems
+    except LabError as error:
+        problems = [Problem("file", str(error))]
+    for problem in problems:
+        session.say(f"{problem.level}: {problem.key}: {problem.message}", as_json=True)
+    ok = checked is not None and checked.ok
+    document = {"ok": ok, "config": checked.nested if checked else {}, "problems": [*map(asdict, problems)]}
+    session.answer(document, _verdict(checked) if checked and ok else "", as_json)
+    return DONE if ok else BAD_INPUT
+
+
+def _verdict(config: Config) -> str:
+    lines = [f"{config.recipe.name} can run: engine {config.engine.name}, task {config.task}"]
+    lines += [
+        f"  {name} = {derived.value} ({derived.reason})"
+        for name, derived in config.derived.items()
+        if name in config.keys and config.keys[name].derived
+    ]
+    return "\n".join(lines)
+
+
+def configs(name: str | None = None, /, *, as_json: Json = False) -> None:
+    """List the baselines, or print one to copy and edit.
+
+    Parameters
+    ----------
+    name
+        The baseline to print.
+    """
+    workspace = session.workspace()
+    if name:
+        path = load_recipe(workspace, name).baseline.source
+        text = documents.read_text(Path(path))
+        session.answer({"name": name, "path": path, "text": text}, text.rstrip(), as_json)
+        return
+    listed = [
+        {"name": name, "path": str(path), "description": describe_baseline(path)}
+        for name, path in sorted(baselines(workspace).items())
+    ]
+    session.answer(
+        listed, formatting.table([[item["name"], item["description"]] for item in listed]), as_json
+    )
+
+
+def schema(config: str | None = None, /, *, override: bool = False, as_json: Json = False) -> None:
+    """Print the JSON Schema of configs.
+
+    Parameters
+    ----------
+    config
+        An engine, a baseline's name or a config's path. Without one, the schema covers every engine.
+    override
+        Describe only what an override or proposal for this config may change.
+    """
+    if config is None or config in registry.names():
+        if override:
+            raise LabError("--override describes the overrides of one config; name a baseline or a path")
+        from pydantic.json_schema import models_json_schema
+
+        models = [
+            (registry.load(name).model({}), "validation")
+            for name in ([config] if config else registry.names())
+        ]
+        references, definitions = models_json_schema(models)  # type: ignore[arg-type]
+        document = (
+            models[0][0].model_json_schema() if config else {"anyOf": [*references.values()], **definitions}
+        )
+    else:
+        workspace = session.workspace()
+        checked = resolve(workspace, load_recipe(workspace, config), any_host=True)
+        document = _override_schema(checked) if override else checked.engine.settings.model_json_schema()
+    print(to_json({"$schema": "https://json-schema.org/draft/2020-12/schema", **document}, indent=2))
+
+
+def _override_schema(config: Config) -> dict[str, Any]:
+    root: dict[str, Any] = {"type": "object", "properties": {}}
+    for key in config.require_ok().keys.values():
+        if key.tunable:
+            *tables, last = key.name.split(".")
+            level = root
+            for table in tables:
+                level = level["properties"].setdefault(table, {"type": "object", "properties": {}})
+            level["properties"][last] = _key_schema(key, config.baseline.get(key.name))
+    return root
+
+
+def _key_schema(key: Key, default: Any) -> dict[str, Any]:
+    kind = {int: "integer", float: "number", bool: "boolean", str: "string"}.get(key.kind)
+    parts = {
+        "description": key.meaning or None,
+        "type": [kind, "null"] if kind and key.nullable else kind,
+        "enum": list(key.choices) or None,
+        "minimum": key.low,
+        "maximum": key.high,
+    }
+    return {name: part for name, part in parts.items() if part is not None} | {"default": default}

@@ -1,0 +1,40 @@
+"""`lab note` and `lab journal`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+
+from lab import control, labbook
+from lab.cli import session
+from lab.cli.session import Json
+from lab.errors import LabError
+
+
+def note(*text: str, as_json: Json = False) -> None:
+    """Add a note to the labbook.
+
+    Parameters
+    ----------
+    text
+        The note. Lines after the first become the entry's details.
+    """
+    if not "".join(text).strip():
+        raise LabError('the note is empty; write it in quotes, as in lab note "lower entropy helps"')
+    workspace = session.workspace()
+    control.prepare(workspace)
+    entry = labbook.add_note(workspace, " ".join(text))
+    session.answer(asdict(entry), entry.line().rstrip(), as_json)
+
+
+def journal(*, last: int | None = None, as_json: Json = False) -> None:
+    """Print the labbook.
+
+    Parameters
+    ----------
+    last
+        Only this many of the newest entries.
+    """
+    entries = labbook.read(session.workspace())
+    entries = entries if last is None else entries[max(0, len(entries) - last) :]
+    text = "".join(entry.line() for entry in entries).rstrip() or "the labbook is empty"
+    session.answer([asdict(entry) for entry in entries], text, as_json)

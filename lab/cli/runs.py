@@ -1,0 +1,193 @@
+"""Commands about runs that exist: `ls`, `show`, `logs`, `stop`, `wait` and `queue`."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Annotated, Literal
+
+from cyclopts import Parameter, validators
+
+from lab import control, following, formatting, queue, resuming
+from lab.catalog import Catalog
+from lab.cli import session
+from lab.cli.session import Json, RunName, Task
+from lab.errors import TIMED_OUT, LabError
+from lab.runs import QUEUED, RUNNING, Run
+from lab.tail import Tail
+
+State = Literal["queued", "running", "finished", "failed", "stopped", "lost"]
+
+
+def ls(*, task: Task = None, state: State | None = None, as_json: Json = False) -> None:
+    """List the runs, oldest first. A star marks the highest score of each task.
+
+    Parameters
+    ----------
+    task
+        Only the runs of this task.
+    state
+        Only the runs in this state.
+    """
+    catalog = control.open_catalog(session.workspace())
+    task = task and catalog.task_named(task)
+    runs = [run for run in catalog.runs if task in (None, run.task) and state in (None, run.state)]
+    if as_json:
+        session.answer([run.document() for run in runs], "", as_json)
+    elif runs:
+        session.say(_listing(catalog, runs))
+    else:
+        session.say(f"no runs in {catalog.workspace.root}; `lab run drone_quick` starts one")
+
+
+def _listing(catalog: Catalog, runs: list[Run]) -> str:
+    best = catalog.best_ids()
+    rows = [["  RUN", "STATE", "CONFIG", "STEPS", "SCORE", "NOTE"]]
+    for run in runs:
+        running = run.state == RUNNING and run.progress is not None
+        alert = run.alerts[0]["message"] if run.active and run.alerts else ""
+        note = run.reason or alert or formatting.changes(run.changes)
+        rows.append(
+            [
+                f"{'*' if run.id in best else ' '} {run.id}",
+                f"{run.state} {run.progress:.0%}" if running else run.state,
+                run.name or run.baseline,
+                formatting.count(run.steps),
+                run.describe_score(),
+                note if len(note) <= 70 else note[:67] + "...",
+            ]
+        )
+    return formatting.table(rows)
+
+
+def show(run: RunName, /, *, task: Task = None, as_json: Json = False) -> None:
+    """Show one run."""
+    found = control.open_catalog(session.workspace()).find(run, task)
+    session.answer(found.document(), _details(found), as_json)
+
+
+def _details(run: Run) -> str:
+    total = f" of {run.total_steps:,}" if run.total_steps else ""
+    commit = run.git and run.git["commit"][:12] + (" and git.diff" if run.git["dirty"] else "")
+    rows = [
+        ("run", run.id + (f" ({run.name})" if run.name else "")),
+        ("state", ": ".join(filter(None, [run.state, run.reason or run.phase]))),
+        ("config", "; ".join(filter(None, [run.baseline, formatting.changes(run.changes)]))),
+        ("task", run.task),
+        ("steps", f"{run.steps:,}{total} in {formatting.duration(run.seconds)}"),
+        ("score", run.describe_score()),
+        *(("resume", line) for line in (resuming.describe(run.resume) if run.resume else ())),
+        *(("alert", f"{alert['message']}; {alert['remedy']}") for alert in run.alerts),
+        ("checkpoint", run.checkpoint and str(run.dir / run.checkpoint)),
+        ("commit", commit),
+        ("folder", str(run.dir)),
+        *((f"  {name}", formatting.number(value)) for name, value in run.metrics.items()),
+    ]
+    return formatting.table([[label, text] for label, text in rows if text])
+
+
+def logs(
+    run: RunName,
+    /,
+    *,
+    follow: Annotated[bool, Parameter(name=["--follow", "-f"])] = False,
+    task: Task = None,
+) -> None:
+    """Print a run's log.
+
+    Parameters
+    ----------
+    follow
+        Go on printing until the run ends. Ctrl-C ends only this command.
+    """
+    workspace = session.workspace()
+    found = control.open_catalog(workspace).find(run, task)
+    if not found.log.exists():
+        raise LabError(f"run {found.id} has no train.log; `lab show {found.id}` gives what it does have")
+    tail = Tail(found.log)
+    for (latest,) in following.until_ended(workspace, [found], None if follow else 0):
+        for line in following.log_lines(tail, not (follow and latest.active)):
+            print(line)
+        print(end="", flush=True)
+
+
+def stop(run: RunName, /, *, force: bool = False, task: Task = None, as_json: Json = False) -> None:
+    """Stop a run with a checkpoint, or cancel a waiting one. Returns when it has ended.
+
+    Parameters
+    ----------
+    force
+        Kill it at once, without a checkpoint.
+    """
+    workspace = session.workspace()
+    found = control.open_catalog(workspace).find(run, task)
+    if found.active:
+        control.stop(workspace, found, force=force)
+        patience = workspace.settings().stop_grace_seconds + 30
+        (found,) = deque(following.until_ended(workspace, [found], patience), 1)[0]
+    session.answer(found.document(), f"run {found.id} is {found.state}", as_json)
+
+
+def wait(
+    run: RunName | None = None,
+    /,
+    *,
+    timeout: Annotated[float | None, Parameter(validator=validators.Number(gte=0))] = None,
+    task: Task = None,
+    as_json: Json = False,
+) -> int:
+    """Wait for a run, or for all that are active, and exit with the outcome. Never stops anything.
+
+    Parameters
+    ----------
+    timeout
+        Give up after this many seconds, with exit code 124.
+    """
+    workspace = session.workspace()
+    catalog = control.open_catalog(workspace)
+    runs = [catalog.find(run, task)] if run else [found for found in catalog.runs if found.active]
+    runs = deque(following.until_ended(workspace, runs, timeout), 1)[0]
+    lines = [
+        ": ".join(filter(None, [f"run {ended.id} is {ended.state}", ended.describe_score(), ended.reason]))
+        for ended in runs
+    ]
+    reports = [ended.document() for ended in runs]
+    session.answer(reports[0] if run else reports, "\n".join(lines) or "no run is active", as_json)
+    return TIMED_OUT if any(found.active for found in runs) else following.exit_code(runs)
+
+
+def queue_(
+    action: Literal["show", "pause", "resume", "move"] = "show",
+    run: RunName | None = None,
+    position: int = 1,
+    /,
+    *,
+    as_json: Json = False,
+) -> None:
+    """Show the queue, pause or resume it, or move a waiting run to another place.
+
+    Parameters
+    ----------
+    action
+        A paused queue starts nothing; what is running goes on.
+    position
+        For `move`: the run's new place among those waiting, from 1.
+    """
+    workspace = session.workspace()
+    catalog = control.open_catalog(workspace)
+    if (action == "move") != (run is not None):
+        raise LabError("`lab queue move RUN [POSITION]` takes a run, and the other actions take none")
+    if run:
+        queue.move(workspace, catalog.find(run), position)
+    elif action != "show":
+        control.set_paused(workspace, action == "pause")
+    listed = queue.read(workspace)
+    runs = queue.active_runs(workspace, listed)
+    document = {
+        "paused": listed.paused,
+        **{state: [found.id for found in runs if found.state == state] for state in (RUNNING, QUEUED)},
+    }
+    lines = [
+        _listing(catalog, runs) if runs else "the queue is empty",
+        *["the queue is paused"] * listed.paused,
+    ]
+    session.answer(document, "\n".join(lines), as_json)

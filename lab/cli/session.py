@@ -1,0 +1,70 @@
+"""What all commands share: the workspace, common flags, and printing."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from engines.files import to_json
+from lab.errors import LabError
+from lab.formatting import plain
+from lab.workspace import Workspace
+
+Json = Annotated[
+    bool, Parameter(name="--json", help="Print one JSON document, and all else on standard error.")
+]
+Sets = Annotated[
+    list[str] | None, Parameter(name="--set", help="KEY=VALUE. Changes any key; repeat for more.")
+]
+Override = Annotated[Path | None, Parameter(help="A JSON or TOML file of changes to tunable keys.")]
+Task = Annotated[str | None, Parameter(help="The task that `latest` and `best` refer to.")]
+RunName = Annotated[str, Parameter(help="An id, a unique part of one, a name, `latest` or `best`.")]
+ConfigName = Annotated[str, Parameter(help="A config's path, or a baseline's name.")]
+
+_named_workspace: str | None = None
+
+
+def take_workspace(arguments: list[str]) -> list[str]:
+    """Removes `-w DIR`, wherever it stands."""
+    global _named_workspace
+    rest, words = [], iter(arguments)
+    for word in words:
+        flag, equals, value = word.partition("=")
+        if word == "--":
+            rest += [word, *words]
+        elif flag in ("-w", "--workspace"):
+            _named_workspace = value if equals else next(words, "")
+            if not _named_workspace:
+                raise LabError(f"{flag} needs a folder, as in {flag} ~/drones")
+        else:
+            rest.append(word)
+    return rest
+
+
+def workspace() -> Workspace:
+    return Workspace.find(_named_workspace)
+
+
+def load(target: str) -> Any:
+    module, _, name = target.partition(":")
+    return getattr(importlib.import_module(module), name)
+
+
+def on_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def say(text: str, as_json: bool = False) -> None:
+    """Prints for people: on standard error where standard output is for JSON."""
+    print(plain(text), file=sys.stderr if as_json else sys.stdout, flush=True)
+
+
+def answer(document: Any, text: str, as_json: bool) -> None:
+    if as_json:
+        print(to_json(document, indent=2))
+    elif text:
+        say(text)

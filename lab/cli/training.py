@@ -1,0 +1,184 @@
+"""`lab run`, `lab resume` and `lab eval`."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import sys
+from collections.abc import Iterator
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from engines.settings import MAX_SEED
+from lab import control, documents, evaluating, following, formatting, inbox, queue, submitting
+from lab.catalog import Catalog, read_run
+from lab.cli import session
+from lab.cli.session import ConfigName, Json, Override, RunName, Sets, Task
+from lab.config import resolve
+from lab.errors import DONE, LabError
+from lab.recipes import Recipe, load_recipe, parse_assignments
+from lab.submitting import Order
+from lab.workspace import Workspace
+
+MOST_RUNS = 1000
+Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
+Headless = Annotated[bool, Parameter(help="Follow it here to its end. Implied without a terminal.")]
+Detach = Annotated[bool, Parameter(help="Queue it and return at once.")]
+Name = Annotated[str | None, Parameter(help="A name to find the run by.")]
+
+
+def run(
+    config: ConfigName,
+    /,
+    *,
+    sets: Sets = None,
+    override: Override = None,
+    next: bool = False,
+    resume: str | None = None,
+    seeds: Count = None,
+    grid: list[str] | None = None,
+    name: Name = None,
+    headless: Headless = False,
+    detach: Detach = False,
+    as_json: Json = False,
+) -> int:
+    """Queue a run and watch it.
+
+    Parameters
+    ----------
+    next
+        Take the proposal staged in proposals/next_config.json as the override.
+    resume
+        Warm-start from `latest`, `best`, a run or a checkpoint's path.
+    seeds
+        Queue this many runs, on consecutive seeds.
+    grid
+        KEY=A,B. Queue a run for each value; repeat for more keys.
+    """
+    workspace = session.workspace()
+    catalog = control.open_catalog(workspace)
+    recipe = load_recipe(workspace, config).setting(parse_assignments(sets or []))
+    staged = inbox.staged_text(workspace) if next else ""
+    if next and override:
+        raise LabError("--next and --override both give the override; use one")
+    if next and not staged:
+        raise LabError(f"no proposal is staged; write one to {workspace.inbox}")
+    if staged:
+        recipe = recipe.overridden(inbox.parse(workspace, staged))
+    elif override:
+        recipe = recipe.overridden(documents.read(override))
+    if resume:
+        recipe = recipe.setting({"autopilot.resume_mode": "continue", "autopilot.resume_from": resume})
+    configs = [
+        resolve(workspace, variant) for variant in _variants(workspace, recipe, grid or [], seeds or 1)
+    ]
+    names = [name] if len(configs) == 1 else [name and f"{name}-{n}" for n in range(1, len(configs) + 1)]
+    orders = [submitting.order(catalog, *pair) for pair in zip(configs, names, strict=True)]
+    return _start(workspace, orders, headless, detach, as_json, listed=bool(seeds or grid), staged=staged)
+
+
+def _variants(workspace: Workspace, recipe: Recipe, grid: list[str], seeds: int) -> Iterator[Recipe]:
+    axes = {key: values.split(",") for key, values in parse_assignments(grid, "--grid").items()}
+    if (total := seeds * math.prod(map(len, axes.values()))) > MOST_RUNS:
+        raise LabError(f"--seeds and --grid come to {total} runs; ask for at most {MOST_RUNS} at a time")
+    for values in itertools.product(*axes.values()):
+        variant = recipe.setting(dict(zip(axes, values, strict=True)))
+        yield variant
+        if seeds > 1:
+            first = resolve(workspace, variant).require_ok().values["train.seed"]
+            yield from (variant.setting({"train.seed": first + offset}) for offset in range(1, seeds))
+
+
+def resume(
+    run: RunName,
+    /,
+    *,
+    sets: Sets = None,
+    name: Name = None,
+    task: Task = None,
+    headless: Headless = False,
+    detach: Detach = False,
+    as_json: Json = False,
+) -> int:
+    """Finish what a stopped, failed or lost run had left, as a new run."""
+    workspace = session.workspace()
+    catalog = control.open_catalog(workspace)
+    order = submitting.order_to_finish(catalog, catalog.find(run, task), parse_assignments(sets or []), name)
+    return _start(workspace, [order], headless, detach, as_json)
+
+
+def _start(
+    workspace: Workspace,
+    orders: list[Order],
+    headless: bool,
+    detach: bool,
+    as_json: bool,
+    listed: bool = False,
+    staged: str = "",
+) -> int:
+    for problem in dict.fromkeys(problem for order in orders for problem in order.config.problems):
+        session.say(f"warning: {problem.key}: {problem.message}", as_json=True)
+    for line in dict.fromkeys(line for order in orders for line in order.statement()):
+        session.say(line, as_json)
+    runs = [submitting.submit(workspace, order) for order in orders]
+    if staged:
+        inbox.clear(workspace, staged)
+    for queued in runs:
+        session.say(f"queued {queued.id} ({queued.name or queued.baseline})", as_json)
+    if queue.read(workspace).paused:
+        session.say("the queue is paused; `lab queue resume` lets it go on", as_json)
+    code = DONE
+    if detach:
+        runs = [read_run(queued.dir) for queued in runs]
+    elif headless or as_json or not session.on_terminal():
+        runs = following.follow(workspace, runs, sys.stderr if as_json else sys.stdout)
+        code = following.exit_code(runs)
+        for ended in runs:
+            if ended.reason:
+                session.say(f"lab: run {ended.id} {ended.state}: {ended.reason}", as_json=True)
+    else:
+        session.load("tui.command:open_cockpit")(workspace, runs[0].id)
+    reports = [ended.document() for ended in runs]
+    session.answer(reports if listed else reports[0], "", as_json)
+    return code
+
+
+def eval_(
+    target: str,
+    /,
+    *,
+    episodes: Count = None,
+    seed: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=MAX_SEED))] = None,
+    sets: Sets = None,
+    config: str | None = None,
+    task: Task = None,
+    as_json: Json = False,
+) -> None:
+    """Score a checkpoint on fresh episodes. This never changes which run is best.
+
+    Parameters
+    ----------
+    target
+        A run, or a checkpoint's path.
+    episodes
+        How many. The default is the config's eval.final_episodes.
+    seed
+        Makes the score repeatable. The default is a new seed each time.
+    config
+        The config to score under, for a checkpoint that does not carry its own.
+    """
+    catalog = Catalog(session.workspace())
+    checkpoint, recipe, folder = evaluating.locate(catalog, target, task)
+    if config:
+        recipe = load_recipe(catalog.workspace, config)
+    if recipe is None:
+        raise LabError(f"{checkpoint.path} does not say what it was trained on; add --config CONFIG")
+    recipe = recipe.setting(parse_assignments(sets or []))
+    result = evaluating.evaluate(catalog, checkpoint, recipe, folder, episodes, seed)
+    rows = [
+        [name, formatting.with_interval(value, result["intervals"].get(name))]
+        for name, value in result["metrics"].items()
+    ]
+    heading = f"{checkpoint.path}: {result['episodes']} episodes, seed {result['seed']}, 95% intervals"
+    session.answer(result, f"{heading}\n{formatting.table(rows)}", as_json)

@@ -1,0 +1,76 @@
+"""Ends a run's record: summary, labbook, best and latest, and last of all its state."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+
+from engines import registry
+from engines.files import write_json
+from lab import formatting, inheritance, labbook, models, queue
+from lab.catalog import Catalog
+from lab.errors import LabError
+from lab.runs import FINISHED, Run
+from lab.workspace import Workspace
+
+
+def find_checkpoints(run: Run) -> None:
+    """Notes the run's checkpoints. `checkpoint` is the one that stands for it: its best, else its last."""
+    with suppress(LabError, LookupError, ValueError):
+        found = registry.engine_for(run.config()).checkpoints(run.dir / "checkpoints")
+        best, last = (path and os.path.relpath(path, run.dir) for path in found)
+        run.checkpoint, run.last_checkpoint = best or last, last
+
+
+def close(workspace: Workspace, run: Run, state: str, reason: str | None = None) -> None:
+    """Only the run's owner calls this, or whoever found the owner gone."""
+    run.state, run.reason, run.ended_at = state, reason and formatting.one_line(reason), formatting.now()
+    run.phase = run.job_pid = None
+    with workspace.lock("models"):
+        catalog = Catalog(workspace)
+        catalog.substitute(run)
+        best = catalog.best(run.task)
+        outcome = _outcome(run, best is not None and best.id == run.id)
+        run.say(f"{state}: {outcome}")
+        write_json(run.dir / "summary.json", _summary(run))
+        if run.kind == "train" and (run.last_checkpoint or run.rank):
+            models.publish(catalog, run)
+        labbook.append(workspace, f"run {state}", _observation(run), outcome, _next_step(run))
+        inheritance.forget(run.token)
+        # Whoever waits for this state finds everything above in place.
+        run.save()
+    queue.remove(workspace, run.id)
+
+
+def _summary(run: Run) -> dict[str, object]:
+    document = run.document()
+    config = document.pop("config") or {}
+    scores = run.eval["metrics"] if run.eval else {}
+    extras = {"seed": config.get("train", {}).get("seed"), "usage": run.usage, "checkpoint": run.checkpoint}
+    kept = {name: value for name, value in document.items() if name not in ("dir", "pid")}
+    return {**scores, **config.get("autopilot", {}), **kept, **extras}
+
+
+def _observation(run: Run) -> str:
+    about = [run.name or run.baseline, formatting.changes(run.changes)]
+    if run.resume:
+        about.append(
+            f"{'finishes' if run.finishing else 'from'} {run.resume['run'] or run.resume['checkpoint']}"
+        )
+    observation = f"Run {run.id} ({'; '.join(filter(None, about))})"
+    if run.started_at is None:
+        return observation
+    cpu = f"{run.usage['cpu']:.0f}%" if "cpu" in run.usage else "n/a"
+    return (
+        f"{observation}: {formatting.count(run.steps)} steps in {formatting.duration(run.seconds)}, "
+        f"SPS {formatting.count(run.usage.get('sps'))}, CPU {cpu}"
+    )
+
+
+def _outcome(run: Run, is_best: bool) -> str:
+    parts = [run.describe_score(), "highest of its task" if is_best else "", run.reason]
+    return "; ".join(filter(None, parts)) or "no score"
+
+
+def _next_step(run: Run) -> str:
+    return f"lab resume {run.id}" if run.state != FINISHED and run.last_checkpoint else ""

@@ -1,0 +1,256 @@
+"""Resolves a recipe into a checked config: baseline, then override, then `--set`, then derived values."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from typing import Any
+
+from pydantic import ValidationError
+
+from engines import registry
+from engines.host import Host
+from engines.settings import Key, declaration
+from engines.spec import Derived, Engine, Origin, Problem
+from engines.tables import flatten, nest
+from lab.documents import Document
+from lab.errors import LabError, suggestion
+from lab.knobs import apply_knobs, split_knobs
+from lab.recipes import Recipe
+from lab.values import Refused, coerce, show
+from lab.workspace import Workspace
+
+
+class InvalidConfig(LabError):
+    def __init__(self, name: str, problems: list[Problem]) -> None:
+        lines = [f"  {problem.key}: {problem.message}" for problem in problems if problem.level == "error"]
+        super().__init__("\n".join([f"{name} cannot run:", *lines]))
+        self.problems = problems
+
+
+@dataclass
+class Config:
+    """A resolved recipe. Whatever was refused keeps the value beneath it, so all problems show at once."""
+
+    recipe: Recipe
+    host: Host
+    problems: list[Problem]
+    checked: Engine[Any] | None = None
+    keys: dict[str, Key] = field(default_factory=dict)
+    baseline: dict[str, Any] = field(default_factory=dict)
+    derived: dict[str, Derived] = field(default_factory=dict)
+
+    @property
+    def ok(self) -> bool:
+        return not any(problem.level == "error" for problem in self.problems)
+
+    def require_ok(self) -> Config:
+        if not self.ok:
+            raise InvalidConfig(self.recipe.name, self.problems)
+        return self
+
+    @property
+    def engine(self) -> Engine[Any]:
+        if self.checked is None:
+            raise InvalidConfig(self.recipe.name, self.problems)
+        return self.checked
+
+    @property
+    def nested(self) -> dict[str, Any]:
+        return dict(self.checked.settings.model_dump()) if self.checked else {}
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return flatten(self.nested)
+
+    @property
+    def task(self) -> str:
+        engine = self.engine
+        identity = json.dumps([engine.name, engine.settings.env_name, engine.task()], sort_keys=True)
+        return f"{slug(engine.settings.env_name)}-{hashlib.sha256(identity.encode()).hexdigest()[:6]}"
+
+    def changes_from(self, before: Mapping[str, Any]) -> dict[str, list[Any]]:
+        """Old and new value of each key that differs, leaving out those that merely follow."""
+        return {
+            name: [before[name], value]
+            for name, value in self.values.items()
+            if name in before and value != before[name] and name not in self.derived
+        }
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[^\w-]+", "_", text).strip("_")[:48] or "task"
+
+
+def resolve(workspace: Workspace, recipe: Recipe, any_host: bool = False) -> Config:
+    python = workspace.settings().python
+    if python:
+        python = Host(workspace.root).locate(python) or python
+    config = Config(recipe, Host(recipe.folder, python, any_host), [])
+    for document in (recipe.baseline, recipe.override):
+        config.problems += [Problem(document.source, warning, "warning") for warning in document.warnings]
+    try:
+        _Resolver(config).run()
+    except _Unusable as unusable:
+        config.problems += unusable.problems
+    config.problems = sorted(dict.fromkeys(config.problems), key=lambda problem: problem.level)
+    return config
+
+
+class _Unusable(Exception):
+    def __init__(self, *problems: Problem) -> None:
+        self.problems = problems
+
+
+class _Resolver:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.problems = config.problems
+        self.stated, self.knobs = split_knobs(config.recipe.baseline.values)
+        asked = {**self.stated, **config.recipe.sets}
+        self.engine_class = _engine_class(asked)
+        self.model = self.engine_class.model(asked)
+        self.declared = declaration(self.model)
+        self.keys = dict(self.declared.keys)
+        self.beneath = {"engine": self.engine_class.name, **self.engine_class.defaults(asked, config.host)}
+
+    def run(self) -> None:
+        config, recipe = self.config, self.config.recipe
+        baseline = {name: key.default for name, key in self.keys.items() if not key.required}
+        baseline |= self._read({**self.beneath, **self.stated})
+        sets = self._read(recipe.sets, typed=True)
+        self._require({**baseline, **sets})
+        baseline = {name: sets[name] for name in sets if self.keys[name].required} | baseline
+        config.keys, knob_problems = apply_knobs(self.keys, self.knobs, baseline)
+        self.problems += knob_problems
+        changed, restated = self._read_override(baseline)
+
+        tunable = frozenset(name for name, key in config.keys.items() if key.tunable)
+        origin = Origin(config.host, self._engine(baseline).settings, frozenset(sets), tunable)
+        values = baseline | changed | sets
+        config.derived = self._engine(values).derive(origin)
+        config.checked = self._engine(values | {name: d.value for name, d in config.derived.items()})
+        config.baseline = baseline
+        self._check_derived(sets, config.derived)
+        if any(self.keys[name].derived for name in restated):
+            # An override cannot know what `--set` will change after it.
+            alone = self._engine(baseline | changed).derive(replace(origin, set_keys=frozenset()))
+            right = {name: d.value for name, d in config.derived.items()}
+            self._check_derived({name: v for name, v in restated.items() if right.get(name) != v}, alone)
+        refused = {problem.key for problem in self.problems}
+        self.problems += [found for found in config.checked.problems(origin) if found.key not in refused]
+        self.problems += _common_problems(config.values)
+        # Defaults are written in, so that a later release or an edited baseline cannot change this run.
+        whole = Document(recipe.baseline.source, baseline | flatten(self.knobs, "knobs."))
+        override = Document(recipe.override.source, changed)
+        config.recipe = replace(recipe, baseline=whole, override=override, sets=sets)
+
+    def _read(self, values: Mapping[str, Any], typed: bool = False) -> dict[str, Any]:
+        accepted = {}
+        for written, value in values.items():
+            if key := self._key(written, wary=typed):
+                try:
+                    accepted[key.name] = coerce(key, value, typed)
+                except Refused as refusal:
+                    self.problems.append(Problem(key.name, str(refusal), nearest=refusal.nearest))
+        return accepted
+
+    def _read_override(self, baseline: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """What the override changes, and the derived values that it states."""
+        changed, restated = {}, {}
+        plain, knobs = split_knobs(self.config.recipe.override.values)
+        if any(self.knobs.get(name) != knob for name, knob in knobs.items()):
+            self.problems.append(Problem("knobs", "an override cannot change knobs; edit the baseline"))
+        for written, value in plain.items():
+            found = self._key(written, wary=True)
+            if found is None:
+                continue
+            name, key = found.name, self.config.keys.get(found.name, found)
+            if name in baseline and not key.derived and _same(found, value, baseline[name]):
+                continue
+            try:
+                if key.derived:
+                    restated[name] = coerce(key, value)
+                elif key.tunable:
+                    changed[name] = coerce(key, value)
+                else:
+                    raise Refused(
+                        f"an override cannot change this (it is {show(baseline.get(name))}); "
+                        "use --set, or edit the baseline"
+                    )
+            except Refused as refusal:
+                self.problems.append(Problem(name, str(refusal), nearest=refusal.nearest))
+        return changed, restated
+
+    def _key(self, written: str, wary: bool) -> Key | None:
+        """The key that a name means. `wary` takes a near miss in an open table for a slip."""
+        for name in (written, written.strip().lower().replace("-", "_")):
+            if name in self.keys:
+                return self.keys[name]
+        tables = self.declared.open_tables
+        kind = next((tables[table] for table in tables if written.startswith(table + ".")), None)
+        if written.startswith("knobs."):
+            self.problems.append(Problem(written, "knobs belong in the baseline; edit that"))
+        elif any(name.startswith(written + ".") for name in self.keys) or written in tables:
+            self.problems.append(Problem(written, f"is a table; set its keys, as {written}.KEY"))
+        elif kind is None or (wary and kind is object and get_close_matches(written, self.keys, 1, 0.9)):
+            last = written.rpartition(".")[2]
+            elsewhere = [name for name in self.keys if name.rpartition(".")[2] == last]
+            remedy = suggestion(written, elsewhere or self.keys, "`lab schema` lists the keys")
+            remedy = f"did you mean {' or '.join(elsewhere)}?" if elsewhere else remedy
+            self.problems.append(Problem(written, f"is not a key of this config; {remedy}"))
+        else:
+            return self.keys.setdefault(written, Key(written, kind))
+        return None
+
+    def _require(self, values: Mapping[str, Any]) -> None:
+        missing = [key for key in self.keys.values() if key.required and key.name not in values]
+        refused = {problem.key for problem in self.problems}
+        if missing:
+            unsaid = (key for key in missing if key.name not in refused)
+            raise _Unusable(*(Problem(key.name, f"is missing; add it. {key.meaning}") for key in unsaid))
+
+    def _engine(self, values: Mapping[str, Any]) -> Engine[Any]:
+        try:
+            return self.engine_class(self.model.model_validate({**nest(values), "knobs": self.knobs}))
+        except ValidationError as error:
+            found = (Problem(".".join(map(str, item["loc"])), item["msg"]) for item in error.errors())
+            raise _Unusable(*found) from None
+
+    def _check_derived(self, stated: Mapping[str, Any], derived: Mapping[str, Derived]) -> None:
+        for name, value in stated.items():
+            right = derived.get(name)
+            if right and self.keys[name].derived and value not in (None, right.value):
+                message = f"{value} should be {right.value} ({right.reason}); use that, or leave it out"
+                self.problems.append(Problem(name, message, nearest=right.value))
+
+
+def _same(key: Key, written: Any, value: Any) -> bool:
+    try:
+        return bool(coerce(key, written) == value)
+    except Refused:
+        return False
+
+
+def _engine_class(values: Mapping[str, Any]) -> type[Engine[Any]]:
+    name = values.get("engine") or registry.claimant(str(values.get("env_name", "")))
+    if name is None:
+        raise _Unusable(Problem("engine", f"is missing; add one of {', '.join(registry.names())}"))
+    try:
+        return registry.load(str(name).strip().lower())
+    except LookupError as error:
+        raise _Unusable(Problem("engine", str(error))) from None
+
+
+def _common_problems(values: Mapping[str, Any]) -> list[Problem]:
+    problems = []
+    if values["autopilot.resume_mode"] == "fresh" and values["autopilot.resume_from"]:
+        message = "is ignored while autopilot.resume_mode is fresh; set that to continue"
+        problems.append(Problem("autopilot.resume_from", message, "warning"))
+    if values["wandb"]:
+        problems.append(Problem("wandb", "this release mirrors nothing to Weights & Biases", "warning"))
+    return problems

@@ -1,0 +1,122 @@
+"""Follows runs from a terminal or a pipe until they end."""
+
+from __future__ import annotations
+
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+from lab import control, formatting
+from lab.catalog import read_run
+from lab.errors import DONE, FAILED, INTERRUPTED
+from lab.runs import FINISHED, QUEUED, STOPPED, Run
+from lab.tail import Tail
+from lab.workspace import Workspace
+
+POLL_SECONDS = 0.1
+TEND_SECONDS = 2.0
+
+
+def exit_code(runs: list[Run]) -> int:
+    states = {run.state for run in runs}
+    return DONE if states <= {FINISHED} else INTERRUPTED if states <= {FINISHED, STOPPED} else FAILED
+
+
+def until_ended(workspace: Workspace, runs: list[Run], timeout: float | None = None) -> Iterator[list[Run]]:
+    """Yields the runs afresh until none is active or the time is up. The last yield is their final state."""
+    started = tended = time.monotonic()
+    while True:
+        runs = [read_run(run.dir) if run.active else run for run in runs]
+        yield runs
+        now = time.monotonic()
+        if not any(run.active for run in runs) or (timeout is not None and now - started >= timeout):
+            return
+        if now - tended > TEND_SECONDS:
+            tended = now
+            control.tend(workspace, runs)
+        time.sleep(POLL_SECONDS)
+
+
+def log_lines(tail: Tail, to_the_end: bool) -> Iterator[str]:
+    """New lines of a log, each as its last carriage return left it."""
+    while True:
+        lines, behind = tail.lines(), tail.behind
+        if to_the_end and not behind and tail.unfinished_line():
+            lines.append(tail.unfinished_line())
+        for line in lines:
+            yield formatting.plain(line.decode(errors="replace").rstrip("\r").rpartition("\r")[2])
+        if not behind:
+            return
+
+
+@contextmanager
+def counting_interrupts() -> Iterator[list[int]]:
+    """Collects Ctrl-C and SIGTERM instead of dying of them. A hang-up still ends only this process."""
+    received: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    before = [signal.signal(number, lambda number, _: received.append(number)) for number in numbers]
+    try:
+        yield received
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
+
+
+def follow(workspace: Workspace, runs: list[Run], output: TextIO) -> list[Run]:
+    """Shows the runs to their end. An interrupt stops them with a checkpoint, and a second kills them."""
+    tails = {run.id: Tail(run.log) for run in runs}
+    answered = 0
+    with counting_interrupts() as interrupts, display(output) as show:
+        for latest in until_ended(workspace, runs):
+            lines = []
+            for run in latest:
+                if tail := tails.get(run.id) if run.active else tails.pop(run.id, None):
+                    label = f"{run.id}  " if len(runs) > 1 else ""
+                    lines += [label + line for line in log_lines(tail, not run.active)]
+            if len(interrupts) > answered:
+                answered = len(interrupts)
+                # Waiting runs go first, or one would take the slot that a stopped run frees.
+                for run in sorted(latest, key=lambda run: run.state != QUEUED):
+                    if run.active:
+                        control.stop(workspace, run, "interrupted", force=answered > 1)
+                lines.append(
+                    "stopping with a checkpoint; interrupt again to kill" if answered == 1 else "killing"
+                )
+            show(lines, latest)
+    return latest
+
+
+@contextmanager
+def display(output: TextIO) -> Iterator[Callable[[list[str], list[Run]], None]]:
+    """Yields a function that prints lines and, on a terminal, draws a progress bar for each run below."""
+    if not output.isatty():
+        yield lambda lines, _: print(*lines, sep="\n", file=output, flush=True) if lines else None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    console = Console(file=output, highlight=False, markup=False, emoji=False)
+    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
+    status = TextColumn("{task.fields[status]}", markup=False)
+    with Progress(*columns, status, console=console, auto_refresh=False) as progress:
+        bars = {}
+
+        def show(lines: list[str], runs: list[Run]) -> None:
+            if lines:
+                console.print("\n".join(lines), soft_wrap=True)
+            for run in runs:
+                if run.id not in bars:
+                    bars[run.id] = progress.add_task(run.id, total=run.total_steps, status="")
+                progress.update(bars[run.id], completed=run.steps, status=_status(run))
+            progress.refresh()
+
+        yield show
+
+
+def _status(run: Run) -> str:
+    if run.phase != "training":
+        return run.phase or run.state
+    left = f"  {formatting.duration(run.seconds_left)} left" if run.seconds_left is not None else ""
+    return f"SPS {formatting.count(run.usage.get('sps'))}{left}"

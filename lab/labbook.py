@@ -1,0 +1,84 @@
+"""The labbook: `- time | action | observation | outcome | next`, with indented lines of details below."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+
+from lab import documents, formatting
+from lab.workspace import Workspace
+
+HEADING = "# Labbook\n\n> - time | action | observation | outcome | next\n\n"
+# Entries written by hand come indented, without the dash or the seconds, or with a dash for the first bar.
+ENTRY = re.compile(
+    r" ?(?:[-*] +)?(\d{4}-\d\d-\d\dT\d\d:\d\d[\d:.]*(?:Z|[+-][\d:]+)?) *(?:[|\u2014-] *|$)(.*)"
+)
+INDENTED_ENTRY = re.compile(r"[ \t]+(?=[-*] +\d{4}-\d\d-\d\dT[^ ]+ \|)")
+SEPARATOR = re.compile(r"(?<!\\)\|")
+DETAIL_INDENT = "  > "
+
+
+@dataclass
+class Entry:
+    time: str
+    action: str = ""
+    observation: str = ""
+    outcome: str = ""
+    next: str = ""
+    details: str = ""
+
+    @property
+    def fields(self) -> list[str]:
+        return [self.action, self.observation, self.outcome, self.next]
+
+    def line(self) -> str:
+        fields = (formatting.one_line(text).replace("|", "\\|") for text in self.fields)
+        details = [DETAIL_INDENT + line for line in formatting.plain(self.details).splitlines()]
+        return "\n".join([" | ".join([f"- {self.time}", *fields]), *details]) + "\n"
+
+
+def append(
+    workspace: Workspace,
+    action: str,
+    observation: str,
+    outcome: str = "",
+    next_step: str = "",
+    details: str = "",
+) -> Entry:
+    entry = Entry(formatting.now()[:19] + "Z", action, observation, outcome, next_step, details)
+    workspace.labbook.parent.mkdir(exist_ok=True)
+    with workspace.lock("labbook"), workspace.labbook.open("a+b", buffering=0) as file:
+        size = file.seek(0, os.SEEK_END)
+        encoding = documents.encoding_of(os.pread(file.fileno(), 4, 0))
+        ends_line = os.pread(file.fileno(), 2, max(0, size - 2)).endswith("\n".encode(encoding))
+        data = ((HEADING if not size else "" if ends_line else "\n") + entry.line()).encode(encoding)
+        if file.write(data) != len(data):
+            file.truncate(size)
+            raise OSError(f"no room left for {workspace.labbook}")
+    return entry
+
+
+def add_note(workspace: Workspace, text: str) -> Entry:
+    first, _, rest = text.strip().partition("\n")
+    return append(workspace, "note", first, details=rest)
+
+
+def read(workspace: Workspace) -> list[Entry]:
+    try:
+        return parse(documents.decode(workspace.labbook.read_bytes()))
+    except FileNotFoundError:
+        return []
+
+
+def parse(text: str) -> list[Entry]:
+    entries: list[tuple[Entry, list[str]]] = []
+    for line in text.split("\n"):
+        if match := ENTRY.match(line.lstrip() if INDENTED_ENTRY.match(line) else line):
+            fields = [part.strip().replace("\\|", "|") for part in SEPARATOR.split(match[2], maxsplit=3)]
+            entries.append((Entry(match[1], *fields), []))
+        elif entries:
+            entries[-1][1].append(line.removeprefix(DETAIL_INDENT))
+    for entry, lines in entries:
+        entry.details = "\n".join(lines).strip()
+    return [entry for entry, _ in entries]

@@ -1,0 +1,114 @@
+"""Starting the lab's own processes, recognising them later, and making sure that they end."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+# Every process of a run inherits this variable, even one that leaves the run's process group.
+TOKEN_VARIABLE = "LAB_RUN_TOKEN"
+
+
+def private_folder() -> Path:
+    """This user's state, outside any workspace."""
+    folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "lab"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+@cache
+def host_name() -> str:
+    if sys.platform == "darwin":
+        # A Mac renames itself on every network, so the first name is kept.
+        remembered = private_folder() / "host"
+        if not remembered.exists():
+            remembered.write_text(socket.gethostname())
+        return remembered.read_text()
+    return socket.gethostname()
+
+
+@dataclass(frozen=True)
+class Identity:
+    """A process, told apart from a later one that reuses its pid."""
+
+    host: str
+    pid: int
+    started: float
+
+    @classmethod
+    def own(cls) -> Identity:
+        return cls(host_name(), os.getpid(), _start_time(psutil.Process()))
+
+    def is_gone(self) -> bool:
+        """False for a process on another host, of which nothing can be known from here."""
+        if self.host != host_name():
+            return False
+        try:
+            process = psutil.Process(self.pid)
+            return process.status() == psutil.STATUS_ZOMBIE or abs(_start_time(process) - self.started) > 1.5
+        except psutil.Error:
+            return True
+
+
+def _start_time(process: psutil.Process) -> float:
+    # Linux derives the start from the time of boot, which moves whenever the clock is set.
+    return process.create_time() - (psutil.boot_time() if psutil.LINUX else 0)
+
+
+def spawn_detached(
+    module: str, *arguments: str, log: Path, environment: Mapping[str, str] | None = None, cwd: str = "/"
+) -> subprocess.Popen[bytes]:
+    """Starts `python -m module` in a session of its own, where no terminal's hang-up reaches it."""
+    variables = {name: value for name, value in (environment or os.environ).items() if name != TOKEN_VARIABLE}
+    with log.open("ab") as output:
+        child = subprocess.Popen(
+            [sys.executable, "-P", "-m", module, *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            cwd=cwd,
+            env=variables,
+            start_new_session=True,
+        )
+    threading.Thread(target=child.wait, daemon=True).start()  # or it would linger as a zombie
+    return child
+
+
+def bearers(token: str) -> list[psutil.Process]:
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.environ().get(TOKEN_VARIABLE) == token:
+                found.append(process)
+    return found
+
+
+def clear(token: str, patience: float = 5.0) -> bool:
+    """Kills every process that bears the token, with its process group. True once none is left."""
+    deadline = time.monotonic() + patience
+    while left := bearers(token):
+        if time.monotonic() > deadline:
+            return False
+        for process in left:
+            with suppress(OSError):
+                kill_group(os.getpgid(process.pid))
+        time.sleep(0.02)
+    return True
+
+
+def kill_group(group: int) -> None:
+    if group != os.getpgrp():
+        with suppress(OSError):
+            os.killpg(group, signal.SIGKILL)

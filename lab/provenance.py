@@ -1,0 +1,45 @@
+"""What a run was made with."""
+
+from __future__ import annotations
+
+import os
+import platform
+import subprocess
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from lab.runs import Run
+from lab.workspace import Workspace
+
+
+def git(folder: Path | str, *arguments: str) -> subprocess.CompletedProcess[bytes]:
+    command = ["git", "-C", str(folder), *arguments]
+    try:
+        quiet = {**os.environ, "GIT_OPTIONAL_LOCKS": "0"}
+        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=30, env=quiet)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return subprocess.CompletedProcess(command, 1, b"", str(error).encode())
+
+
+def record(workspace: Workspace, run: Run, code_folder: str) -> None:
+    run.versions |= {
+        "lab-cockpit": version("lab-cockpit"),
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+    }
+    run.git = _git_state(workspace, run, code_folder)
+
+
+def _git_state(workspace: Workspace, run: Run, folder: str) -> dict[str, Any] | None:
+    head = git(folder, "rev-parse", "--show-toplevel", "HEAD")
+    if head.returncode:
+        return None
+    top, commit = os.fsdecode(head.stdout).splitlines()
+    # The workspace's own records change with every run, and are not code.
+    records = (workspace.runs, workspace.models, workspace.labbook.parent, workspace.inbox.parent)
+    skipped = [f":(exclude,literal){path.relative_to(top)}" for path in records if path.is_relative_to(top)]
+    diff = git(top, "diff", "--no-ext-diff", "--no-color", "HEAD", "--", ".", *skipped).stdout
+    if diff:
+        (run.dir / "git.diff").write_bytes(diff)
+    return {"commit": commit, "dirty": bool(diff), "repository": top}

@@ -1,0 +1,92 @@
+"""A recipe is what someone asked for: a baseline, an override and `--set` values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from engines.files import read_object, write_json
+from lab import documents
+from lab.documents import Document
+from lab.errors import LabError, suggestion
+from lab.workspace import Workspace
+
+RECIPE = "recipe.json"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    folder: Path
+    baseline: Document
+    override: Document = field(default_factory=Document)
+    sets: dict[str, Any] = field(default_factory=dict)
+
+    def setting(self, values: Mapping[str, Any]) -> Recipe:
+        return replace(self, sets={**self.sets, **values})
+
+    def overridden(self, override: Document | Mapping[str, Any]) -> Recipe:
+        document = override if isinstance(override, Document) else Document("override", dict(override))
+        return replace(self, override=document)
+
+    def save(self, folder: Path) -> None:
+        parts = {"baseline": self.baseline.values, "override": self.override.values, "sets": self.sets}
+        write_json(folder / RECIPE, {"name": self.name, "folder": str(self.folder), **parts})
+
+    @classmethod
+    def saved_in(cls, folder: Path) -> Recipe:
+        """The recipe of a run. One from before the lab has only its config, which serves as its baseline."""
+        stored = read_object(folder / RECIPE)
+        if stored is None:
+            config = documents.read(folder / "config.json")
+            config.values.pop("load_model_path", None)
+            return cls(folder.name, folder, config)
+        baseline, override = (Document(part, stored[part]) for part in ("baseline", "override"))
+        return cls(stored["name"], Path(stored["folder"]), baseline, override, stored["sets"])
+
+
+def baselines(workspace: Workspace) -> dict[str, Path]:
+    """Baselines by name. The workspace's shadow the shipped ones."""
+    packaged = Path(__file__).with_name("baselines")
+    shipped = packaged if packaged.is_dir() else Path(__file__).parents[1] / "configs"
+    return {
+        path.stem: path
+        for folder in (shipped, workspace.configs)
+        for path in sorted([*folder.glob("*.json"), *folder.glob("*.toml")])
+    }
+
+
+def load_recipe(workspace: Workspace, config: str) -> Recipe:
+    """`config` is a path or a baseline's name."""
+    path = Path(config).expanduser()
+    if not path.is_file():
+        known = baselines(workspace)
+        name = config.removesuffix(".toml").removesuffix(".json")
+        if name not in known:
+            remedy = suggestion(name, known, "`lab configs` lists the baselines")
+            raise LabError(f"{config} is neither a file nor a baseline; {remedy}")
+        path = known[name]
+    return Recipe(path.stem, path.absolute().parent, documents.read(path))
+
+
+def parse_assignments(assignments: Iterable[str], flag: str = "--set") -> dict[str, str]:
+    parsed = {}
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        if not equals or not name.strip():
+            raise LabError(f"{flag} {assignment}: write KEY=VALUE, as in {flag} train.seed=1")
+        parsed[name.strip()] = value
+    return parsed
+
+
+def describe_baseline(path: Path) -> str:
+    """Its opening comment, else its environment."""
+    try:
+        first_line = documents.read_text(path).partition("\n")[0]
+        if first_line.startswith("#"):
+            return first_line.lstrip("# ")
+        return str(documents.read(path).values.get("env_name", ""))
+    except LabError as error:
+        return str(error)

@@ -1,0 +1,203 @@
+"""A run: its folder, and the record in `run.json`."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from engines.files import read_object, scratch_name, to_json, write_json
+from engines.scores import Objective, finite
+from lab import formatting
+from lab.errors import LabError
+from lab.processes import Identity
+from lab.workspace import FORMAT
+
+QUEUED, RUNNING, FINISHED, FAILED, STOPPED, LOST = (
+    "queued",
+    "running",
+    "finished",
+    "failed",
+    "stopped",
+    "lost",
+)
+EVALUATED, SELF_REPORTED, TRAINING_AVERAGE = "evaluation", "self-reported", "training average"
+
+
+@dataclass
+class Run:
+    """Paths in the record are relative to the folder, so a run can be moved."""
+
+    dir: Path
+    state: str = QUEUED
+    reason: str | None = None
+    kind: str = "train"
+    name: str | None = None
+    created_at: str = ""
+    started_at: str | None = None
+    ended_at: str | None = None
+
+    # What was asked for.
+    engine: str = ""
+    env_name: str = ""
+    task: str = ""
+    baseline: str = ""
+    parent: str | None = None
+    changes: dict[str, list[Any]] = field(default_factory=dict)
+    objective: dict[str, Any] | None = None
+    headline: list[str] = field(default_factory=list)
+    total_steps: int | None = None
+    resume_from: str | None = None
+    finishing: bool = False
+
+    # Where and how it runs.
+    launcher: str = "local"
+    attempt: int = 1
+    token: str = ""
+    host: str = ""
+    folder: str = ""
+    python: str = ""
+    job_module: str = ""
+    gpu_pool: list[str] = field(default_factory=list)
+    gpu: str | None = None
+    pid: int | None = None
+    job_pid: int | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    git: dict[str, Any] | None = None
+
+    # How it goes.
+    phase: str | None = None
+    steps: int = 0
+    metrics: dict[str, Any] = field(default_factory=dict)
+    usage: dict[str, float] = field(default_factory=dict)
+    alerts: list[dict[str, str]] = field(default_factory=list)
+    resume: dict[str, Any] | None = None
+    eval: dict[str, Any] | None = None
+    checkpoint: str | None = None
+    last_checkpoint: str | None = None
+
+    @classmethod
+    def from_record(cls, folder: Path, record: dict[str, Any]) -> Run:
+        if record["format"] > FORMAT:
+            return cls(folder, LOST, f"written in format {record['format']}; upgrade lab-cockpit to read it")
+        return cls(folder, **{name: value for name, value in record.items() if name in _RECORDED})
+
+    def save(self, folder: Path | None = None) -> None:
+        record = {name: getattr(self, name) for name in _RECORDED}
+        write_json((folder or self.dir) / "run.json", {"format": FORMAT, "run_id": self.id, **record})
+
+    @property
+    def id(self) -> str:
+        return self.dir.name
+
+    @property
+    def active(self) -> bool:
+        return self.state in (QUEUED, RUNNING)
+
+    @property
+    def log(self) -> Path:
+        return self.dir / "train.log"
+
+    @property
+    def stop_request(self) -> Path:
+        return self.dir / "stop"
+
+    def config(self) -> dict[str, Any]:
+        config = read_object(self.dir / "config.json")
+        if config is None:
+            raise LabError(
+                f"{self.dir / 'config.json'} is missing or damaged; restore it, or name another run"
+            )
+        return config
+
+    def say(self, message: str) -> None:
+        """Adds a line of the lab's own to the run's log."""
+        with self.log.open("a", encoding="utf-8", errors="replace") as log:
+            log.write(f"[lab] {message}\n")
+
+    @property
+    def _claim_file(self) -> Path:
+        return self.dir / "attempts" / f"{self.attempt}.claim"
+
+    def claim(self) -> bool:
+        """Makes this process the run's one owner, unless another got there first."""
+        scratch = scratch_name(self._claim_file)
+        scratch.write_text(to_json(asdict(Identity.own())))
+        try:
+            os.link(scratch, self._claim_file)  # atomic, even on NFS
+        except FileExistsError:
+            return False
+        finally:
+            scratch.unlink()
+        return True
+
+    def owner(self) -> Identity | None:
+        if not self._claim_file.exists():
+            return None
+        claim = read_object(self._claim_file) or {}
+        return Identity(claim.get("host", self.host), claim.get("pid", 0), claim.get("started", -1e9))
+
+    @property
+    def rank(self) -> tuple[float, float] | None:
+        """Orders the runs of one task; None for a run without a usable score."""
+        return (
+            Objective(**self.objective).rank(self.eval["metrics"]) if self.objective and self.eval else None
+        )
+
+    @property
+    def score(self) -> float | None:
+        return (
+            Objective(**self.objective).score(self.eval["metrics"]) if self.objective and self.eval else None
+        )
+
+    @property
+    def interval(self) -> list[float] | None:
+        return self.eval["intervals"].get(self.objective["metric"]) if self.objective and self.eval else None
+
+    def describe_score(self) -> str:
+        if self.score is None or not self.objective or not self.eval:
+            return ""
+        label = "" if self.eval["source"] == EVALUATED else f" ({self.eval['source']})"
+        return f"{self.objective['metric']} {formatting.with_interval(self.score, self.interval)}{label}"
+
+    @property
+    def progress(self) -> float | None:
+        return min(1.0, self.steps / self.total_steps) if self.total_steps else None
+
+    @property
+    def seconds(self) -> float | None:
+        return formatting.seconds_between(self.started_at, self.ended_at)
+
+    @property
+    def seconds_left(self) -> float | None:
+        pace = self.usage.get("sps")
+        return max(0, self.total_steps - self.steps) / pace if self.total_steps and pace else None
+
+    def document(self) -> dict[str, Any]:
+        """The run as `--json` prints it."""
+        return {
+            "run_id": self.id,
+            "state": self.state,
+            "reason": self.reason,
+            "name": self.name,
+            "engine": self.engine,
+            "task": self.task,
+            "dir": str(self.dir),
+            "pid": self.pid if self.active else None,
+            "steps": self.steps,
+            "config": read_object(self.dir / "config.json"),
+            "metrics": {name: finite(value) for name, value in self.metrics.items()},
+            "eval": self.eval,
+            "score": self.score,
+            "checkpoint": self.checkpoint and str(self.dir / self.checkpoint),
+            "resumed_from": self.resume["run"] or self.resume["checkpoint"] if self.resume else None,
+            "resume": self.resume,
+            "alerts": self.alerts,
+            "created_at": self.created_at,
+            "started_at": self.started_at,
+            "ended_at": self.ended_at,
+        }
+
+
+_RECORDED = dict.fromkeys(field.name for field in fields(Run) if field.name != "dir")

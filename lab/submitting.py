@@ -1,0 +1,151 @@
+"""Turns checked configs into queued runs."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from engines.files import read_object, write_json, write_text
+from engines.host import visible_gpus
+from engines.tables import flatten, nest
+from lab import control, formatting, inheritance, queue, resuming
+from lab.catalog import Catalog
+from lab.config import Config, resolve
+from lab.errors import LabError
+from lab.processes import host_name
+from lab.recipes import Recipe
+from lab.runs import FINISHED, Run
+from lab.workspace import Workspace
+
+
+@dataclass
+class Order:
+    """A run to be. `resume` is what it would resume from now; the runner looks again at launch."""
+
+    config: Config
+    name: str | None = None
+    parent: Run | None = None
+    resume_from: str | None = None
+    finishing: bool = False
+    resume: dict[str, Any] | None = None
+    notes: str = ""
+
+    def statement(self) -> list[str]:
+        if self.resume:
+            return resuming.describe(self.resume)
+        return (
+            [f"resumes from {self.resume_from}, once the runs ahead have saved"] if self.resume_from else []
+        )
+
+
+def order(catalog: Catalog, config: Config, name: str | None = None, parent: Run | None = None) -> Order:
+    """Checks everything that can be checked before a run is queued."""
+    config.require_ok()
+    if name in resuming.ROLES or (name is not None and not formatting.one_line(name)):
+        raise LabError(f"--name {name!r} could never name this run; choose another")
+    placed = Order(config, name and formatting.one_line(name), parent, resuming.source_in(config.nested))
+    if placed.resume_from:
+        try:
+            placed.resume = resuming.plan(catalog, config.engine, config.task, placed.resume_from, False)
+        except resuming.NothingToResume:
+            if not any(run.active and run.task == config.task for run in catalog.runs):
+                raise
+        if placed.resume_from not in resuming.ROLES:
+            pinned = placed.resume and resuming.is_path(placed.resume_from) and placed.resume["checkpoint"]
+            placed.resume_from = pinned or catalog.find(placed.resume_from).id
+    return placed
+
+
+def order_to_finish(catalog: Catalog, run: Run, sets: dict[str, Any], name: str | None = None) -> Order:
+    """A new run that does what an interrupted one had left."""
+    if run.active:
+        raise LabError(f"run {run.id} is still {run.state}; `lab wait {run.id}` follows it")
+    config = resolve(catalog.workspace, Recipe.saved_in(run.dir).setting(sets)).require_ok()
+    if run.state == FINISHED and (config.values["train.total_timesteps"] or 0) <= max(
+        run.steps, run.total_steps or 0
+    ):
+        raise LabError(
+            f"run {run.id} finished, so nothing is left; train on with `lab run CONFIG --resume {run.id}`, "
+            "or give a larger --set train.total_timesteps"
+        )
+    resume = resuming.plan(catalog, config.engine, config.task, run.id, finishing=True)
+    return Order(config, name or run.name, run, run.id, True, resume)
+
+
+def submit(workspace: Workspace, placed: Order, before_queueing: Callable[[Run], None] | None = None) -> Run:
+    """Queues a run. `before_queueing` may record its id, or add to its record."""
+    control.prepare(workspace)
+    config, engine = placed.config, placed.config.engine
+    parent_config = placed.parent and read_object(placed.parent.dir / "config.json")
+    run_id, prepared = _reserve(workspace)
+    run = Run(
+        workspace.runs / run_id,
+        name=placed.name,
+        created_at=formatting.now(),
+        engine=engine.name,
+        env_name=engine.settings.env_name,
+        task=config.task,
+        baseline=config.recipe.name,
+        parent=placed.parent and placed.parent.id,
+        changes=config.changes_from(flatten(parent_config) if parent_config else config.baseline),
+        objective=engine.objective and asdict(engine.objective),
+        headline=engine.headline,
+        total_steps=config.values["train.total_timesteps"],
+        resume_from=placed.resume_from,
+        finishing=placed.finishing,
+        resume=placed.resume,
+        token=os.urandom(12).hex(),
+        host=host_name(),
+        folder=str(Path.cwd()),
+        python=engine.python,
+        job_module=engine.job_module,
+        gpu_pool=[] if config.values["train.device"] == "cpu" else visible_gpus(),
+    )
+    try:
+        if before_queueing:
+            before_queueing(run)
+        _fill(prepared, run, placed)
+        inheritance.keep(run.token)
+        queue.add(workspace, prepared, run_id)
+    except BaseException:
+        if prepared.exists():
+            shutil.rmtree(prepared)
+            inheritance.forget(run.token)
+        raise
+    control.wake_supervisor(workspace)
+    return run
+
+
+def _reserve(workspace: Workspace) -> tuple[str, Path]:
+    """A free id, held by a hidden folder in which the run is prepared."""
+    stamp = formatting.now()[:19].replace(":", "") + "Z"
+    for run_id in itertools.chain([stamp], (f"{stamp}-{number}" for number in itertools.count(2))):
+        prepared = workspace.runs / f".{run_id}"
+        try:
+            prepared.mkdir()
+        except FileExistsError:
+            continue
+        if not (workspace.runs / run_id).exists():
+            break
+        prepared.rmdir()
+    return run_id, prepared
+
+
+def _fill(folder: Path, run: Run, placed: Order) -> None:
+    recipe = placed.config.recipe
+    for name in ("attempts", "checkpoints"):
+        (folder / name).mkdir()
+    recipe.save(folder)
+    write_json(folder / "config.json", placed.config.nested)
+    write_json(folder / "override.json", nest(recipe.override.values | recipe.sets))
+    diff = {name: {"old": old, "new": new} for name, (old, new) in run.changes.items()}
+    write_json(folder / "config_diff.json", nest(diff))
+    write_text(folder / "notes.txt", placed.notes)
+    for name in ("train.log", "metrics.jsonl"):
+        (folder / name).touch()
+    run.save(folder)

@@ -1,0 +1,114 @@
+"""Turns what someone wrote into a key's value, or says why it cannot be one."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from typing import TYPE_CHECKING, Any
+
+from lab.errors import suggestion
+
+if TYPE_CHECKING:
+    from engines.settings import Key
+
+BOOLEANS = {"true": True, "false": False, "yes": True, "no": False, "on": True, "off": False}
+UNSET = ("", "none", "null")
+
+
+class Refused(Exception):
+    def __init__(self, message: str, nearest: Any = None) -> None:
+        super().__init__(message)
+        self.nearest = nearest
+
+
+def coerce(key: Key, value: Any, typed: bool = False) -> Any:
+    """`typed` marks text from a command line or a form, where even a free value has no type yet."""
+    word = value.strip().lower() if isinstance(value, str) else None
+    if key.nullable and (value is None or word in UNSET or (word == "auto" and key.kind is int)):
+        return None
+    if typed and isinstance(value, str) and key.kind in (object, list):
+        value = _literal(value)
+    if key.choices:
+        return _choice(key, value)
+    if key.kind is bool:
+        if isinstance(value, bool) or word in BOOLEANS:
+            return BOOLEANS[word] if word else value
+        raise Refused(f"{show(value)} is not a boolean; use true or false")
+    if key.kind in (int, float):
+        return _within_range(key, _number(key, value))
+    if key.kind is list and not isinstance(value, list):
+        raise Refused(f'{show(value)} is not a list; write one item per argument, as ["python", "train.py"]')
+    if key.kind is list:
+        return [_text(item) for item in value]
+    return _text(value) if key.kind is str else _plain(value)
+
+
+def show(value: Any) -> str:
+    text = json.dumps(value, default=str, ensure_ascii=False)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def _literal(text: str) -> Any:
+    for parse in (json.loads, int, float, lambda word: BOOLEANS[word.lower()]):
+        try:
+            return parse(text)
+        except (ValueError, KeyError, RecursionError):
+            continue
+    return text
+
+
+def _plain(value: Any) -> Any:
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        raise Refused(f"{show(value)} cannot be stored; use a finite number, text or a boolean") from None
+    return value
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | float) or "\0" in str(value):
+        raise Refused(f"{show(value)} is not text; put it in quotes")
+    return str(value)
+
+
+def _choice(key: Key, value: Any) -> Any:
+    literal = _literal(value) if isinstance(value, str) else value
+    for choice in key.choices:
+        same_kind = isinstance(choice, bool) == isinstance(literal, bool)
+        if (same_kind and choice == literal) or str(choice).lower() == str(value).strip().lower():
+            return choice
+    remedy = suggestion(str(value).lower(), map(str, key.choices), "")
+    raise Refused(f"{show(value)} is not one of {key.allowed}" + (f"; {remedy}" if remedy else ""))
+
+
+def _number(key: Key, value: Any) -> float:
+    if isinstance(value, str):
+        if re.fullmatch(r"\s*[-+]?\d+(,\d+)+(e[-+]?\d+)?\s*", value):
+            raise Refused(f"{show(value)} has a comma; write a decimal point, and no thousands separator")
+        value = _literal(value.strip())
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise Refused(
+            f"{show(value)} is not a number; give one" + (f" in {key.allowed}" if key.allowed else "")
+        )
+    if not -1e300 < value < 1e300:
+        raise Refused(f"{show(value)} is not a finite number; give one")
+    if key.kind is int and value != math.floor(value):
+        nearest = _clamp(key, round(value))
+        raise Refused(f"{value} is not a whole number; use {nearest}", nearest)
+    return int(value) if key.kind is int else float(value)
+
+
+def _within_range(key: Key, value: float) -> float:
+    nearest = _clamp(key, value)
+    if nearest != value:
+        raise Refused(
+            f"{value:.10g} is outside {key.allowed}; the nearest valid value is {nearest:.10g}", nearest
+        )
+    return value
+
+
+def _clamp(key: Key, value: float) -> float:
+    low, high = -math.inf if key.low is None else key.low, math.inf if key.high is None else key.high
+    clamped = min(max(value, low), high)
+    return int(clamped) if key.kind is int else float(clamped)

@@ -1,0 +1,1 @@
+"""The cockpit: shows the workspace and sends requests."""

@@ -1,0 +1,2 @@
+def tui() -> None:
+    """Open the cockpit."""
