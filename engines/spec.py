@@ -32,10 +32,11 @@ class Problem:
 
 @dataclass(frozen=True)
 class Derived:
-    """A value that the engine works out, and how."""
+    """A value that the engine works out, and how. `chosen` marks the nearest to what someone asked for."""
 
     value: Any
     reason: str
+    chosen: bool = False
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,17 @@ class Catalog:
             known[entry.name] = (
                 before if before and before[0] == stamp else (stamp, read_run(Path(entry.path)))
             )
+        return self._adopt(known)
+
+    def refresh_active(self) -> bool:
+        """The cheap refresh: only runs that are queued or running can change by themselves."""
+        known = dict(self._known)
+        for run in self.runs:
+            if run.active and (stamp := _stamp(str(run.dir))) != known[run.id][0]:
+                known[run.id] = stamp, read_run(run.dir)
+        return self._adopt(known)
+
+    def _adopt(self, known: dict[str, tuple[tuple[int, int], Run]]) -> bool:
         changed = known.keys() != self._known.keys() or any(known[n] is not self._known[n] for n in known)
         self._known = known
         if changed:

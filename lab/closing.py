@@ -18,7 +18,7 @@ def find_checkpoints(run: Run) -> None:
     """Notes the run's checkpoints. `checkpoint` is the one that stands for it: its best, else its last."""
     with suppress(LabError, LookupError, ValueError):
         found = registry.engine_for(run.config()).checkpoints(run.dir / "checkpoints")
-        best, last = (path and os.path.relpath(path, run.dir) for path in found)
+        best, last = (os.path.relpath(path, run.dir) if path else None for path in found)
         run.checkpoint, run.last_checkpoint = best or last, last
 
 

@@ -113,7 +113,7 @@ class _Resolver:
         self.stated, self.knobs = split_knobs(config.recipe.baseline.values)
         asked = {**self.stated, **config.recipe.sets}
         self.engine_class = _engine_class(asked)
-        self.model = self.engine_class.model(asked)
+        self.model: Any = self.engine_class.model(asked)
         self.declared = declaration(self.model)
         self.keys = dict(self.declared.keys)
         self.beneath = {"engine": self.engine_class.name, **self.engine_class.defaults(asked, config.host)}
@@ -136,6 +136,7 @@ class _Resolver:
         config.checked = self._engine(values | {name: d.value for name, d in config.derived.items()})
         config.baseline = baseline
         self._check_derived(sets, config.derived)
+        self._check_baseline(baseline, origin)
         if any(self.keys[name].derived for name in restated):
             # An override cannot know what `--set` will change after it.
             alone = self._engine(baseline | changed).derive(replace(origin, set_keys=frozenset()))
@@ -220,6 +221,22 @@ class _Resolver:
         except ValidationError as error:
             found = (Problem(".".join(map(str, item["loc"])), item["msg"]) for item in error.errors())
             raise _Unusable(*found) from None
+
+    def _check_baseline(self, baseline: Mapping[str, Any], origin: Origin[Any]) -> None:
+        """A stale derived value in a baseline is only recomputed, but one that was a choice must be valid."""
+        names = [name for name in self.stated if name in self.keys and self.keys[name].derived]
+        alone = self._engine(baseline).derive(replace(origin, set_keys=frozenset())) if names else {}
+        for name in names:
+            if (
+                name in alone
+                and name not in origin.set_keys
+                and baseline[name] not in (None, alone[name].value)
+            ):
+                right = alone[name]
+                message = f"the baseline's {baseline[name]} should be {right.value} ({right.reason})"
+                self.problems.append(
+                    Problem(name, message, "error" if right.chosen else "warning", right.value)
+                )
 
     def _check_derived(self, stated: Mapping[str, Any], derived: Mapping[str, Derived]) -> None:
         for name, value in stated.items():

@@ -74,8 +74,13 @@ def evaluate(
         "episodes": episodes or nested["eval"]["final_episodes"],
     }
     with tempfile.TemporaryDirectory() as scratch:
-        request = {"kind": "evaluate", "module": engine.job_module, "config": nested, "run_dir": scratch}
-        request |= {"objective": engine.objective and asdict(engine.objective), "arguments": given}
+        request: dict[str, Any] = {
+            "kind": "evaluate",
+            "module": engine.job_module,
+            "config": nested,
+            "run_dir": scratch,
+        }
+        request |= {"objective": asdict(engine.objective) if engine.objective else None, "arguments": given}
         job = JobProcess(
             engine.python,
             request,

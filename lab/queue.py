@@ -24,13 +24,13 @@ def queue_file(workspace: Workspace) -> Path:
     return workspace.internals / "queue.json"
 
 
-def read(workspace: Workspace) -> Queue:
+def read(workspace: Workspace, catalog: Catalog | None = None) -> Queue:
     """Run folders are the truth: a lost or damaged queue file costs only the order and the pause."""
     stored = read_object(queue_file(workspace)) or {}
     order = stored.get("order")
     if isinstance(order, list) and all(isinstance(run_id, str) for run_id in order):
         return Queue(order, bool(stored.get("paused")))
-    return Queue([run.id for run in Catalog(workspace).runs if run.active])
+    return Queue([run.id for run in (catalog or Catalog(workspace)).runs if run.active])
 
 
 def active_runs(workspace: Workspace, queue: Queue) -> list[Run]:

@@ -71,6 +71,9 @@ class Runner:
             closing.close(self.workspace, run, state, reason)
         else:
             inheritance.forget(run.token)
+        # The queue moves on even if the supervisor was killed meanwhile.
+        with suppress(OSError):
+            control.wake_supervisor(self.workspace)
 
     def _train_and_score(self) -> str | None:
         run = self.run
@@ -143,7 +146,12 @@ class Runner:
         if run.gpu is not None:
             # Counted as the gauges count them.
             environment = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", **environment, "CUDA_VISIBLE_DEVICES": run.gpu}
-        request = {"kind": kind, "module": run.job_module, "config": self.config, "run_dir": str(run.dir)}
+        request: dict[str, Any] = {
+            "kind": kind,
+            "module": run.job_module,
+            "config": self.config,
+            "run_dir": str(run.dir),
+        }
         request |= {"objective": run.objective, "headline": run.headline, "arguments": arguments}
         path = run.dir / "attempts" / f"{run.attempt}-{label or kind}.json"
         with run.log.open("ab") as log:

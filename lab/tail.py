@@ -13,9 +13,9 @@ CHUNK = 1 << 20
 class Tail:
     """Follows a path rather than a descriptor. `restarts` counts the times the file began anew."""
 
-    def __init__(self, path: Path, offset: int = 0) -> None:
+    def __init__(self, path: Path) -> None:
         self.path = path
-        self.offset = offset
+        self.offset = 0
         self.restarts = 0
         self._inode: int | None = None
         self._last_bytes = b""
@@ -37,6 +37,10 @@ class Tail:
         self.offset += len(data)
         self._last_bytes = (self._last_bytes + data[-64:])[-64:]
         return data
+
+    def skip_to(self, offset: int) -> None:
+        self.offset, self._last_bytes, self._partial = max(0, offset - 64), b"", b""
+        self.read(offset - self.offset)
 
     def lines(self, limit: int = CHUNK) -> list[bytes]:
         """The lines completed since the last call."""

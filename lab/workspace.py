@@ -53,9 +53,9 @@ class Workspace:
                 raise LabError(f"workspace {root} is a file; name a folder")
             return cls(root)
         for folder in (Path.cwd(), *Path.cwd().parents):
-            for root, sign in (("", "lab.toml"), ("workspace", "lab.toml"), ("autopilot", "journal")):
-                if (folder / root / sign).exists():
-                    return cls(folder / root)
+            for inner, sign in (("", "lab.toml"), ("workspace", "lab.toml"), ("autopilot", "journal")):
+                if (folder / inner / sign).exists():
+                    return cls(folder / inner)
         return cls(Path.cwd() / "workspace")
 
     @property

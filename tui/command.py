@@ -1,2 +1,25 @@
+"""`lab tui`. Textual loads only once the cockpit really opens."""
+
+from __future__ import annotations
+
+from lab.cli import session
+from lab.errors import LabError
+from lab.workspace import Workspace
+
+
 def tui() -> None:
-    """Open the cockpit."""
+    """Open the cockpit. Quitting it leaves runs training."""
+    if not session.on_terminal():
+        raise LabError("the cockpit needs a terminal; over SSH use `ssh -t`, and in scripts `lab ls`")
+    open_cockpit(session.workspace())
+
+
+def open_cockpit(workspace: Workspace, run_id: str | None = None) -> None:
+    from tui.app import Cockpit
+
+    workspace.settings()
+    cockpit = Cockpit(workspace, run_id)
+    cockpit.run()
+    active = sum(run.active for run in cockpit.snapshot.catalog.runs)
+    if active:
+        session.say(f"{active} run(s) go on; `lab tui` picks them up, and `lab stop RUN` stops one")

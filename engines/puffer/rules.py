@@ -43,7 +43,7 @@ def batch_sizes(train: Train, agents: Derived, origin: Origin[PufferSettings]) -
             uneven = name == "minibatch_size" and asked <= whole and asked % horizon == 0
             fitting = (segments * horizon for segments in divisors(whole // horizon))
             reason = f"a multiple of bptt_horizon {horizon} that fits {limit} of {whole}"
-            sizes[key] = Derived(asked if uneven else nearest(asked, fitting), reason)
+            sizes[key] = Derived(asked if uneven else nearest(asked, fitting), reason, asked < whole)
         whole, limit = sizes[key].value, "the minibatch"
     return sizes
 

@@ -179,7 +179,9 @@ class PufferEngine(Engine[PufferSettings]):
                 remedy = f"did you mean env.{close[0]}?" if close else "remove it"
                 yield Problem(f"env.{argument}", f"{name} takes no such argument; {remedy}")
             if "unknown" not in found:
-                yield Problem("env_name", f"cannot make {name}: {found['error']}. {_how_to_get(name)}")
+                yield Problem(
+                    "env_name", f"cannot make {name}: {found['error'].rstrip('.?')}. {_how_to_get(name)}"
+                )
 
     def health(self, history: History) -> Iterator[Alert]:
         train, rates = self.settings.train, history.get("learning_rate", ())

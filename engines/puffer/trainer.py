@@ -43,6 +43,9 @@ def make_trainer(
         **train,
         "env": config["env_name"],
         "device": device,
+        "batch_size": batch_size,
+        "minibatch_size": train["minibatch_size"] or batch_size,
+        "max_minibatch_size": train["max_minibatch_size"] or batch_size,
         "use_rnn": is_recurrent(config),
         "total_timesteps": math.ceil(train["total_timesteps"] / batch_size) * batch_size,
         # These three are supplied below.

@@ -105,9 +105,14 @@ class Training:
 
     def _save(self, evaluation: dict[str, float] | None = None) -> None:
         weights = {name: value.cpu() for name, value in self.policy.state_dict().items()}
-        state = {"optimiser": self.trainer.optimizer.state_dict()["state"]}
+        state = {"optimiser": _plain(self.trainer.optimizer.state_dict()["state"])}
         writers = {".pt": lambda path: torch.save(weights, path), STATE: lambda path: torch.save(state, path)}
         self.job.save(writers, HOLDS, evaluation)
+
+
+def _plain(state: Any) -> Any:
+    """Muon keeps default dictionaries, which a load that runs no code refuses."""
+    return {key: _plain(value) for key, value in state.items()} if isinstance(state, dict) else state
 
 
 def fail_when_a_worker_dies(job: Job, vecenv: Any) -> None:

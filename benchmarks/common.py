@@ -1,0 +1,45 @@
+"""What the benchmarks share: a scratch workspace, the installed command, and timing."""
+
+from __future__ import annotations
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+LAB = str(Path(sys.executable).with_name("lab"))
+
+
+@contextmanager
+def scratch_workspace() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        os.environ["LAB_WORKSPACE"] = folder
+        yield Path(folder)
+
+
+def lab(*arguments: object) -> Any:
+    """Runs a command with --json and returns its document."""
+    done = subprocess.run([LAB, *map(str, arguments), "--json"], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"lab {' '.join(map(str, arguments))} exited with {done.returncode}:\n{done.stderr[-2000:]}")
+    return json.loads(done.stdout)
+
+
+def median_seconds(action: Callable[[], object], repeats: int = 9) -> float:
+    seconds = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        action()
+        seconds.append(time.perf_counter() - started)
+    return statistics.median(seconds)
+
+
+def command_seconds(*arguments: str) -> float:
+    return median_seconds(lambda: subprocess.run([LAB, *arguments], capture_output=True, check=True))

@@ -1,0 +1,55 @@
+import json
+import sys
+
+from support import metric_rows
+
+from engines.command.template import fill
+
+
+def test_values_stay_single_arguments():
+    arguments = ["--name={a.b}", "{flag}", '{"x": {"y": 1}}', "${HOME}", "{{a.b}}"]
+    filled = fill(arguments, {"a.b": "two words; rm {flag}", "flag": True})
+    assert filled == ["--name=two words; rm {flag}", "true", '{"x": {"y": 1}}', "${HOME}", "{a.b}"]
+
+
+def test_check_catches_what_would_fail_or_be_ignored(lab):
+    config = lab.resolve(lab.script(), {"command": ["no-such-program", "{train.lrr}"], "train.lr": "0.5"})
+    messages = " ".join(problem.message for problem in config.problems)
+    assert "did you mean {train.lr}?" in messages
+    assert "no-such-program is not a program" in messages
+    assert "the command has no {train.lr}" in messages
+
+
+def test_rows_are_json_objects_and_the_score_is_a_window(lab):
+    source = r"""
+        import sys
+        sys.stdout.buffer.write(b"\xff\xfe junk {not json}\n[1]\n")
+        for score in (100, 1, 2):
+            print('{"score": %d, "text": "no", "inner": {"x": 1}}' % score)
+        print('progress\r{"score": 6}', end="")
+    """
+    run = lab.train(lab.script(source, top="objective_window = 3"))
+    assert run.score == 3
+    assert [row["step"] for row in metric_rows(run)] == [1, 2, 3, 4]
+    assert set(run.metrics) - {"sps"} == {"score", "inner.x"}
+
+
+def test_eval_command_decides_the_score(lab):
+    scorer = lab.write(
+        "score.py",
+        """
+        import json, sys
+        for episode in range(int(sys.argv[2])):
+            print(json.dumps({"score": int(open(sys.argv[1]).read()) + episode, "seed": int(sys.argv[3])}))
+        """,
+    )
+    command = json.dumps([sys.executable, str(scorer), "{checkpoint}", "{episodes}", "{seed}"])
+    run = lab.train(lab.script(top=f"eval_command = {command}"))
+    assert (run.score, run.eval["episodes"], run.eval["source"]) == (7.5, 10, "evaluation")
+    again = lab.json("eval", "best", "--episodes", "3", "--seed", "5")
+    assert again["metrics"] == {"score": 4, "seed": 5}
+    assert lab.run(run.id).score == 7.5
+
+
+def test_a_script_without_eval_command_cannot_be_evaluated(lab):
+    assert "eval_command" in lab("eval", lab.train(lab.script()).id, code=2).stderr

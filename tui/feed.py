@@ -1,0 +1,111 @@
+"""Reads the workspace in a thread, and hands the cockpit what has changed."""
+
+from __future__ import annotations
+
+import copy
+import math
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from textual.message import Message
+
+from lab import control, queue
+from lab.catalog import Catalog
+from lab.errors import LabError
+from lab.gauges import MachineGauges, Reading
+from lab.queue import Queue
+from lab.watching import wakeups
+from lab.workspace import Workspace
+
+POLL_SECONDS = 0.5
+GAUGE_SECONDS = 3.0
+RESCAN_SECONDS = 15.0
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    catalog: Catalog
+    queue: Queue
+    best: frozenset[str]
+
+
+class Latest(Message):
+    """Only the newest of its kind is worth handling."""
+
+    def can_replace(self, message: Message) -> bool:
+        return type(message) is type(self)
+
+
+@dataclass
+class RunsChanged(Latest):
+    snapshot: Snapshot
+
+
+@dataclass
+class MachineRead(Latest):
+    reading: Reading
+
+
+@dataclass
+class FeedFailed(Latest):
+    error: str
+
+
+class Feed:
+    def __init__(self, workspace: Workspace, post: Callable[[Message], object]) -> None:
+        self.workspace = workspace
+        self.post = post
+        self.stopped = threading.Event()
+        self._catalog = Catalog(workspace)
+        self._stamps: dict[Path, object] = {}
+        self._done_at: dict[str, float] = {"rescan": time.monotonic()}
+        self._machine = MachineGauges()
+        self._last_error = ""
+        self.snapshot = Snapshot(copy.copy(self._catalog), queue.read(workspace, self._catalog), self._best())
+
+    def run(self) -> None:
+        workspace = self.workspace
+        folders = [workspace.root, workspace.runs, workspace.internals, workspace.inbox.parent]
+        for _ in wakeups([*folders, workspace.labbook.parent], self.stopped, POLL_SECONDS):
+            try:
+                self.look()
+            except (LabError, OSError) as error:
+                if str(error) != self._last_error:
+                    self._last_error = str(error)
+                    self.post(FeedFailed(str(error)))
+
+    def look(self) -> None:
+        catalog, before = self._catalog, self.snapshot
+        listed = self._touched(self.workspace.runs) | self._touched(queue.queue_file(self.workspace))
+        if self._due("gauges", GAUGE_SECONDS):
+            self.post(MachineRead(self._machine.read()))
+            control.tend(self.workspace, catalog.runs)
+        if listed or self._due("rescan", RESCAN_SECONDS):
+            changed, order = catalog.refresh(), queue.read(self.workspace, catalog)
+            if changed or order != before.queue:
+                self.snapshot = Snapshot(copy.copy(catalog), order, self._best())
+        elif catalog.refresh_active():
+            self.snapshot = replace(before, catalog=copy.copy(catalog))
+        if self.snapshot is not before:
+            self.post(RunsChanged(self.snapshot))
+
+    def _best(self) -> frozenset[str]:
+        return frozenset(self._catalog.best_ids())
+
+    def _touched(self, path: Path) -> bool:
+        try:
+            status = path.stat()
+            stamp: object = status.st_mtime_ns, status.st_size, status.st_ino
+        except OSError:
+            stamp = None
+        touched, self._stamps[path] = stamp != self._stamps.get(path), stamp
+        return touched
+
+    def _due(self, chore: str, seconds: float) -> bool:
+        due = time.monotonic() - self._done_at.get(chore, -math.inf) >= seconds
+        if due:
+            self._done_at[chore] = time.monotonic()
+        return due

@@ -1,0 +1,109 @@
+"""A list with a cursor that draws only the rows in view, however many there are."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+from rich.style import Style
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.geometry import Region, Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from tui.text import to_strip
+
+T = TypeVar("T")
+
+
+class Rows(ScrollView, Generic[T], can_focus=True):
+    COMPONENT_CLASSES: ClassVar[set[str]] = {"rows--cursor"}
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up,k", "move(-1)", show=False),
+        Binding("down,j", "move(1)", show=False),
+        Binding("pageup", "page(-1)", show=False),
+        Binding("pagedown", "page(1)", show=False),
+        Binding("home", "move(-1000000)", show=False),
+        Binding("end", "move(1000000)", show=False),
+        Binding("enter", "choose", show=False),
+    ]
+    LINES_PER_ROW = 1
+
+    @dataclass
+    class Moved(Message):
+        rows: Rows[Any]
+
+        @property
+        def control(self) -> Rows[Any]:
+            return self.rows
+
+    class Chosen(Moved):
+        pass
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.items: Sequence[T] = ()
+        self.cursor = 0
+
+    def describe(self, item: T, line: int, width: int) -> Text:
+        raise NotImplementedError
+
+    @property
+    def current(self) -> T | None:
+        return self.items[self.cursor] if self.items else None
+
+    def show_items(self, items: Sequence[T], cursor: int | None = None) -> None:
+        self.items = items
+        self.virtual_size = Size(0, len(items) * self.LINES_PER_ROW)
+        wanted = max(0, min(self.cursor if cursor is None else cursor, len(items) - 1))
+        if wanted != self.cursor:
+            self.cursor = wanted
+            self.call_after_refresh(self._reveal_cursor)
+        self.refresh()
+
+    def move_to(self, index: int) -> None:
+        before, self.cursor = self.cursor, max(0, min(index, len(self.items) - 1))
+        self._reveal_cursor()
+        for row in (before, self.cursor):
+            self.refresh_lines(row * self.LINES_PER_ROW, self.LINES_PER_ROW)
+        self.post_message(self.Moved(self))
+
+    def _reveal_cursor(self) -> None:
+        region = Region(0, self.cursor * self.LINES_PER_ROW, 1, self.LINES_PER_ROW)
+        self.scroll_to_region(region, animate=False, immediate=True, force=True, x_axis=False)
+
+    def on_resize(self) -> None:
+        self._reveal_cursor()
+
+    def action_move(self, rows: int) -> None:
+        self.move_to(self.cursor + rows)
+
+    def action_page(self, pages: int) -> None:
+        self.action_move(pages * max(1, self.size.height // self.LINES_PER_ROW - 1))
+
+    def action_choose(self) -> None:
+        if self.items:
+            self.post_message(self.Chosen(self))
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        index = (offset.y + self.scroll_offset.y) // self.LINES_PER_ROW if offset else len(self.items)
+        if index < len(self.items):
+            self.move_to(index)
+            if event.chain > 1:
+                self.action_choose()
+
+    def render_line(self, y: int) -> Strip:
+        index, line = divmod(y + self.scroll_offset.y, self.LINES_PER_ROW)
+        if index >= len(self.items):
+            return Strip.blank(self.size.width, self.rich_style)
+        selected = index == self.cursor
+        # The bar shows the cursor where there is no colour.
+        text = Text("\u258c" if selected and line == 0 else " ", end="")
+        text += self.describe(self.items[index], line, self.scrollable_content_region.width - 1)
+        highlight = Style(bgcolor=self.get_component_rich_style("rows--cursor").bgcolor) if selected else None
+        return to_strip(self, text, highlight)

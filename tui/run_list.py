@@ -1,0 +1,112 @@
+"""The run queue: what is running, what waits, and what has ended."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from rich.text import Text
+
+from lab import formatting
+from lab.runs import EVALUATED, FAILED, FINISHED, LOST, QUEUED, RUNNING, STOPPED, Run
+from tui.feed import Snapshot
+from tui.rows import Rows
+from tui.text import Part, fitted, spread, styled
+
+STATE_ROLES = {
+    RUNNING: "accent",
+    QUEUED: "dim",
+    FINISHED: "good",
+    STOPPED: "warn",
+    FAILED: "bad",
+    LOST: "bad",
+}
+SORTS: dict[str, Callable[[Run], Any]] = {
+    "newest": lambda run: run.created_at,
+    "score": lambda run: (run.rank is not None, run.task, run.rank or ()),
+    "state": lambda run: run.state,
+}
+
+
+def short_id(run_id: str) -> str:
+    """The time without the date."""
+    return run_id[11:] if run_id[10:11] == "T" and run_id[:4].isdigit() else run_id
+
+
+class RunList(Rows[Run]):
+    LINES_PER_ROW = 2
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(id="runs")
+        self.snapshot = snapshot
+        self.sort = "newest"
+        self.filter = ""
+        self.marked: list[str] = []
+        self.wanted: str | None = None
+        """A run to select as soon as it appears."""
+
+    def update(self, snapshot: Snapshot | None = None) -> None:
+        self.snapshot = snapshot = snapshot or self.snapshot
+        places = {run_id: place for place, run_id in enumerate(snapshot.queue.order)}
+        words = self.filter.lower().split()
+        runs = [run for run in snapshot.catalog.runs if all(word in _searchable(run) for word in words)]
+        active = sorted(
+            (run for run in runs if run.active), key=lambda run: (run.state == QUEUED, places.get(run.id, 0))
+        )
+        runs = active + sorted(
+            (run for run in runs[::-1] if not run.active), key=SORTS[self.sort], reverse=True
+        )
+        ids, selected = [run.id for run in runs], self.current and self.current.id
+        if self.wanted in ids:
+            selected, self.wanted = self.wanted, None
+        self.show_items(runs, ids.index(selected) if selected in ids else None)
+        about = [f"by {self.sort}"] * (self.sort != "newest") + [f"/{self.filter}"] * bool(self.filter)
+        self.border_title = styled(self, " ".join([f"Runs {len(runs)}", *about]))
+
+    def describe(self, run: Run, line: int, width: int) -> Text:
+        if line == 0:
+            mark = "+" if run.id in self.marked else "*" if run.id in self.snapshot.best else " "
+            name = styled(
+                self, (mark, "warn bold"), (short_id(run.id), "bold"), " ", run.name or run.baseline
+            )
+            return spread(name, styled(self, self._status(run)), width)
+        if run.state == RUNNING and run.alerts:
+            return fitted(
+                styled(self, (f" ! {run.alerts[0]['name']}: {run.alerts[0]['message']}", "warn")), width
+            )
+        if run.state == RUNNING:
+            return self._progress(run, width)
+        if run.reason:
+            return fitted(
+                styled(self, (f" {run.reason}", "bad" if run.state in (FAILED, LOST) else "dim")), width
+            )
+        origin = f"from {short_id(run.resume_from)}" if run.resume_from else "baseline"
+        return fitted(styled(self, (f" {formatting.changes(run.changes) or origin}", "dim")), width)
+
+    def _status(self, run: Run) -> Part:
+        if run.state == RUNNING and run.phase == "training" and run.progress is not None:
+            return f"{run.progress:.0%}", "accent bold"
+        if run.state == FINISHED and run.score is not None and run.eval:
+            evaluated = run.eval["source"] == EVALUATED
+            label = "" if evaluated else "avg " if "average" in run.eval["source"] else "own "
+            return label + formatting.number(run.score), "good" if evaluated else "dim"
+        paused = run.state == QUEUED and self.snapshot.queue.paused
+        return "paused" if paused else run.phase or run.state, STATE_ROLES.get(run.state, "")
+
+    def _progress(self, run: Run, width: int) -> Text:
+        left = f"{formatting.duration(run.seconds_left)} left" if run.seconds_left is not None else ""
+        if run.progress is None:
+            return fitted(
+                styled(self, (f" step {run.steps:,}  {formatting.changes(run.changes)}", "dim")), width
+            )
+        cells = max(4, min(20, width - 12))
+        done = round(run.progress * cells)
+        bar = styled(self, " ", ("\u2501" * done, "accent"), ("\u2500" * (cells - done), "dim"))
+        if run.changes:
+            bar += styled(self, (f" {formatting.changes(run.changes)}", "dim"))
+        return spread(bar, styled(self, left), width)
+
+
+def _searchable(run: Run) -> str:
+    parts = [run.id, run.name, run.baseline, run.task, run.state, run.reason, *run.changes]
+    return " ".join(filter(None, parts)).lower()

@@ -1,0 +1,55 @@
+"""Styled text from anywhere. Nothing here is ever parsed as markup, or reaches the terminal as control."""
+
+from __future__ import annotations
+
+import re
+
+from rich.style import Style
+from rich.text import Text
+from textual.dom import DOMNode
+from textual.strip import Strip
+from textual.widget import Widget
+
+from lab.formatting import plain
+
+COLOUR_CODE = re.compile(r"(\x1b\[[0-9;]{0,40}m)")
+ROLES = {"good": "text-success", "bad": "text-error", "warn": "text-warning", "accent": "text-primary"}
+Part = str | tuple[str, str]
+
+
+def style(node: DOMNode, role: str) -> Style:
+    """A role is `good`, `bad`, `warn` or `accent` in the theme's colours, with Rich's `bold`, `dim`..."""
+    colours = node.app.theme_variables
+    return Style.parse(" ".join(colours[ROLES[word]][:7] if word in ROLES else word for word in role.split()))
+
+
+def styled(node: DOMNode, *parts: Part) -> Text:
+    text = Text(end="")
+    for part in parts:
+        words, role = (part, "") if isinstance(part, str) else part
+        text.append(plain(words).expandtabs(4), style(node, role) if role else None)
+    return text
+
+
+def from_log(line: str) -> Text:
+    """Keeps colours, and drops every other escape."""
+    pieces = COLOUR_CODE.split(line)
+    pieces[::2] = map(plain, pieces[::2])
+    text = Text.from_ansi("".join(pieces), end="") if len(pieces) > 1 else Text(pieces[0], end="")
+    text.expand_tabs(4)
+    return text
+
+
+def fitted(text: Text, width: int) -> Text:
+    text.truncate(max(0, width), overflow="ellipsis", pad=True)
+    return text
+
+
+def spread(left: Text, right: Text, width: int) -> Text:
+    """One line with `right` at the far end. `left` gives way."""
+    return fitted(left, width - right.cell_len - 1) + " " + right if right.cell_len else fitted(left, width)
+
+
+def to_strip(widget: Widget, text: Text, base: Style | None = None) -> Strip:
+    base = widget.rich_style + base
+    return Strip(text.render(widget.app.console)).apply_style(base).crop_extend(0, widget.size.width, base)
