@@ -26,4 +26,5 @@ $(READY): pyproject.toml constraints.txt
 		"Install one, or name it: make PYTHON=/path/to/python3.12" >&2
 	test -x $(VENV)/bin/python || $(or $(PYTHON),python3) -m venv $(VENV)
 	$(VENV)/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(VENV)/bin/python -m compileall -q engines lab tui
 	touch $@

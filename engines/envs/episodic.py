@@ -32,10 +32,9 @@ class EpisodicEnv(pufferlib.PufferEnv):  # type: ignore[misc]
     def transition(self) -> Transition:
         """What `step` returns. As in Ocean, the log holds means over `n` finished episodes."""
         logs: Logs = []
-        if self.terminals.any():
-            ended = self.outcomes[self.terminals]
-            means = (ended.sum(axis=0) / len(ended)).tolist()
-            logs.append(dict(zip(self.outcome_names, means, strict=True), n=len(ended)))
+        if ended := int(np.count_nonzero(self.terminals)):
+            totals = zip(self.outcome_names, np.dot(self.terminals, self.outcomes).tolist(), strict=True)
+            logs.append({name: total / ended for name, total in totals} | {"n": ended})
         return self.observations, self.rewards, self.terminals, self.truncations, logs
 
     def close(self) -> None:

@@ -112,12 +112,16 @@ def idle_settings(train: Train, baseline: Train) -> Iterator[Problem]:
         yield Problem("train.max_grad_norm", message, "warning", 100.0)
 
 
+def _on_cpu(train: Train) -> bool:
+    """Asked last, because looking for a GPU takes a tenth of a check's time."""
+    return train.device == "cpu" or (train.device == "auto" and devices() == ("cpu",))
+
+
 def host_problems(train: Train, vec: Vec) -> Iterator[Problem]:
-    if train.device not in ("auto", *devices()):
+    if train.device not in ("auto", "cpu") and train.device not in devices():
         message = f"this machine has no {train.device} device; use auto or {' or '.join(devices())}"
         yield Problem("train.device", message, nearest="auto")
     workers = 0 if backend_for(vec.backend, vec.num_workers) == "Serial" else vec.num_workers
-    on_cpu = train.device == "cpu" or (train.device == "auto" and devices() == ("cpu",))
     if workers > physical_cores() and not vec.overwork:
         valid = max(count for count in divisors(vec.num_envs) if count <= physical_cores())
         message = (
@@ -125,13 +129,13 @@ def host_problems(train: Train, vec: Vec) -> Iterator[Problem]:
             f"use {valid}, or vec.overwork=true"
         )
         yield Problem("vec.num_workers", message, nearest=valid)
-    elif on_cpu and workers + train.threads > usable_cores():
+    elif workers + train.threads > usable_cores() and _on_cpu(train):
         message = (
             f"{workers} workers and {train.threads} PyTorch thread(s) will compete for "
             f"{usable_cores()} cores; fewer are usually faster"
         )
         yield Problem("vec.num_workers" if workers else "train.threads", message, "warning")
-    if not on_cpu:
+    if not (train.precision == "bfloat16" or train.cpu_offload or train.compile) or not _on_cpu(train):
         return
     if train.precision == "bfloat16":
         yield Problem("train.precision", "bfloat16 is slower than float32 on most CPUs", "warning", "float32")
