@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
@@ -108,7 +107,6 @@ class Declaration:
     open_tables: dict[str, type]
 
 
-@cache
 def declaration(model: type[BaseModel], prefix: str = "") -> Declaration:
     keys: dict[str, Key] = {}
     open_tables: dict[str, type] = {}

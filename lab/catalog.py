@@ -108,7 +108,7 @@ class Catalog:
 
     def latest_saved(self, task: str, env_name: str) -> Run | None:
         """The newest run of the task that has a checkpoint, else the imported latest of its environment."""
-        saved = [run for run in self._trained(task) if run.last_checkpoint and not imported.is_imported(task)]
+        saved = [run for run in self._trained(task) if run.last_checkpoint and not run.imported]
         return (
             max(saved, key=lambda run: run.started_at or "") if saved else self.imported("latest", env_name)
         )
@@ -119,7 +119,7 @@ class Catalog:
         if task is None or not (trained or env_name):
             return None
         rival = self.imported("best", env_name or trained[-1].env_name)
-        if imported.is_imported(task) and rival:
+        if rival and rival.task == task:
             return rival
         ranked = [run for run in trained if run.state == FINISHED and run.rank]
         if rival and rival.checkpoint and (rival.dir / rival.checkpoint).is_file():
@@ -133,6 +133,10 @@ class Catalog:
     def best_ids(self) -> set[str]:
         leaders = (self.best(task) for task in {run.task for run in self.runs if run.rank})
         return {run.id for run in leaders if run}
+
+    def pace(self, task: str) -> float | None:
+        """Steps per second of the task's newest run that has one."""
+        return next((run.usage["sps"] for run in reversed(self._trained(task)) if run.usage.get("sps")), None)
 
     def imported(self, role: str, env_name: str) -> Run | None:
         champion = imported.champions(self.workspace, self.runs).get(role)

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from engines import registry
 from engines.host import Host
-from engines.settings import Key, declaration
+from engines.settings import Key, Settings, declaration
 from engines.spec import Derived, Engine, Origin, Problem
 from engines.tables import flatten, nest
 from lab.documents import Document
@@ -113,7 +113,7 @@ class _Resolver:
         self.stated, self.knobs = split_knobs(config.recipe.baseline.values)
         asked = {**self.stated, **config.recipe.sets}
         self.engine_class = _engine_class(asked)
-        self.model: Any = self.engine_class.model(asked)
+        self.model: type[Settings] = self.engine_class.model(asked)
         self.declared = declaration(self.model)
         self.keys = dict(self.declared.keys)
         self.beneath = {"engine": self.engine_class.name, **self.engine_class.defaults(asked, config.host)}

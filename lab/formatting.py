@@ -72,3 +72,8 @@ def changes(changed: Mapping[str, Any]) -> str:
 def table(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def short_id(run_id: str) -> str:
+    """A run's time without its date."""
+    return run_id[11:] if run_id[10:11] == "T" and run_id[:4].isdigit() else run_id

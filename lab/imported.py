@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import shutil
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,17 +13,12 @@ from engines import registry
 from engines.files import read_object, replacing, write_json
 from engines.scores import finite
 from engines.tables import flatten
-from lab.runs import FINISHED, LOST, TRAINING_AVERAGE, Run
+from lab.runs import FINISHED, IMPORTED_SUFFIX, LOST, TRAINING_AVERAGE, Run
 from lab.workspace import Workspace
 
-SUFFIX = "-imported"
 OBJECTIVE = {"metric": "success_rate", "goal": "max", "tie_breaker": "mean_reward"}
 SCORES = ("success_rate", "mean_reward", "episode_length", "collision_rate")
 ROLES = ("best", "latest")
-
-
-def is_imported(task: str) -> bool:
-    return task.endswith(SUFFIX)
 
 
 def read_run(folder: Path, record: dict[str, Any]) -> Run:
@@ -35,18 +29,17 @@ def read_run(folder: Path, record: dict[str, Any]) -> Run:
     metrics = {name: reported[name] for name in (*SCORES, "sps") if finite(reported.get(name)) is not None}
     env_name, about = str(config.get("env_name", "unknown")), record.get("metadata", {})
     total = config.get("train", {}).get("total_timesteps")
-    modified = datetime.fromtimestamp(folder.stat().st_mtime, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     run = Run(
         folder,
         FINISHED if metrics else LOST,
         None if metrics else "no result was recorded",
         kind="eval" if total == 0 or folder.name.startswith("eval") else "train",
-        created_at=record.get("created_at") or trainer.get("timestamp") or modified,
+        created_at=record.get("created_at") or trainer.get("timestamp") or "",
         started_at=record.get("created_at"),
         ended_at=trainer.get("timestamp") or record.get("created_at"),
         engine=_engine_of(env_name),
         env_name=env_name,
-        task=env_name.replace(os.sep, "_") + SUFFIX,
+        task=env_name.replace(os.sep, "_") + IMPORTED_SUFFIX,
         baseline=Path(about.get("config_template", "")).stem,
         parent=about.get("parent_run"),
         changes=_changes(read_object(folder / "config_diff.json") or {}),
@@ -73,6 +66,7 @@ def _engine_of(env_name: str) -> str:
 def _changes(diff: dict[str, Any]) -> dict[str, list[Any]]:
     flat = flatten(diff)
     names = [name.removesuffix(".new") for name in flat if name.endswith(".new") and name.count(".") > 1]
+    names.sort(key=lambda name: not name.startswith("train."))
     return {name: [flat.get(f"{name}.old"), flat[f"{name}.new"]] for name in names}
 
 
@@ -86,7 +80,7 @@ class Champion:
 
 def champions(workspace: Workspace, runs: list[Run]) -> dict[str, Champion]:
     """The imported best and latest, whether or not they have been registered yet."""
-    trained = [run for run in runs if is_imported(run.task) and run.kind == "train" and run.rank]
+    trained = [run for run in runs if run.imported and run.kind == "train" and run.rank]
     if not trained:
         return {}
     home = workspace.models / trained[-1].task
@@ -107,7 +101,7 @@ def champions(workspace: Workspace, runs: list[Run]) -> dict[str, Champion]:
 def register(workspace: Workspace, runs: list[Run]) -> None:
     """Gives the imported best and latest a home of their own, before any new run can take their names."""
     found = champions(workspace, runs)
-    home = workspace.models / found["latest"].run.task if found else workspace.models / SUFFIX[1:]
+    home = workspace.models / found["latest"].run.task if found else workspace.models / "imported"
     if (home / "best.json").exists():
         return
     weights = {role: champion.weights for role, champion in found.items()}

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
-from lab import documents
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from engines.files import write_text
+from lab import documents, formatting, labbook
 from lab.documents import Document
+from lab.errors import LabError
 from lab.workspace import Workspace
 
 
@@ -20,3 +25,23 @@ def clear(workspace: Workspace, taken: str) -> None:
     """Removes the proposal that was taken, and leaves one that has replaced it."""
     if staged_text(workspace) == taken:
         workspace.inbox.unlink(missing_ok=True)
+
+
+def reject(workspace: Workspace, text: str, reason: str) -> None:
+    """Takes a proposal out of the inbox, and keeps it beside it."""
+    kept = workspace.inbox.parent / "rejected" / f"{formatting.now().replace(':', '')}.json"
+    kept.parent.mkdir(exist_ok=True)
+    write_text(kept, text + "\n")
+    labbook.append(workspace, "proposal rejected", reason, f"kept as {kept.relative_to(workspace.root)}")
+    clear(workspace, text)
+
+
+@contextmanager
+def taking(workspace: Workspace, text: str | None) -> Iterator[None]:
+    """Clears a proposal once the block has queued it. Of two who take the same one, the second is refused."""
+    with workspace.lock("inbox"):
+        if text and not staged_text(workspace):
+            raise LabError("that proposal has left the inbox; it was taken or withdrawn meanwhile")
+        yield
+        if text:
+            clear(workspace, text)

@@ -14,7 +14,7 @@ BLOCK = 1 << 16
 SHOWN_BYTES = 4096
 # A dashboard that redraws itself sends the cursor home before each frame, and closes it with a corner.
 HOME = re.compile(rb"\x1b\[(?:[01];[01])?H")
-FRAME_END = re.compile("[\u256f\u2518\u251b][^\n\u2502]*\n\n?".encode())
+FRAME_END = re.compile("(?:\u256f|\u2518|\u251b)(?:\x1b\\[[0-9;]*m)* *\r?\n\n?".encode())
 FRAMES_PER_ROW = 100
 ERROR_WORDS = ("error", "traceback", "exception", "failed", "fatal")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from engines.files import read_object, write_json
 from lab import documents
@@ -13,6 +13,10 @@ from lab.documents import Document
 from lab.errors import LabError, suggestion
 from lab.workspace import Workspace
 
+if TYPE_CHECKING:
+    from lab.catalog import Catalog
+
+FIRST_BASELINE = "drone_quick"
 RECIPE = "recipe.json"
 
 
@@ -90,3 +94,19 @@ def describe_baseline(path: Path) -> str:
         return str(documents.read(path).values.get("env_name", ""))
     except LabError as error:
         return str(error)
+
+
+def offered(catalog: Catalog) -> list[tuple[str, str]]:
+    """Baselines and their descriptions: those used lately first, then the workspace's own."""
+    known = baselines(catalog.workspace)
+    used = {run.baseline: place for place, run in enumerate(catalog.runs)}
+
+    def precedence(name: str) -> tuple[int, bool, bool, str]:
+        return (
+            -used.get(name, -1),
+            known[name].parent != catalog.workspace.configs,
+            name != FIRST_BASELINE,
+            name,
+        )
+
+    return [(name, describe_baseline(known[name])) for name in sorted(known, key=precedence)]

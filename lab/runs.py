@@ -23,6 +23,7 @@ QUEUED, RUNNING, FINISHED, FAILED, STOPPED, LOST = (
     "lost",
 )
 EVALUATED, SELF_REPORTED, TRAINING_AVERAGE = "evaluation", "self-reported", "training average"
+IMPORTED_SUFFIX = "-imported"
 
 
 @dataclass
@@ -94,6 +95,11 @@ class Run:
     @property
     def active(self) -> bool:
         return self.state in (QUEUED, RUNNING)
+
+    @property
+    def imported(self) -> bool:
+        """Whether it is from before the lab."""
+        return self.task.endswith(IMPORTED_SUFFIX)
 
     @property
     def log(self) -> Path:

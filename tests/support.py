@@ -11,6 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from engines.files import to_json
+from lab import control, queue
 from lab.catalog import Catalog
 from lab.config import resolve
 from lab.recipes import load_recipe
@@ -155,3 +157,27 @@ class Bench:
 
 def metric_rows(run):
     return [json.loads(line) for line in (run.dir / "metrics.jsonl").read_text().splitlines()]
+
+
+def record_run(bench, config="toy", sets=(), score=None, rows=(), log=b"", **fields):
+    """A finished run's folder, written as the lab writes it, without the wait for its processes."""
+    control.set_paused(bench.workspace, True)
+    run = bench.run(bench.queue(config, sets))
+    run.state, run.started_at, run.ended_at = "finished", run.created_at, run.created_at
+    if score is not None:
+        run.eval = {
+            "episodes": 9,
+            "metrics": {run.objective["metric"]: score},
+            "intervals": {},
+            "source": "evaluation",
+        }
+    for row in rows:
+        run.steps, run.metrics = row["step"], run.metrics | row
+    for name, value in fields.items():
+        setattr(run, name, value)
+    (run.dir / "metrics.jsonl").write_text("".join(to_json(row) + "\n" for row in rows))
+    run.log.write_bytes(log)
+    run.save()
+    queue.remove(bench.workspace, run.id)
+    control.set_paused(bench.workspace, False)
+    return run

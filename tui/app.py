@@ -1,61 +1,275 @@
-"""The cockpit's layout, and which widget hears of what."""
+"""The cockpit's layout, which widget hears of what, and what each key asks for."""
 
 from __future__ import annotations
 
+import importlib
 import threading
-from typing import ClassVar
+from collections.abc import Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from textual import on
-from textual.app import App, ComposeResult
-from textual.binding import Binding, BindingType
+from textual.app import App, ComposeResult, SystemCommand
+from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
+from textual.screen import Screen
 from textual.widgets import Footer
 
+from engines import registry
+from lab.logs import ERROR_WORDS
+from lab.runs import Run
 from lab.workspace import Workspace
-from tui.feed import Feed, FeedFailed, MachineRead, RunsChanged
+from tui import keys
+from tui.bars import StatusLine, TabRow
+from tui.dialogs import Prompt, Reader
+from tui.feed import Feed, FeedFailed, InboxChanged, MachineRead, RunsChanged
 from tui.gauges import Gauges
-from tui.log_view import LogView
+from tui.live import LivePane
+from tui.metrics_store import MetricsLoaded, MetricsStore
+from tui.pane import DraftSubmitted, Pane, RunRequested, Scene
+from tui.proposal import ProposalBanner
+from tui.requests import Requests
 from tui.rows import Rows
 from tui.run_list import RunList
+
+if TYPE_CHECKING:
+    from lab.drafts import Draft
+
+# All but the first are imported and mounted when first opened.
+PANES = {
+    "Live": "tui.live:LivePane",
+    "Compare": "tui.compare:ComparePane",
+    "Override": "tui.editor:EditorPane",
+    "Labbook": "tui.labbook:LabbookPane",
+}
 
 
 class Cockpit(App[None]):
     CSS_PATH = "cockpit.tcss"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("q", "quit", "quit (runs go on)")]
+    TITLE = "lab"
+    AUTO_FOCUS = "#runs, Input, VerticalScroll"
+    BINDINGS: ClassVar[list[BindingType]] = keys.bindings(len(PANES))
 
     def __init__(self, workspace: Workspace, run_id: str | None = None) -> None:
         super().__init__()
-        self.feed = Feed(workspace, self.post_message)
+        self.animation_level = "none"
+        self.workspace = workspace
+        self.feed, self.metrics = Feed(workspace, self.post_message), MetricsStore(self.post_message)
         self.snapshot = self.feed.snapshot
-        self.runs, self.gauges, self.log_view = RunList(self.snapshot), Gauges(), LogView()
+        self.requests = Requests(self)
+        self.status, self.tabs, self.banner = StatusLine(), TabRow(list(PANES)), ProposalBanner()
+        self.runs, self.gauges, self.live = RunList(self.snapshot), Gauges(), LivePane()
         self.runs.wanted = run_id
+        self.panes: dict[str, Any] = {"Live": self.live}
+        self.pane: Pane = self.live
+        self.main = Vertical(self.tabs, self.live, id="main")
 
     def compose(self) -> ComposeResult:
-        with Horizontal():
-            yield Vertical(self.runs, self.gauges, id="side")
-            yield self.log_view
-        yield Footer()
+        yield self.status
+        yield Horizontal(Vertical(self.runs, self.gauges, id="side"), self.main, id="body")
+        yield self.banner
+        yield Footer(compact=True, show_command_palette=False)
 
     def on_mount(self) -> None:
-        self.on_runs_changed(RunsChanged(self.snapshot))
-        threading.Thread(target=self.feed.run, daemon=True).start()
+        self.runs.update()
+        self.show_scene()
+        self.theme_changed_signal.subscribe(self, lambda _: self.call_after_refresh(self.show_scene))
+        self.call_after_refresh(self._start_readers)
+
+    def _start_readers(self) -> None:
+        for reader in (self.feed.run, self.metrics.serve):
+            threading.Thread(target=reader, daemon=True).start()
+        self.set_timer(0.3, lambda: self.requests.perform(_load_engines))
 
     def on_unmount(self) -> None:
         self.feed.stopped.set()
+        self.metrics.close()
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        for command in keys.COMMANDS:
+            run = partial(self.run_action, command.action)
+            yield SystemCommand(command.meaning, f"key: {command.key}", run)
+        for place, title in enumerate(PANES):
+            yield SystemCommand(f"Open {title}", f"key: {place + 1}", partial(self.action_pane, place))
+        yield from (command for command in super().get_system_commands(screen) if command.title == "Theme")
+
+    # What the workspace says.
 
     def on_runs_changed(self, changed: RunsChanged) -> None:
         self.snapshot = changed.snapshot
         self.runs.update(self.snapshot)
-        self.show_selected()
+        self.show_scene()
 
     @on(Rows.Moved, "#runs")
-    def show_selected(self) -> None:
-        run = self.runs.current
-        self.gauges.show_run(run)
-        self.log_view.open(run.log if run else None)
+    @on(MetricsLoaded)
+    def show_scene(self) -> None:
+        marked = [run for run_id in self.runs.marked if (run := self.snapshot.catalog.get(run_id))]
+        scene = Scene(self.snapshot, self.runs.current, marked, self.metrics)
+        self.metrics.want(self.pane.charted(scene))
+        self.status.show_scene(scene)
+        self.gauges.show_run(scene.run)
+        self.pane.show_scene(scene)
 
     def on_machine_read(self, read: MachineRead) -> None:
         self.gauges.show_machine(read.reading)
 
+    def on_inbox_changed(self, changed: InboxChanged) -> None:
+        self.banner.show_proposal(self.snapshot.catalog, changed.text)
+
     def on_feed_failed(self, failed: FeedFailed) -> None:
         self.notify(failed.error, severity="error", markup=False)
+
+    # Moving about.
+
+    async def open(self, title: str) -> Any:
+        self.screen.minimize()
+        if title not in self.panes:
+            module, _, name = PANES[title].partition(":")
+            self.panes[title] = getattr(importlib.import_module(module), name)()
+            self.panes[title].display = False
+            await self.main.mount(self.panes[title])
+        if self.panes[title] is not self.pane:
+            self.runs.focus()
+            self.pane.display, self.pane = False, self.panes[title]
+        self.pane.display, self.tabs.active = True, list(PANES).index(title)
+        self.tabs.redraw()
+        self.show_scene()
+        self.pane.enter()
+        return self.pane
+
+    async def action_pane(self, place: int) -> None:
+        title = list(PANES)[place]
+        if title == "Override" and title not in self.panes:
+            self.action_edit()
+        else:
+            await self.open(title)
+
+    def show_run(self, run_id: str) -> None:
+        self.runs.select(run_id)
+        self.call_later(self.open, "Live")
+
+    def on_run_requested(self, requested: RunRequested) -> None:
+        self.show_run(requested.run_id)
+
+    @on(Rows.Chosen, "#runs")
+    async def focus_log(self) -> None:
+        await self.open("Live")
+        self.live.log_view.focus()
+
+    async def action_back(self) -> None:
+        if self.runs.has_focus:
+            self.runs.search("")
+        self.runs.focus()
+
+    def action_enlarge(self) -> None:
+        if self.screen.maximized:
+            self.screen.minimize()
+        elif self.focused:
+            self.screen.maximize(self.focused, container=False)
+
+    def action_help(self) -> None:
+        self.push_screen(Reader("Keys", keys.help_text(self)))
+
+    def action_search(self) -> None:
+        labbook = self.panes.get("Labbook")
+        if self.pane is self.live and self.live.has_focus_within:
+            log = self.live.log_view
+            log.focus()
+            self.push_screen(Prompt("Search the log"), lambda text: log.search([text]) if text else None)
+        else:
+            target = labbook if labbook and labbook.has_focus_within else self.runs
+            title = "Filter the runs" if target is self.runs else "Search the labbook"
+            self.push_screen(
+                Prompt(title, target.filter, target.search), lambda text: target.search(text or "")
+            )
+
+    async def action_next_error(self) -> None:
+        await self.focus_log()
+        self.live.log_view.search(ERROR_WORDS, backwards=self.live.log_view.match is None)
+
+    async def action_open_entry(self) -> None:
+        if (run := self._selected()) and not (await self.open("Labbook")).find_run(run):
+            self.notify("The labbook has no entry for this run yet")
+
+    def action_leave(self) -> None:
+        if "Override" in self.panes and self.panes["Override"].dirty:
+            self.requests.confirm("Quit?", ["The override you edited was not queued."], "quits", self.exit)
+        else:
+            self.exit()
+
+    # Asking for things.
+
+    def _selected(self) -> Run | None:
+        if self.runs.current is None:
+            self.notify("There is no run yet; n starts one")
+        return self.runs.current
+
+    def edit(self, draft: Draft) -> None:
+        async def load() -> None:
+            (await self.open("Override")).load(draft)
+
+        editor = self.panes.get("Override")
+        if editor and editor.draft is draft:
+            self.call_later(self.open, "Override")
+        elif editor and editor.dirty:
+            lines = ["The editor holds changes that were not queued."]
+            self.requests.confirm("Replace your edit?", lines, "replaces it", lambda: self.call_later(load))
+        else:
+            self.call_later(load)
+
+    def on_draft_submitted(self, submitted: DraftSubmitted) -> None:
+        self.requests.start(submitted.draft, lambda: setattr(self.panes["Override"], "dirty", False))
+
+    def action_new(self) -> None:
+        self.requests.pick_baseline("Start a baseline", "queues it", self.requests.start)
+
+    def action_edit_baseline(self) -> None:
+        self.requests.pick_baseline("Edit an override of", "opens it", self.edit)
+
+    def action_edit(self) -> None:
+        if self.runs.current:
+            self.requests.clone(self.runs.current, self.edit)
+        else:
+            self.action_edit_baseline()
+
+    def action_continue_from(self, source: str) -> None:
+        if run := self._selected():
+            self.requests.clone(run, lambda draft: self.requests.start(draft.continuing(source)))
+
+    def action_finish(self) -> None:
+        if run := self._selected():
+            self.requests.finish(run)
+
+    def action_stop(self) -> None:
+        if run := self._selected():
+            self.requests.stop(run)
+
+    def action_reorder(self, places: int) -> None:
+        if run := self._selected():
+            self.requests.reorder(run, places)
+
+    def action_pause(self) -> None:
+        self.requests.toggle_pause()
+
+    def action_note(self) -> None:
+        self.requests.add_note()
+
+    def action_accept(self) -> None:
+        if self.banner.draft:
+            self.requests.start(self.banner.draft)
+
+    def action_edit_proposal(self) -> None:
+        if self.banner.draft:
+            self.edit(self.banner.draft)
+
+    def action_reject(self) -> None:
+        if self.banner.text:
+            self.requests.reject(self.banner.text)
+
+
+def _load_engines() -> None:
+    """Done while nobody waits, so that the first proposal or edit is checked at once."""
+    importlib.import_module("lab.drafts")
+    importlib.import_module("lab.submitting")
+    for name in registry.names():
+        registry.load(name)

@@ -10,6 +10,8 @@ from tui.text import to_strip
 
 
 class Canvas(Widget):
+    ALLOW_SELECT = False
+
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
         self.lines: list[Text] = []

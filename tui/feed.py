@@ -12,7 +12,7 @@ from pathlib import Path
 
 from textual.message import Message
 
-from lab import control, queue
+from lab import control, inbox, queue
 from lab.catalog import Catalog
 from lab.errors import LabError
 from lab.gauges import MachineGauges, Reading
@@ -30,6 +30,8 @@ class Snapshot:
     catalog: Catalog
     queue: Queue
     best: frozenset[str]
+    labbook: int = 0
+    """Counts changes to the labbook and the notes."""
 
 
 class Latest(Message):
@@ -47,6 +49,11 @@ class RunsChanged(Latest):
 @dataclass
 class MachineRead(Latest):
     reading: Reading
+
+
+@dataclass
+class InboxChanged(Latest):
+    text: str
 
 
 @dataclass
@@ -79,6 +86,8 @@ class Feed:
 
     def look(self) -> None:
         catalog, before = self._catalog, self.snapshot
+        if self._touched(self.workspace.inbox):
+            self.post(InboxChanged(inbox.staged_text(self.workspace)))
         listed = self._touched(self.workspace.runs) | self._touched(queue.queue_file(self.workspace))
         if self._due("gauges", GAUGE_SECONDS):
             self.post(MachineRead(self._machine.read()))
@@ -86,9 +95,11 @@ class Feed:
         if listed or self._due("rescan", RESCAN_SECONDS):
             changed, order = catalog.refresh(), queue.read(self.workspace, catalog)
             if changed or order != before.queue:
-                self.snapshot = Snapshot(copy.copy(catalog), order, self._best())
+                self.snapshot = Snapshot(copy.copy(catalog), order, self._best(), before.labbook)
         elif catalog.refresh_active():
             self.snapshot = replace(before, catalog=copy.copy(catalog))
+        if self._touched(self.workspace.labbook) | self._touched(self.workspace.notes):
+            self.snapshot = replace(self.snapshot, labbook=before.labbook + 1)
         if self.snapshot is not before:
             self.post(RunsChanged(self.snapshot))
 

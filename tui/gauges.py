@@ -16,7 +16,7 @@ from tui.canvas import Canvas
 from tui.text import fitted, styled
 
 HISTORY = 120
-BARS = "\u2581\u2582\u2583\u2584\u2585\u2586\u2587\u2588"
+BARS = "\u2581\u2582\u2583\u2584\u2585\u2586"  # never the full block, or the rows would run together
 # Label, key, and the least that a full bar stands for.
 GAUGES = (
     ("SPS", "sps", 0),
@@ -78,4 +78,6 @@ def _reading(key: str, value: float | None) -> str:
 
 def _sparkline(values: list[float | None], scale: float) -> str:
     top = max([scale, *(value for value in values if value is not None)]) or 1
-    return "".join(" " if value is None else BARS[max(0, round(7 * value / top))] for value in values)
+    return "".join(
+        " " if value is None else BARS[max(0, round((len(BARS) - 1) * value / top))] for value in values
+    )

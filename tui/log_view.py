@@ -109,7 +109,8 @@ class LogView(Canvas, can_focus=True):
         if text.cell_len <= width:
             return [text]
         if " " in text.plain[:width]:
-            return list(text[: width * MOST_WRAPS].wrap(self.app.console, width))[:MOST_WRAPS]
+            first, *rest = text[: width * MOST_WRAPS].wrap(self.app.console, max(1, width - 2))
+            return [first, *(Text("  ") + line for line in rest[: MOST_WRAPS - 1])]
         lines, start = [], 0
         for piece in chop_cells(text.plain[: width * MOST_WRAPS], width)[:MOST_WRAPS]:
             lines.append(text[start : (start := start + len(piece))])

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from rich.text import Text
+from textual.binding import Binding, BindingType
 
 from lab import formatting
+from lab.formatting import short_id
 from lab.runs import EVALUATED, FAILED, FINISHED, LOST, QUEUED, RUNNING, STOPPED, Run
+from tui import keys
 from tui.feed import Snapshot
 from tui.rows import Rows
 from tui.text import Part, fitted, spread, styled
@@ -28,13 +31,13 @@ SORTS: dict[str, Callable[[Run], Any]] = {
 }
 
 
-def short_id(run_id: str) -> str:
-    """The time without the date."""
-    return run_id[11:] if run_id[10:11] == "T" and run_id[:4].isdigit() else run_id
-
-
 class RunList(Rows[Run]):
     LINES_PER_ROW = 2
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *keys.run_list_footer(),
+        Binding("space", "mark", show=False),
+        Binding("s", "sort", show=False),
+    ]
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(id="runs")
@@ -63,6 +66,29 @@ class RunList(Rows[Run]):
         about = [f"by {self.sort}"] * (self.sort != "newest") + [f"/{self.filter}"] * bool(self.filter)
         self.border_title = styled(self, " ".join([f"Runs {len(runs)}", *about]))
 
+    def select(self, run_id: str) -> None:
+        self.wanted, self.filter = run_id, ""
+        self.update()
+        self.post_message(self.Moved(self))
+
+    def search(self, text: str) -> None:
+        self.filter = text
+        self.update()
+        self.post_message(self.Moved(self))
+
+    def action_mark(self) -> None:
+        if run := self.current:
+            self.marked = [other for other in self.marked if other != run.id] + [run.id] * (
+                run.id not in self.marked
+            )
+            self.action_move(1)
+
+    def action_sort(self) -> None:
+        names = list(SORTS)
+        self.sort = names[(names.index(self.sort) + 1) % len(names)]
+        self.update()
+        self.move_to(0)
+
     def describe(self, run: Run, line: int, width: int) -> Text:
         if line == 0:
             mark = "+" if run.id in self.marked else "*" if run.id in self.snapshot.best else " "
@@ -81,6 +107,7 @@ class RunList(Rows[Run]):
                 styled(self, (f" {run.reason}", "bad" if run.state in (FAILED, LOST) else "dim")), width
             )
         origin = f"from {short_id(run.resume_from)}" if run.resume_from else "baseline"
+        origin = origin if run.kind == "train" else "an evaluation"
         return fitted(styled(self, (f" {formatting.changes(run.changes) or origin}", "dim")), width)
 
     def _status(self, run: Run) -> Part:

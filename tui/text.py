@@ -18,9 +18,11 @@ Part = str | tuple[str, str]
 
 
 def style(node: DOMNode, role: str) -> Style:
-    """A role is `good`, `bad`, `warn` or `accent` in the theme's colours, with Rich's `bold`, `dim`..."""
-    colours = node.app.theme_variables
-    return Style.parse(" ".join(colours[ROLES[word]][:7] if word in ROLES else word for word in role.split()))
+    """A role is `good`, `bad`, `warn`, `accent` or `faint` in the theme's colours, or a Rich style."""
+    theme = node.app.theme_variables
+    colours = {name: theme[variable][:7] for name, variable in ROLES.items()}
+    colours["faint"] = "#5c6370" if node.app.current_theme.dark else "#aab0b8"
+    return Style.parse(" ".join(colours.get(word, word) for word in role.split()))
 
 
 def styled(node: DOMNode, *parts: Part) -> Text:

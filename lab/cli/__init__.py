@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 
@@ -23,6 +24,7 @@ COMMANDS = {
     "stop": "lab.cli.runs:stop",
     "wait": "lab.cli.runs:wait",
     "queue": "lab.cli.runs:queue_",
+    "compare": "lab.cli.comparing:compare",
     "eval": "lab.cli.training:eval_",
     "note": "lab.cli.journal:note",
     "journal": "lab.cli.journal:journal",
@@ -58,6 +60,7 @@ def build_app(arguments: list[str]) -> App:
 
 
 def main() -> int:
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
     arguments = sys.argv[1:]
     try:
         arguments = session.take_workspace(arguments)

@@ -1,0 +1,113 @@
+import shutil
+
+import pytest
+from support import SAMPLES, SLOW, needs_samples, record_run
+
+from lab import control, queue
+from lab.formatting import short_id
+
+
+async def test_the_first_run_is_two_keys_away_and_quitting_leaves_it_training(lab, cockpit):
+    lab.script('import time; print(\'{"step": 1, "score": 4}\'); time.sleep(300)')
+    async with cockpit((80, 24)) as seat:
+        await seat.sees("No runs yet", "toy", "drone_quick")
+        await seat.press("n", "enter")
+        await seat.sees("1 running", "33%", '"score": 4')
+        await seat.until(
+            lambda: "n/a" not in next(line for line in seat.text.split("\n") if "Mem run" in line)[:20]
+        )
+        await seat.press("q")
+    async with cockpit() as seat:
+        await seat.sees("1 running", "training")
+
+
+async def test_an_unreadable_gpu_is_not_zero(lab, cockpit, monkeypatch):
+    monkeypatch.setattr("lab.gpu.nvml", lambda: None)
+    monkeypatch.setenv("PATH", "")
+    async with cockpit() as seat:
+        await seat.until(lambda: "%" in seat.text)
+        await seat.sees("GPU        n/a")
+
+
+async def test_the_queue_is_paused_reordered_and_cancelled(lab, cockpit):
+    lab.script()
+    async with cockpit() as seat:
+        await seat.press("p")
+        await seat.sees("queue paused")
+        first, second = lab.queue("toy"), lab.queue("toy", {"train.lr": 0.5})
+        await seat.sees("2 queued", "lr 0.01 > 0.5")
+        await seat.press("down", "K")
+        await seat.until(lambda: queue.read(lab.workspace).order == [second, first])
+        await seat.press("x")
+        await seat.sees(f"Stop {second}?")
+        await seat.press("enter")
+        await seat.sees("cancelled before it started")
+        await seat.press("p")
+        await seat.until(lambda: lab.run(first).state == "finished")
+
+
+async def test_runs_are_filtered_and_sorted_and_say_why_they_failed(lab, cockpit):
+    lab.script()
+    high, low = record_run(lab, score=0.9), record_run(lab, score=0.1)
+    record_run(lab, state="failed", reason="NaN loss [/oops]")
+    async with cockpit() as seat:
+        await seat.sees("Runs 3", "NaN loss [/oops]", f"*{short_id(high.id)}", "best 0.9")
+        await seat.press("s")
+        assert [run.id for run in seat.app.runs.items[:2]] == [high.id, low.id]
+        await seat.press("/", *"fail", "enter")
+        await seat.sees("Runs 1 by score /fail")
+        await seat.press("escape")
+        await seat.sees("Runs 3")
+
+
+@pytest.mark.parametrize(("key", "place"), [("b", 0), ("l", 1)])
+async def test_one_key_resumes_after_saying_what_from(lab, cockpit, key, place):
+    lab.script()
+    source = [lab.train("toy", {"train.lr": lr}) for lr in (0.5, 0.1)][place]
+    async with cockpit() as seat:
+        await seat.press(key)
+        await seat.sees(f"resuming from run {source.id}, step 3, score {source.score:g}", "restores:")
+        assert len(lab.runs()) == 2
+        await seat.press("enter")
+        await seat.sees("starting at 3")
+    assert lab.runs()[-1].resume["run"] == source.id
+
+
+async def test_alerts_come_with_their_remedy(lab, cockpit):
+    source = 'import time; print(\'{"step": 1, "reward": NaN}\'); time.sleep(300)'
+    lab.queue(lab.script(source), SLOW)
+    async with cockpit() as seat:
+        await seat.sees("! NaN: reward is not finite; check rewards", "[lab] warning: NaN")
+
+
+async def test_help_palette_theme_and_mouse(lab, cockpit):
+    lab.script()
+    older, _ = record_run(lab, log=b"the older log\n"), record_run(lab)
+    async with cockpit() as seat:
+        await seat.pilot.click("#runs", offset=(5, 3))
+        await seat.sees("the older log")
+        await seat.pilot.click("TabRow", offset=(12, 0))
+        await seat.sees("Mark runs in the list")
+        await seat.press("?")
+        await seat.sees("Continue from the task's best")
+        await seat.press("escape", "t")
+        assert not seat.app.current_theme.dark
+        await seat.press("ctrl+p", *"Pause or")
+        await seat.sees("Pause or resume the queue", without="Start a baseline")
+        await seat.press("enter")
+        await seat.sees("queue paused")
+        assert seat.app.runs.current.id == older.id
+    control.set_paused(lab.workspace, False)
+
+
+@needs_samples
+async def test_an_existing_workspace_opens_whole(lab, cockpit):
+    shutil.copytree(SAMPLES / "workspace", lab.workspace.root)
+    async with cockpit() as seat:
+        await seat.sees("Runs 31", "avg 1716")
+        await seat.press("/", *"144826", "enter")
+        await seat.sees("(training average)", "PufferLib 3.0")
+        assert seat.text.count("PufferLib 3.0") == 1
+        await seat.press("4")
+        await seat.sees("135 entries")
+    assert not lab.workspace.internals.exists()

@@ -1,0 +1,296 @@
+"""The Override pane: a form over the engine's tunable keys, checked on every keystroke."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import subprocess
+import tempfile
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+from rich.text import Text
+from textual import on
+from textual.app import ComposeResult, SuspendNotSupported
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.message import Message
+from textual.widgets import Input, Static, TextArea
+
+from engines.settings import Key
+from engines.spec import Problem
+from lab import documents, formatting, inbox
+from lab.config import Config
+from lab.drafts import Draft, spell
+from lab.errors import LabError
+from tui.pane import DraftSubmitted, Pane, Paragraphs, Scene
+from tui.rows import Rows
+from tui.text import fitted, styled
+
+
+@dataclass(frozen=True)
+class Field:
+    key: Key
+    text: str
+    baseline: str
+    changed: bool
+    problem: Problem | None
+
+
+class Form(Rows[Field], can_focus=False):
+    def describe(self, field: Field, line: int, width: int) -> Text:
+        role = "accent bold" if field.changed else ""
+        if field.problem:
+            role = "bad bold" if field.problem.level == "error" else "warn"
+        mark = "!" if field.problem else "*" if field.changed else " "
+        names = min(30, max(len(other.key.name) for other in self.items) + 1)
+        text = styled(self, (mark + field.key.name.ljust(names), role))
+        text += fitted(styled(self, (field.text, role)), 13)
+        baseline = fitted(styled(self, (field.baseline if field.changed else "", "dim")), 11)
+        if width >= 70:
+            text += Text(" ") + baseline + " "
+            text += fitted(styled(self, (field.key.allowed, "dim")), 25)
+        if width >= 110:
+            text += styled(self, (f" {field.key.meaning}", "dim"))
+        return fitted(text, width)
+
+
+class EditorPane(Pane):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up", "move(-1)", show=False),
+        Binding("down", "move(1)", show=False),
+        Binding("pageup", "move(-8)", show=False, priority=True),
+        Binding("pagedown", "move(8)", show=False, priority=True),
+        Binding("ctrl+s", "queue", "queue", priority=True),
+        Binding("ctrl+n", "nearest", "nearest", priority=True),
+        Binding("ctrl+r", "reset", "reset", priority=True),
+        Binding("ctrl+t", "toggle_json", "JSON", priority=True),
+        Binding("ctrl+o", "external", "$EDITOR", priority=True),
+        Binding("ctrl+b", "app.edit_baseline", "baseline", priority=True),
+        Binding("escape", "app.back", "back"),
+    ]
+
+    @dataclass
+    class Checked(Message):
+        draft: Draft
+        config: Config | None
+        error: str = ""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.form, self.label = Form(id="form"), Static(id="label")
+        self.input = Input(compact=True, select_on_focus=True)
+        self.entry = Horizontal(self.label, self.input, id="entry")
+        self.json = TextArea(compact=True, id="json", classes="boxed", tab_behavior="focus")
+        self.verdict = Paragraphs("verdict")
+        self.draft: Draft | None = None
+        self.config: Config | None = None
+        self.dirty = False
+        self._unreadable = ""
+        self._scene: Scene | None = None
+
+    def compose(self) -> ComposeResult:
+        self.json.display = False
+        self.json.border_title = "Override as JSON"
+        yield from (self.form, self.json, self.entry, self.verdict)
+
+    def enter(self) -> None:
+        (self.json if self.json.display else self.input).focus()
+
+    def show_scene(self, scene: Scene) -> None:
+        self._scene = scene
+
+    def load(self, draft: Draft) -> None:
+        self.config, self._unreadable = None, ""
+        self.form.show_items([], 0)
+        self._change(draft, dirty=draft.proposal is not None)
+        self._show_json()
+
+    def _change(self, draft: Draft, dirty: bool = True) -> None:
+        self.draft, self.dirty = draft, dirty
+        self.run_worker(
+            partial(self._check, draft), group="check", exclusive=True, thread=True, exit_on_error=False
+        )
+
+    def _check(self, draft: Draft) -> None:
+        try:
+            self.post_message(self.Checked(draft, draft.check()))
+        except (LabError, OSError) as error:
+            self.post_message(self.Checked(draft, None, str(error)))
+
+    def on_editor_pane_checked(self, checked: Checked) -> None:
+        if checked.draft is not self.draft:
+            return
+        first, self.config = not self.form.items, checked.config
+        if checked.config is None:
+            self.verdict.show_text([styled(self, (checked.error, "bad"))])
+            return
+        config, problems = checked.config, {problem.key: problem for problem in checked.config.problems[::-1]}
+        fields = []
+        for key in config.keys.values():
+            if key.tunable and (config.baseline.get(key.name) is not None or not key.name.startswith("env.")):
+                baseline, value = config.baseline.get(key.name), config.values.get(key.name)
+                problem = problems.get(key.name)
+                text = checked.draft.text_of(key.name, baseline)
+                fields.append(Field(key, text, spell(baseline), value != baseline, problem))
+        fields.sort(key=lambda field: field.key.name.startswith("autopilot."))
+        self.form.show_items(fields)
+        parent = checked.draft.parent and f", cloned from {formatting.short_id(checked.draft.parent.id)}"
+        self.form.border_title = styled(self, config.recipe.name + (parent or ""))
+        if first or not self.input.has_focus:
+            self._show_field()
+        self._show_verdict()
+
+    @on(Rows.Moved)
+    def _show_field(self) -> None:
+        if (field := self.form.current) and self.draft and self.config:
+            self.label.update(styled(self, (f"{field.key.name} = ", "bold")))
+            self._show_value(self.draft.text_of(field.key.name, self.config.baseline.get(field.key.name)))
+            self._show_verdict()
+
+    def _show_value(self, text: str) -> None:
+        with self.input.prevent(Input.Changed):
+            self.input.value = text
+        self.input.select_all()
+
+    def _show_verdict(self) -> None:
+        config, field, lines = self.config, self.form.current, []
+        if config is None:
+            return
+        if field and self.form.display:
+            allowed = f"{field.key.allowed}; " if field.key.allowed else ""
+            lines.append(
+                styled(self, field.key.meaning or "A knob", (f" ({allowed}baseline {field.baseline})", "dim"))
+            )
+        if self._unreadable:
+            lines.append(styled(self, (self._unreadable, "bad")))
+        for problem in sorted(config.problems, key=lambda problem: problem is not self._mendable()):
+            offer = (
+                (f" ctrl+n sets {spell(problem.nearest)}", "accent") if problem is self._mendable() else ""
+            )
+            role = "bad" if problem.level == "error" else "warn"
+            lines.append(styled(self, (f"{problem.key}: {problem.message}", role), offer))
+        if config.ok and not self._unreadable:
+            pace = self._scene and self._scene.snapshot.catalog.pace(config.task)
+            steps = config.values["train.total_timesteps"]
+            estimate = (
+                f"about {formatting.duration(steps / pace)}" if pace and steps else "no run to time it by"
+            )
+            lines.append(styled(self, ("valid", "good bold"), f", {estimate}"))
+        derived = [
+            f"{name.partition('.')[2]} {value.value}"
+            for name, value in config.derived.items()
+            if name in config.keys and config.keys[name].derived
+        ]
+        self.verdict.most_lines = max(6, self.size.height // 3)
+        self.verdict.show_text([*lines, styled(self, (", ".join(derived), "dim"))])
+
+    def _mendable(self) -> Problem | None:
+        """The selected key's problem if it has a nearest value, else the first that has."""
+        keys = {field.key.name for field in self.form.items}
+        problems = [p for p in (self.config.problems if self.config else []) if p.nearest is not None]
+        problems = [p for p in problems if p.key in keys or (self.draft and p.key in self.draft.written)]
+        selected = self.form.current and self.form.current.key.name
+        return next((p for p in problems if p.key == selected), problems[0] if problems else None)
+
+    def _set(self, name: str, value: Any) -> None:
+        if self.draft:
+            self._change(self.draft.with_value(name, value))
+            self._show_json()
+            self._show_field()
+
+    def on_input_changed(self, typed: Input.Changed) -> None:
+        if (field := self.form.current) and self.draft:
+            self._change(self.draft.with_value(field.key.name, typed.value))
+
+    def on_input_submitted(self) -> None:
+        """Enter steps through a key's choices, and otherwise moves on."""
+        if field := self.form.current:
+            choices = [*map(spell, field.key.choices or ((True, False) if field.key.kind is bool else ()))]
+            if not choices:
+                self.form.action_move(1)
+            else:
+                place = choices.index(self.input.value) + 1 if self.input.value in choices else 0
+                self._set(field.key.name, choices[place % len(choices)])
+
+    def on_text_area_changed(self) -> None:
+        self._take_json(self.json.text)
+
+    def _take_json(self, text: str) -> None:
+        try:
+            if self.draft:
+                self._change(self.draft.with_override(documents.parse_json(text or "{}", "override").values))
+            self._unreadable = ""
+        except LabError as error:
+            self._unreadable, self.dirty = str(error), True
+            self._show_verdict()
+
+    def _show_json(self, text: str | None = None) -> None:
+        if self.draft and (text or not self._unreadable):
+            with self.json.prevent(TextArea.Changed):
+                self.json.text = text or self.draft.as_json(self.config)
+
+    def action_move(self, rows: int) -> None:
+        self.form.action_move(rows)
+
+    def action_nearest(self) -> None:
+        if problem := self._mendable():
+            self._set(problem.key, problem.nearest)
+
+    def action_reset(self) -> None:
+        if (field := self.form.current) and self.draft and self.form.display:
+            self._change(self.draft.without(field.key.name))
+            self._show_field()
+
+    def action_toggle_json(self) -> None:
+        if self._unreadable and self.json.display:
+            self.notify("Mend the JSON first, or its changes would be lost", severity="warning")
+            return
+        self._show_json()
+        self.json.display = not self.json.display
+        self.form.display = self.entry.display = not self.json.display
+        self._show_field()
+        self.enter()
+
+    def action_external(self) -> None:
+        self._show_json()
+        editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "override.json")
+            path.write_text(self.json.text + "\n")
+            try:
+                command = [*shlex.split(editor), str(path)]
+                with self.app.suspend():
+                    failure = _run_editor(command)
+                text = failure or documents.read_text(path)
+            except (SuspendNotSupported, ValueError, LabError) as error:
+                failure = text = str(error)
+        if failure:
+            self.notify(f"Cannot use {editor}: {failure}. Set $EDITOR.", severity="error", markup=False)
+            return
+        self._take_json(text)
+        self._show_json(text)
+        if self._unreadable and not self.json.display:
+            self.action_toggle_json()
+        self._show_field()
+
+    def action_queue(self) -> None:
+        if self._unreadable:
+            self.notify(f"Not queued: {self._unreadable}", severity="error", markup=False)
+        elif self.draft:
+            # An edited proposal is the user's own run once the inbox has moved on.
+            staged = self.draft.proposal and inbox.staged_text(self.draft.workspace) == self.draft.proposal
+            self.draft = self.draft if staged else replace(self.draft, proposal=None)
+            self._change(self.draft, self.dirty)
+            self.post_message(DraftSubmitted(self.draft))
+
+
+def _run_editor(command: list[str]) -> str:
+    """Why it failed, if it did. Raising here would leave the cockpit suspended."""
+    try:
+        code = subprocess.run(command).returncode
+    except OSError as error:
+        return str(error.strerror)
+    return f"it exited with code {code}" if code else ""

@@ -1,0 +1,109 @@
+"""The Live pane: how the selected run stands, its charts and its log."""
+
+from __future__ import annotations
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Grid
+
+from lab import formatting, recipes, resuming
+from lab.runs import FAILED, LOST, Run
+from tui.chart import Chart, Curve
+from tui.log_view import LogView
+from tui.pane import Pane, Paragraphs, Scene
+from tui.run_list import STATE_ROLES
+from tui.text import styled
+
+CHART_WIDTH = 38
+TWO_ROWS_HEIGHT = 48
+
+
+class LivePane(Pane):
+    def __init__(self) -> None:
+        super().__init__()
+        self.summary, self.log_view = Paragraphs("summary"), LogView()
+        self.grid = Grid(id="charts")
+        self.charts: list[Chart] = []
+        self._scene: Scene | None = None
+
+    def compose(self) -> ComposeResult:
+        yield from (self.summary, self.grid, self.log_view)
+
+    async def on_resize(self) -> None:
+        columns = max(1, min(3, self.size.width // CHART_WIDTH))
+        rows = 2 if self.size.height >= TWO_ROWS_HEIGHT else 1
+        self.grid.styles.grid_size_columns, self.grid.styles.grid_size_rows = columns, rows
+        self.grid.styles.height = max(8, round(self.size.height * (0.55 if rows == 2 else 0.42)))
+        while len(self.charts) > columns * rows:
+            await self.charts.pop().remove()
+        added = [Chart() for _ in range(columns * rows - len(self.charts))]
+        self.charts += added
+        await self.grid.mount_all(added)
+        if self._scene:
+            self.show_scene(self._scene)
+
+    def charted(self, scene: Scene) -> list[Run]:
+        if scene.run is None:
+            return []
+        best = (
+            scene.snapshot.catalog.get(run_id) for run_id in scene.snapshot.best if run_id != scene.run.id
+        )
+        return [scene.run, *(run for run in best if run and run.task == scene.run.task)]
+
+    def show_scene(self, scene: Scene) -> None:
+        self._scene, run = scene, scene.run
+        self.log_view.display = run is not None
+        self.summary.most_lines = (
+            max(4, self.size.height // 5) if run and not run.imported else self.size.height
+        )
+        self.summary.show_text(self._summary(run) if run else self._welcome(scene))
+        self.log_view.open(run.log if run else None)
+        if run is None:
+            self.grid.display = False
+            return
+        curves = [
+            Curve(
+                "" if shown is run else "best behind",
+                "accent" if shown is run else "faint",
+                scene.metrics.series(shown),
+            )
+            for shown in self.charted(scene)
+        ]
+        names = list(curves[0].series)
+        self.grid.display = bool(run.active or (run.metrics and not run.imported))
+        wanted = [*run.headline, *(f"eval/{name}" for name in run.headline), *names]
+        defaults = [name for name in dict.fromkeys(wanted) if name in names]
+        for place, chart in enumerate(self.charts):
+            chart.show_curves(curves, defaults[place] if place < len(defaults) else None)
+
+    def _summary(self, run: Run) -> list[Text]:
+        total = f"/{formatting.count(run.total_steps)}" if run.total_steps else ""
+        facts = [f"{formatting.count(run.steps)}{total} steps"] * bool(run.steps)
+        facts += [formatting.duration(run.seconds)] * bool(run.seconds)
+        state = (run.phase or run.state, f"{STATE_ROLES.get(run.state, '')} bold")
+        lines = [styled(self, state, "  ", "  ".join(facts), "  ", (run.describe_score(), "bold"))]
+        if run.reason:
+            lines.append(styled(self, (run.reason, "bad" if run.state in (FAILED, LOST) else "")))
+        lines += [
+            styled(self, (f"! {alert['name']}: {alert['message']}; ", "warn"), alert["remedy"])
+            for alert in run.alerts
+        ]
+        if run.changes:
+            since = formatting.short_id(run.parent) if run.parent else run.baseline
+            lines.append(styled(self, (f"from {since}: ", "dim"), formatting.changes(run.changes)))
+        if run.metrics and run.imported:
+            averages = (f"{name} {formatting.number(value)}" for name, value in run.metrics.items())
+            lines.append(styled(self, (", ".join(averages), "dim")))
+        if run.resume:
+            lines.append(styled(self, ("; ".join(resuming.describe(run.resume)[:2]), "dim")))
+        return lines
+
+    def _welcome(self, scene: Scene) -> list[Text]:
+        catalog = scene.snapshot.catalog
+        if catalog.runs:
+            return [styled(self, "No run matches the filter. Escape clears it.")]
+        press = styled(self, "No runs yet. Press ", ("n", "accent bold"), ", then ", ("enter", "accent bold"))
+        lines = [Text(), press + " to train a baseline:"]
+        for name, description in recipes.offered(catalog):
+            lines += [Text(), styled(self, (name, "bold")), styled(self, (description, "dim"))]
+        return lines

@@ -1,0 +1,59 @@
+"""Loads runs' metrics in a thread, a little at a time, so that a million rows never hold up a key."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from textual.message import Message
+
+from lab.runs import Run
+from lab.series import Metrics, Series
+from tui.feed import Latest
+
+KEPT_RUNS = 12
+REPORT_SECONDS = 0.5
+
+
+class MetricsLoaded(Latest):
+    pass
+
+
+class MetricsStore:
+    def __init__(self, post: Callable[[Message], object]) -> None:
+        self._post = post
+        self._loaded: dict[Path, Metrics] = {}
+        self._wanted: list[Metrics] = []
+        self._asked = threading.Event()
+        self._closed = False
+
+    def want(self, runs: list[Run]) -> None:
+        """Brings these up to date, and forgets those that were wanted longest ago."""
+        for run in runs:
+            self._loaded[run.dir] = self._loaded.pop(run.dir) if run.dir in self._loaded else Metrics(run.dir)
+        for folder in list(self._loaded)[: -max(KEPT_RUNS, len(runs))]:
+            del self._loaded[folder]
+        self._wanted = [self._loaded[run.dir] for run in runs]
+        self._asked.set()
+
+    def series(self, run: Run) -> dict[str, Series]:
+        return self._loaded[run.dir].series if run.dir in self._loaded else {}
+
+    def serve(self) -> None:
+        while self._asked.wait() and not self._closed:
+            self._asked.clear()
+            reported, news = time.monotonic(), False
+            while not self._closed and any([metrics.read_more() for metrics in self._wanted]):  # noqa: C419
+                news = True
+                time.sleep(0.002)  # lets the interface take the interpreter
+                if time.monotonic() - reported > REPORT_SECONDS:
+                    reported = time.monotonic()
+                    self._post(MetricsLoaded())
+            if news:
+                self._post(MetricsLoaded())
+
+    def close(self) -> None:
+        self._closed = True
+        self._asked.set()

@@ -1,0 +1,161 @@
+"""What the user asks of the lab. Each request runs in a thread, and a failure is shown, never raised."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from lab import control, formatting, inbox, labbook, queue, recipes
+from lab.catalog import Catalog
+from lab.errors import LabError
+from lab.runs import QUEUED, Run
+from tui.dialogs import Confirm, Picker, Prompt
+
+if TYPE_CHECKING:
+    from lab.drafts import Draft
+    from lab.submitting import Order
+    from tui.app import Cockpit
+
+T = TypeVar("T")
+
+
+class Requests:
+    def __init__(self, cockpit: Cockpit) -> None:
+        self.cockpit = cockpit
+        self.workspace = cockpit.workspace
+
+    def perform(self, work: Callable[[], T], then: Callable[[T], object] | None = None) -> None:
+        def guarded() -> None:
+            try:
+                result = work()
+            except Exception as error:
+                known = isinstance(error, LabError | OSError)
+                message = str(error) if known else f"{type(error).__name__}: {error}"
+                self.cockpit.notify(formatting.plain(message), severity="error", markup=False, timeout=10)
+            else:
+                if then:
+                    self.cockpit.call_later(then, result)
+
+        worker = self.cockpit.run_worker(guarded, group="requests", thread=True)
+        if then:
+            self.cockpit.set_timer(
+                1, lambda: worker.is_running and self.cockpit.notify("Checking...", timeout=2)
+            )
+
+    def confirm(self, title: str, lines: list[str], verb: str, then: Callable[[], object]) -> None:
+        def answered(agreed: bool | None) -> None:
+            if agreed:
+                then()
+
+        self.cockpit.push_screen(Confirm(title, lines, verb), answered)
+
+    def pick_baseline(self, title: str, verb: str, then: Callable[[Draft], object]) -> None:
+        def picked(name: str | None) -> None:
+            from lab.drafts import Draft
+
+            if name:
+                self.perform(lambda: Draft.of_baseline(self.workspace, name), then)
+
+        self.cockpit.push_screen(Picker(title, recipes.offered(self.cockpit.snapshot.catalog), verb), picked)
+
+    def clone(self, run: Run, then: Callable[[Draft], object]) -> None:
+        from lab.drafts import Draft
+
+        self.perform(lambda: Draft.cloning(self.workspace, run), then)
+
+    def start(self, draft: Draft, then: Callable[[], object] | None = None) -> None:
+        """Queues a draft. One that cannot run opens in the editor instead."""
+        from lab import submitting
+
+        def check() -> Order | None:
+            config = draft.check()
+            return (
+                submitting.order(Catalog(self.workspace), config, parent=draft.parent) if config.ok else None
+            )
+
+        def checked(order: Order | None) -> None:
+            if order is None:
+                self.cockpit.notify("Not queued: the config has errors", severity="error")
+                self.cockpit.edit(draft)
+            else:
+                self._place(order, draft.proposal, then)
+
+        self.perform(check, checked)
+
+    def finish(self, run: Run) -> None:
+        from lab import submitting
+
+        self.perform(lambda: submitting.order_to_finish(Catalog(self.workspace), run, {}), self._place)
+
+    def _place(
+        self, order: Order, proposal: str | None = None, then: Callable[[], object] | None = None
+    ) -> None:
+        from lab import submitting
+
+        def submit() -> Run:
+            control.prepare(self.workspace)
+            with inbox.taking(self.workspace, proposal):
+                return submitting.submit(self.workspace, order)
+
+        def submitted(run: Run) -> None:
+            if then:
+                then()
+            self.cockpit.show_run(run.id)
+
+        if statement := order.statement():
+            self.confirm(
+                f"Resume {order.config.recipe.name}",
+                statement,
+                "queues",
+                lambda: self.perform(submit, submitted),
+            )
+        else:
+            self.perform(submit, submitted)
+
+    def stop(self, run: Run) -> None:
+        if not run.active:
+            self.cockpit.notify(f"Run {formatting.short_id(run.id)} is already {run.state}", markup=False)
+            return
+        force = run.stop_request.exists()
+        verb, effect = "stops it", "It saves a checkpoint first, and r resumes it."
+        if run.state == QUEUED:
+            verb, effect = "cancels it", "It has not started."
+        elif force:
+            verb, effect = "kills it", "It was already asked to stop. Killing it saves no checkpoint."
+        self.confirm(
+            f"Stop {run.id}?",
+            [effect],
+            verb,
+            lambda: self.perform(lambda: control.stop(self.workspace, run, force=force)),
+        )
+
+    def reorder(self, run: Run, places: int) -> None:
+        def move() -> None:
+            listed = queue.active_runs(self.workspace, queue.read(self.workspace))
+            waiting = [other.id for other in listed if other.state == QUEUED]
+            queue.move(self.workspace, run, waiting.index(run.id) + 1 + places if run.id in waiting else 1)
+
+        self.perform(move)
+
+    def toggle_pause(self) -> None:
+        self.perform(lambda: control.set_paused(self.workspace, not queue.read(self.workspace).paused))
+
+    def add_note(self) -> None:
+        def write(text: str) -> None:
+            control.prepare(self.workspace)
+            labbook.add_note(self.workspace, text)
+
+        def typed(text: str | None) -> None:
+            if text and text.strip():
+                self.perform(
+                    lambda: write(text), lambda _: self.cockpit.notify("Noted in the labbook", timeout=2)
+                )
+
+        self.cockpit.push_screen(Prompt("Note"), typed)
+
+    def reject(self, proposal: str) -> None:
+        def discard() -> None:
+            control.prepare(self.workspace)
+            inbox.reject(self.workspace, proposal, "rejected in the cockpit")
+
+        self.perform(discard)
