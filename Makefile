@@ -11,7 +11,7 @@ run: setup
 	$(VENV)/bin/lab run drone_quick
 
 test: setup
-	$(VENV)/bin/pytest -n 2 --dist worksteal
+	$(VENV)/bin/pytest -n 3 --dist worksteal
 
 lint: setup
 	$(VENV)/bin/ruff check .
@@ -26,5 +26,5 @@ $(READY): pyproject.toml constraints.txt
 		"Install one, or name it: make PYTHON=/path/to/python3.12" >&2
 	test -x $(VENV)/bin/python || $(or $(PYTHON),python3) -m venv $(VENV)
 	$(VENV)/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	$(VENV)/bin/python -m compileall -q engines lab tui
+	$(VENV)/bin/python -m compileall -q autopilot engines lab tui
 	touch $@

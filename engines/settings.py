@@ -57,6 +57,10 @@ class Autopilot(Table):
     )
 
 
+class Git(Table):
+    commit: bool | None = setting(None, "Commit the run's records; unset follows lab.toml")
+
+
 class Settings(Table):
     """What every engine's config has. Subclasses add `train` (total_timesteps, seed, device) and `eval`."""
 
@@ -64,6 +68,7 @@ class Settings(Table):
     env_name: str = setting(..., "The environment")
     wandb: bool = setting(False, "Accepted so that existing configs load; nothing is mirrored")
     autopilot: Autopilot = table(Autopilot)
+    git: Git = table(Git)
     knobs: dict[str, Any] = setting({}, "Keys opened to proposals, or ranges narrowed")
     environ: dict[str, str] = setting({}, "Environment variables to set and record; never secrets")
 

@@ -72,6 +72,8 @@ class Engine(ABC, Generic[S]):
     name: ClassVar[str]
     job_module: ClassVar[str]
     """The module whose `train(job)` and `evaluate(job)` functions run in a child process."""
+    rules_in_words: ClassVar[tuple[str, ...]] = ()
+    """What `problems` enforces, for whoever writes proposals."""
 
     def __init__(self, settings: S) -> None:
         self.settings = settings
@@ -137,6 +139,10 @@ class Engine(ABC, Generic[S]):
 
         `finishing` completes an interrupted run. Otherwise this is a new run with a warm start.
         """
+
+    def topologies(self) -> list[list[dict[str, Any]]]:
+        """For `lab probe`: rounds of alternative values for the tunable keys that decide speed."""
+        return []
 
     def sources(self, host: Host) -> list[Path]:
         """The code that trains and scores."""

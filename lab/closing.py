@@ -6,8 +6,8 @@ import os
 from contextlib import suppress
 
 from engines import registry
-from engines.files import write_json
-from lab import formatting, inheritance, labbook, models, queue
+from engines.files import read_object, write_json
+from lab import committing, formatting, inheritance, labbook, models, queue
 from lab.catalog import Catalog
 from lab.errors import LabError
 from lab.runs import FINISHED, Run
@@ -39,7 +39,33 @@ def close(workspace: Workspace, run: Run, state: str, reason: str | None = None)
         inheritance.forget(run.token)
         # Whoever waits for this state finds everything above in place.
         run.save()
+        if _commits(workspace, run):
+            committing.commit(workspace, run, catalog.get(run.parent or ""))
     queue.remove(workspace, run.id)
+
+
+def await_closed(workspace: Workspace) -> None:
+    """Returns once a run that was seen to end has also been committed."""
+    with suppress(OSError), workspace.lock("models"):
+        pass
+
+
+def _commits(workspace: Workspace, run: Run) -> bool:
+    chosen = (read_object(run.dir / "config.json") or {}).get("git", {}).get("commit")
+    try:
+        return bool(workspace.settings().git_commit if chosen is None else chosen)
+    except LabError:
+        return False
+
+
+def _against_parent(run: Run) -> str:
+    """How a warm start did beside the checkpoint that it began from."""
+    parent = run.resume and run.resume.get("parent")
+    if not parent or run.score is None or parent["score"] is None:
+        return ""
+    basis = "on the same evaluation seeds" if parent["shared_seeds"] else "as each reported it"
+    before = parent["score"]
+    return f"{run.score - before:+.3g} against its parent's {formatting.number(before)} {basis}"
 
 
 def _summary(run: Run) -> dict[str, object]:
@@ -47,6 +73,7 @@ def _summary(run: Run) -> dict[str, object]:
     config = document.pop("config") or {}
     scores = run.eval["metrics"] if run.eval else {}
     extras = {"seed": config.get("train", {}).get("seed"), "usage": run.usage, "checkpoint": run.checkpoint}
+    extras["against_parent"] = _against_parent(run) or None
     kept = {name: value for name, value in document.items() if name not in ("dir", "pid")}
     return {**scores, **config.get("autopilot", {}), **kept, **extras}
 
@@ -54,9 +81,9 @@ def _summary(run: Run) -> dict[str, object]:
 def _observation(run: Run) -> str:
     about = [run.name or run.baseline, formatting.changes(run.changes)]
     if run.resume:
-        about.append(
-            f"{'finishes' if run.finishing else 'from'} {run.resume['run'] or run.resume['checkpoint']}"
-        )
+        source = run.resume["run"] or run.resume["checkpoint"]
+        named = f"{run.resume_from}, " if run.resume_from in ("best", "latest") else ""
+        about.append(f"finishes {source}" if run.finishing else f"continues from {named}{source}")
     observation = f"Run {run.id} ({'; '.join(filter(None, about))})"
     if run.started_at is None:
         return observation
@@ -68,9 +95,10 @@ def _observation(run: Run) -> str:
 
 
 def _outcome(run: Run, is_best: bool) -> str:
-    parts = [run.describe_score(), "highest of its task" if is_best else "", run.reason]
+    parts = [run.describe_score(), _against_parent(run), "highest of its task" if is_best else "", run.reason]
     return "; ".join(filter(None, parts)) or "no score"
 
 
 def _next_step(run: Run) -> str:
-    return f"lab resume {run.id}" if run.state != FINISHED and run.last_checkpoint else ""
+    resumable = run.state != FINISHED and run.last_checkpoint
+    return run.next_step or (f"lab resume {run.id}" if resumable else "")

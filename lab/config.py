@@ -127,7 +127,7 @@ class _Resolver:
         baseline = {name: sets[name] for name in sets if self.keys[name].required} | baseline
         config.keys, knob_problems = apply_knobs(self.keys, self.knobs, baseline)
         self.problems += knob_problems
-        changed, restated = self._read_override(baseline)
+        changed, restated = self._read_override(baseline, sets)
 
         tunable = frozenset(name for name, key in config.keys.items() if key.tunable)
         origin = Origin(config.host, self._engine(baseline).settings, frozenset(sets), tunable)
@@ -160,7 +160,9 @@ class _Resolver:
                     self.problems.append(Problem(key.name, str(refusal), nearest=refusal.nearest))
         return accepted
 
-    def _read_override(self, baseline: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _read_override(
+        self, baseline: Mapping[str, Any], sets: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
         """What the override changes, and the derived values that it states."""
         changed, restated = {}, {}
         plain, knobs = split_knobs(self.config.recipe.override.values)
@@ -171,7 +173,8 @@ class _Resolver:
             if found is None:
                 continue
             name, key = found.name, self.config.keys.get(found.name, found)
-            if name in baseline and not key.derived and _same(found, value, baseline[name]):
+            unchanged = (layer[name] for layer in (baseline, sets) if name in layer)
+            if not key.derived and any(_same(found, value, other) for other in unchanged):
                 continue
             try:
                 if key.derived:

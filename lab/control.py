@@ -6,7 +6,7 @@ from engines.files import write_text
 from lab import closing, imported, processes, queue
 from lab.catalog import Catalog, read_run
 from lab.launchers import launcher_of
-from lab.runs import LOST, STOPPED, Run
+from lab.runs import LOST, QUEUED, STOPPED, Run
 from lab.workspace import Workspace
 
 FORCE = "force"
@@ -42,6 +42,13 @@ def stop(workspace: Workspace, run: Run, reason: str = "stopped on request", for
     if run.claim():
         run.resume = None
         closing.close(workspace, run, STOPPED, "cancelled before it started")
+
+
+def stop_all(workspace: Workspace, runs: list[Run], reason: str, force: bool = False) -> None:
+    # Waiting runs go first, or one would take the slot that a stopped run frees.
+    for run in sorted(runs, key=lambda run: run.state != QUEUED):
+        if run.active:
+            stop(workspace, run, reason, force)
 
 
 def set_paused(workspace: Workspace, paused: bool) -> None:

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from lab import control, formatting
+from lab import closing, control, formatting
 from lab.catalog import read_run
 from lab.errors import DONE, FAILED, INTERRUPTED
-from lab.runs import FINISHED, QUEUED, STOPPED, Run
+from lab.runs import FINISHED, STOPPED, Run
 from lab.tail import Tail
 from lab.workspace import Workspace
 
@@ -28,7 +28,9 @@ def until_ended(workspace: Workspace, runs: list[Run], timeout: float | None = N
     """Yields the runs afresh until none is active or the time is up. The last yield is their final state."""
     started = tended = time.monotonic()
     while True:
-        runs = [read_run(run.dir) if run.active else run for run in runs]
+        before, runs = runs, [read_run(run.dir) if run.active else run for run in runs]
+        if any(was.active and not run.active for was, run in zip(before, runs, strict=True)):
+            closing.await_closed(workspace)
         yield runs
         now = time.monotonic()
         if not any(run.active for run in runs) or (timeout is not None and now - started >= timeout):
@@ -77,10 +79,7 @@ def follow(workspace: Workspace, runs: list[Run], output: TextIO) -> list[Run]:
                     lines += [label + line for line in log_lines(tail, not run.active)]
             if len(interrupts) > answered:
                 answered = len(interrupts)
-                # Waiting runs go first, or one would take the slot that a stopped run frees.
-                for run in sorted(latest, key=lambda run: run.state != QUEUED):
-                    if run.active:
-                        control.stop(workspace, run, "interrupted", force=answered > 1)
+                control.stop_all(workspace, latest, "interrupted", force=answered > 1)
                 lines.append(
                     "stopping with a checkpoint; interrupt again to kill" if answered == 1 else "killing"
                 )

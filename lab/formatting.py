@@ -69,6 +69,11 @@ def changes(changed: Mapping[str, Any]) -> str:
     )
 
 
+def assignments(values: Mapping[str, Any]) -> str:
+    pairs = (f"{name.removeprefix('train.')} {number(value)}" for name, value in values.items())
+    return ", ".join(pairs) or "the baseline"
+
+
 def table(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

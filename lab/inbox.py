@@ -17,6 +17,11 @@ def staged_text(workspace: Workspace) -> str:
     return documents.read_text(workspace.inbox).strip() if workspace.inbox.exists() else ""
 
 
+def is_blank(text: str) -> bool:
+    """`{}` is the usual way to empty the inbox, though whoever takes it on purpose gets the baseline."""
+    return "".join(text.split()) in ("", "{}")
+
+
 def parse(workspace: Workspace, text: str) -> Document:
     return documents.parse_json(text, str(workspace.inbox.relative_to(workspace.root)))
 

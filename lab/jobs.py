@@ -82,9 +82,8 @@ class JobProcess:
 
     def finish(self) -> dict[str, Any]:
         """Ends whatever is left of the job, and returns its result. A failure is under "error"."""
-        processes.kill_group(self.process.pid)
+        processes.clear(self._token, self.process.pid)
         code = self.process.wait()
-        processes.clear(self._token)
         result = read_object(self._request_path.with_suffix(".result"))
         if result is not None:
             return result

@@ -14,7 +14,7 @@ from lab.values import Refused, coerce
 
 PARTS = ("min", "max", "log", "choices")
 # What a score means, and what is run, stay out of a proposal's reach.
-CLOSED_TABLES = ("eval", "metrics", "environ", "knobs")
+CLOSED_TABLES = ("eval", "metrics", "environ", "knobs", "git")
 
 
 def split_knobs(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:

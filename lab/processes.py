@@ -49,7 +49,11 @@ class Identity:
 
     @classmethod
     def own(cls) -> Identity:
-        return cls(host_name(), os.getpid(), _start_time(psutil.Process()))
+        return cls.of(os.getpid())
+
+    @classmethod
+    def of(cls, pid: int) -> Identity:
+        return cls(host_name(), pid, _start_time(psutil.Process(pid)))
 
     def is_gone(self) -> bool:
         """False for a process on another host, of which nothing can be known from here."""
@@ -86,29 +90,25 @@ def spawn_detached(
     return child
 
 
-def bearers(token: str) -> list[psutil.Process]:
-    found = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            if process.environ().get(TOKEN_VARIABLE) == token:
-                found.append(process)
-    return found
-
-
-def clear(token: str, patience: float = 5.0) -> bool:
-    """Kills every process that bears the token, with its process group. True once none is left."""
-    deadline = time.monotonic() + patience
-    while left := bearers(token):
-        if time.monotonic() > deadline:
-            return False
-        for process in left:
+def clear(token: str, group: int | None = None, patience: float = 5.0) -> bool:
+    """Kills a process group, and that of every process which bears the token. True once all are gone."""
+    groups, deadline = {group} if group else set(), time.monotonic() + patience
+    while True:
+        left = {found for process in psutil.process_iter() if (found := _group_of(process, token, groups))}
+        left.discard(os.getpgrp())
+        if not left or time.monotonic() > deadline:
+            return not left
+        groups |= left
+        for doomed in left:
             with suppress(OSError):
-                kill_group(os.getpgid(process.pid))
-        time.sleep(0.02)
-    return True
+                os.killpg(doomed, signal.SIGKILL)
+        time.sleep(0.01)
 
 
-def kill_group(group: int) -> None:
-    if group != os.getpgrp():
-        with suppress(OSError):
-            os.killpg(group, signal.SIGKILL)
+def _group_of(process: psutil.Process, token: str, groups: set[int]) -> int | None:
+    """The process's group, if it is alive and one of those sought."""
+    with suppress(psutil.Error, OSError):
+        group = os.getpgid(process.pid)
+        sought = group in groups or process.environ().get(TOKEN_VARIABLE) == token
+        return group if sought and process.status() != psutil.STATUS_ZOMBIE else None
+    return None

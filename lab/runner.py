@@ -21,7 +21,7 @@ from lab.catalog import IMPORTED_SCORE, Catalog, read_run
 from lab.errors import JobFailed, LabError
 from lab.jobs import JobProcess
 from lab.monitor import Monitor
-from lab.runs import EVALUATED, FAILED, FINISHED, RUNNING, SELF_REPORTED, STOPPED, Run
+from lab.runs import EVALUATED, FAILED, FINISHED, RUNNING, SELF_REPORTED, SHUT_DOWN, STOPPED, Run
 from lab.workspace import LabSettings, Workspace
 
 if TYPE_CHECKING:
@@ -88,6 +88,8 @@ class Runner:
         else:
             run.eval = self._evaluate(run.dir / run.checkpoint)
             self._score_imported_best()
+        if run.resume and not run.finishing:
+            run.resume["parent"] = self._parents_score(run.resume)
         if run.objective and run.score is None:
             return f"no score: {run.objective['metric']} was not reported as a finite number"
         return None
@@ -120,6 +122,18 @@ class Runner:
             "evaluate", {"checkpoint": str(checkpoint), "seed": seed, "episodes": episodes}, label
         )
         return {**result, "seed": seed, "source": EVALUATED}
+
+    def _parents_score(self, resume: dict[str, Any]) -> dict[str, Any]:
+        """The score of the checkpoint that a warm start began from, on this run's evaluation seeds."""
+        parent, checkpoint = read_run(self.workspace.runs / (resume["run"] or "")), Path(resume["checkpoint"])
+        scored = (
+            parent.task == self.run.task and (parent.dir / (parent.checkpoint or "")).resolve() == checkpoint
+        )
+        score = parent.score if scored else None
+        if score is None and self.engine.evaluates and self.engine.objective:
+            with suppress(JobFailed):
+                score = self.engine.objective.score(self._evaluate(checkpoint, "parent")["metrics"])
+        return {"score": score, "shared_seeds": self.engine.evaluates}
 
     def _score_imported_best(self) -> None:
         """An imported best has only a training average. Scoring it alike lets new runs compete with it."""
@@ -206,7 +220,7 @@ class Runner:
         try:
             return [*self.run.stop_request.read_text().split("\n", 1), "stopped on request"][:2]
         except OSError:
-            return ["ask", "its runner was told to terminate"] if self._signalled else None
+            return ["ask", SHUT_DOWN] if self._signalled else None
 
     def _stop(self, job: JobProcess) -> None:
         self.run.phase = "stopping"

@@ -24,6 +24,7 @@ QUEUED, RUNNING, FINISHED, FAILED, STOPPED, LOST = (
 )
 EVALUATED, SELF_REPORTED, TRAINING_AVERAGE = "evaluation", "self-reported", "training average"
 IMPORTED_SUFFIX = "-imported"
+SHUT_DOWN = "its runner was told to terminate"
 
 
 @dataclass
@@ -51,6 +52,8 @@ class Run:
     total_steps: int | None = None
     resume_from: str | None = None
     finishing: bool = False
+    campaign: str | None = None
+    next_step: str = ""
 
     # Where and how it runs.
     launcher: str = "local"
@@ -199,6 +202,7 @@ class Run:
             "checkpoint": self.checkpoint and str(self.dir / self.checkpoint),
             "resumed_from": self.resume["run"] or self.resume["checkpoint"] if self.resume else None,
             "resume": self.resume,
+            "campaign": self.campaign,
             "alerts": self.alerts,
             "created_at": self.created_at,
             "started_at": self.started_at,

@@ -82,7 +82,7 @@ def submit(workspace: Workspace, placed: Order, before_queueing: Callable[[Run],
     control.prepare(workspace)
     config, engine = placed.config, placed.config.engine
     parent_config = placed.parent and read_object(placed.parent.dir / "config.json")
-    run_id, prepared = _reserve(workspace)
+    run_id, prepared = reserve_id(workspace.runs)
     run = Run(
         workspace.runs / run_id,
         name=placed.name,
@@ -121,16 +121,16 @@ def submit(workspace: Workspace, placed: Order, before_queueing: Callable[[Run],
     return run
 
 
-def _reserve(workspace: Workspace) -> tuple[str, Path]:
-    """A free id, held by a hidden folder in which the run is prepared."""
+def reserve_id(folder: Path) -> tuple[str, Path]:
+    """A free id, held by a hidden folder in which its files are prepared."""
     stamp = formatting.now()[:19].replace(":", "") + "Z"
     for run_id in itertools.chain([stamp], (f"{stamp}-{number}" for number in itertools.count(2))):
-        prepared = workspace.runs / f".{run_id}"
+        prepared = folder / f".{run_id}"
         try:
             prepared.mkdir()
         except FileExistsError:
             continue
-        if not (workspace.runs / run_id).exists():
+        if not (folder / run_id).exists():
             break
         prepared.rmdir()
     return run_id, prepared

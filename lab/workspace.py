@@ -24,6 +24,7 @@ format = {FORMAT}
 # startup_seconds = 900       # allowed for imports and compilation before either applies
 # stop_grace_seconds = 30     # between asking a run to stop and killing it
 # python = "/path/to/python"  # for environments that are installed elsewhere
+# git.commit = false          # commit each run's records to the repository around the workspace
 """
 
 
@@ -38,6 +39,7 @@ class LabSettings:
     startup_seconds: float = 900.0
     stop_grace_seconds: float = 30.0
     python: str = ""
+    git_commit: bool = False
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ PANES = {
     "Compare": "tui.compare:ComparePane",
     "Override": "tui.editor:EditorPane",
     "Labbook": "tui.labbook:LabbookPane",
+    "Autopilot": "tui.autopilot:AutopilotPane",
 }
 
 

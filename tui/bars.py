@@ -32,6 +32,12 @@ class StatusLine(Canvas):
             (f"  {states[state]} {state}", "accent") for state in (RUNNING, QUEUED) if states[state]
         ]
         parts += [("  queue paused", "warn bold")] * snapshot.queue.paused
+        if (campaign := snapshot.campaign) and campaign.state != "finished":
+            waiting = campaign.alive and campaign.awaiting_approval
+            status = "asks" if waiting else "" if campaign.status == "running" else campaign.status
+            parts.append(
+                (f"  autopilot {campaign.progress} {status}".rstrip(), "warn" if status else "accent")
+            )
         for best in map(snapshot.catalog.get, snapshot.best):
             if best and selected and best.task == selected.task:
                 parts += [

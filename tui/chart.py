@@ -87,7 +87,7 @@ class Chart(Canvas, can_focus=True):
         broken = sum(int(series.buckets[BROKEN].sum()) for _, series in shown)
         zoom = 1 / (view.window[1] - view.window[0])
         notes: list[tuple[str, str]] = [(f"x {broken} NaN", "bad")] * bool(broken)
-        notes += [(curve.label, "dim") for curve, _ in shown if curve.role == "faint"]
+        notes += dict.fromkeys((curve.label, "dim") for curve, _ in shown if curve.role == "faint")
         notes += [("smooth", "")] * bool(view.smoothing) + [("log", "")] * view.log
         notes += [(f"zoom {zoom:.0f}", "")] * (zoom > 1.01)
         self.set_titles(styled(self, *title), Text(", ").join(styled(self, note) for note in notes))

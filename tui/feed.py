@@ -12,6 +12,7 @@ from pathlib import Path
 
 from textual.message import Message
 
+from autopilot.campaign import Campaign, campaign_folders, campaigns_folder
 from lab import control, inbox, queue
 from lab.catalog import Catalog
 from lab.errors import LabError
@@ -32,6 +33,7 @@ class Snapshot:
     best: frozenset[str]
     labbook: int = 0
     """Counts changes to the labbook and the notes."""
+    campaign: Campaign | None = None
 
 
 class Latest(Message):
@@ -71,6 +73,7 @@ class Feed:
         self._done_at: dict[str, float] = {"rescan": time.monotonic()}
         self._machine = MachineGauges()
         self._last_error = ""
+        self._campaign: Path | None = None
         self.snapshot = Snapshot(copy.copy(self._catalog), queue.read(workspace, self._catalog), self._best())
 
     def run(self) -> None:
@@ -95,13 +98,30 @@ class Feed:
         if listed or self._due("rescan", RESCAN_SECONDS):
             changed, order = catalog.refresh(), queue.read(self.workspace, catalog)
             if changed or order != before.queue:
-                self.snapshot = Snapshot(copy.copy(catalog), order, self._best(), before.labbook)
+                self.snapshot = replace(before, catalog=copy.copy(catalog), queue=order, best=self._best())
         elif catalog.refresh_active():
             self.snapshot = replace(before, catalog=copy.copy(catalog))
         if self._touched(self.workspace.labbook) | self._touched(self.workspace.notes):
             self.snapshot = replace(self.snapshot, labbook=before.labbook + 1)
-        if self.snapshot is not before:
-            self.post(RunsChanged(self.snapshot))
+        try:
+            self._look_at_campaign()
+        finally:
+            if self.snapshot is not before:
+                self.post(RunsChanged(self.snapshot))
+
+    def _look_at_campaign(self) -> None:
+        shown = self.snapshot.campaign
+        if self._touched(campaigns_folder(self.workspace)) | self._due("campaigns", GAUGE_SECONDS):
+            self._campaign = next(reversed(campaign_folders(self.workspace)), None)
+        # Requests and the record are files in its folder, so each change touches that.
+        died = (
+            shown is not None
+            and shown.state == "running"
+            and not shown.alive
+            and self._due("died", RESCAN_SECONDS)
+        )
+        if self._campaign and (self._touched(self._campaign) or died):
+            self.snapshot = replace(self.snapshot, campaign=Campaign.read(self._campaign))
 
     def _best(self) -> frozenset[str]:
         return frozenset(self._catalog.best_ids())

@@ -69,6 +69,13 @@ OTHER_KEYS = {
         ("ctrl+t, ctrl+o", "Edit as JSON; in $EDITOR"),
         ("ctrl+b", "Start from another baseline"),
     ),
+    "Autopilot": (
+        ("n, r", "Start a campaign; pick one up again"),
+        ("p, x", "Pause it; stop it"),
+        ("g", "Ask before each run, or let it go on"),
+        ("a, d", "Approve or reject its proposal"),
+        ("v", "Show the agent's output or the campaign's"),
+    ),
     "Labbook": (("enter", "Go to the entry's run"), ("v", "Show the entry, notes.md or notes.txt")),
 }
 ALWAYS_IN_FOOTER = ("/", "?", "q")

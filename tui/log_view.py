@@ -44,6 +44,7 @@ class LogView(Canvas, can_focus=True):
 
     def __init__(self) -> None:
         super().__init__(id="log")
+        self.heading = "Log"
         self.file: LogFile | None = None
         self.bottom: int | None = None
         """Where the last row in view ends; None while following."""
@@ -75,7 +76,7 @@ class LogView(Canvas, can_focus=True):
         place = (
             f"{self.bottom / file.size:.0%}, f follows" if file and file.size and self.bottom else "following"
         )
-        self.set_titles(styled(self, "Log"), styled(self, place if file and file.size else ""))
+        self.set_titles(styled(self, self.heading), styled(self, place if file and file.size else ""))
         if file is None or not file.size:
             return [styled(self, ("nothing has been logged" if file else "", "dim"))]
         rows = file.rows_before(self.bottom or file.size, height)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 from textual.message import Message
 
-from lab import formatting
+from lab import formatting, inbox
 from lab.catalog import Catalog
 from lab.errors import LabError
 from tui.pane import Paragraphs
@@ -18,9 +18,6 @@ from tui.text import Part, styled
 if TYPE_CHECKING:
     from lab.config import Config
     from lab.drafts import Draft
-
-# The usual way to empty the inbox. `lab run --next` still takes it for the baseline.
-EMPTY = ("", "{}")
 
 
 class ProposalBanner(Paragraphs):
@@ -38,7 +35,7 @@ class ProposalBanner(Paragraphs):
         self.draft: Draft | None = None
 
     def show_proposal(self, catalog: Catalog, text: str) -> None:
-        self.text, self.draft = "" if "".join(text.split()) in EMPTY else text, None
+        self.text, self.draft = "" if inbox.is_blank(text) else text, None
         if self.text:
             self.run_worker(partial(self._check, catalog, text), thread=True, exit_on_error=False)
         else:

@@ -36,11 +36,13 @@ class Requests:
                 if then:
                     self.cockpit.call_later(then, result)
 
+        def reassure() -> None:
+            if worker.is_running:
+                self.cockpit.notify("Checking...", timeout=2)
+
         worker = self.cockpit.run_worker(guarded, group="requests", thread=True)
         if then:
-            self.cockpit.set_timer(
-                1, lambda: worker.is_running and self.cockpit.notify("Checking...", timeout=2)
-            )
+            self.cockpit.set_timer(1, reassure)
 
     def confirm(self, title: str, lines: list[str], verb: str, then: Callable[[], object]) -> None:
         def answered(agreed: bool | None) -> None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import difflib
-import sys
+import os
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +19,7 @@ from engines.spec import Derived, Engine, Origin, Problem, Restoration, Values
 from engines.tables import flatten
 
 RUN_PLACEHOLDERS = ("run_dir", "checkpoint_dir", "resume_from")
+CODE_SUFFIXES = (".py", ".sh", ".bash", ".jl", ".R", ".js", ".lua", ".pl", ".rb", ".c", ".cpp", ".h", ".so")
 EVAL_PLACEHOLDERS = ("checkpoint", "seed", "episodes")
 
 
@@ -118,25 +120,25 @@ class CommandEngine(Engine[CommandSettings]):
 
     def sources(self, host: Host) -> list[Path]:
         settings, folder = self.settings, Path(self.settings.cwd)
-        arguments = [*settings.command, *(settings.eval_command or [])]
-        # Arguments that name data or outputs are not code.
-        scripts = [folder / name for name in arguments if name.endswith(CODE_SUFFIXES)]
-        programs = [folder / command[0] for command in (settings.command, settings.eval_command) if command]
-        named = [path for pattern in settings.sources for path in _matches(folder, pattern)]
-        return [
-            path for path in (*scripts, *programs, *named) if path.is_file() and path != Path(sys.executable)
-        ]
+        found = [path for pattern in settings.sources for path in _matches(folder, pattern)]
+        for command in filter(None, (settings.command, settings.eval_command)):
+            # Arguments that name data or outputs are not code.
+            found += [folder / word for word in command if word.endswith(CODE_SUFFIXES)]
+            found += [folder / command[0]] if os.sep in command[0] else []
+            for flag, module in pairwise(command):
+                if flag == "-m":
+                    base = module.replace(".", "/")
+                    found += [folder / f"{base}.py", *_matches(folder, base)]
+        return [Path(os.path.normpath(path)) for path in found if os.path.isfile(path)]  # noqa: PTH113
 
 
-CODE_SUFFIXES = (".py", ".sh", ".bash", ".jl", ".r", ".R", ".js", ".lua", ".pl", ".rb")
-
-
-def _matches(folder: Path, pattern: str) -> list[Path]:
-    whole = folder / pattern
-    found = Path(whole.anchor).glob(str(whole.relative_to(whole.anchor)))
-    return [
-        path
-        for match in found
-        for path in (match.rglob("*") if match.is_dir() else [match])
-        if "__pycache__" not in path.parts
-    ]
+def _matches(folder: Path, pattern: str) -> Iterator[Path]:
+    """The files that a pattern names, and the code in the folders that it names."""
+    whole = Path(os.path.normpath(folder / pattern))
+    for match in Path(whole.anchor).glob(str(whole.relative_to(whole.anchor))):
+        if not match.is_dir():
+            yield match
+        for path in match.rglob("*"):
+            hidden = any(part.startswith(".") for part in path.relative_to(match).parts)
+            if path.suffix in CODE_SUFFIXES and not hidden:
+                yield path

@@ -42,7 +42,7 @@ class Train(Table):
     max_minibatch_size: int | None = setting(
         None, "Larger minibatches are accumulated in parts of this", 1, derived=True
     )
-    threads: int = setting(1, "PyTorch threads", 1, 256)
+    threads: int = setting(1, "PyTorch threads", 1, 256, tunable=True)
     weight_decay: float = setting(0.01, "Decoupled weight decay, for adamw", 0, 1)
     vtrace_rho_clip: float = setting(1.0, "V-trace limit on a step's importance", 0)
     vtrace_c_clip: float = setting(1.0, "V-trace limit on the trace", 0)

@@ -44,6 +44,10 @@ INSTALL_CORE = "use Python 3.11 or 3.12 on Linux x86-64 or Apple silicon, where 
 class PufferEngine(Engine[PufferSettings]):
     name = "puffer"
     job_module = "engines.puffer.job"
+    rules_in_words = (
+        "`vec.num_envs` is a multiple of `vec.num_workers`, and workers are no more than physical cores.",
+        "`train.total_timesteps` is at least one batch, and `train.bptt_horizon` at least 2.",
+    )
 
     @classmethod
     def claims(cls, env_name: str) -> bool:
@@ -220,6 +224,23 @@ class PufferEngine(Engine[PufferSettings]):
         if not finishing:
             loses |= dict.fromkeys(("step", "schedule"), "a warm start begins its own")
         return Restoration(tuple(part for part in checkpoint.holds if part not in loses), loses)
+
+    def topologies(self) -> list[list[dict[str, Any]]]:
+        each, copies = self._env_options.get("num_envs"), self.settings.vec.num_envs
+        counts = sorted(
+            {usable_cores(), *(count for count in (1, 2, 4, 8, 16, 32, 64) if count <= usable_cores())}
+        )
+        threads = [{"train.threads": count} for count in counts if count <= 8]
+        # The same environments are shared out among the workers, so the batch stays as it is.
+        total, splits = (each or 1) * copies, []
+        for count in counts:
+            workers = max(divisor for divisor in rules.divisors(total) if divisor <= count)
+            fewest = next(
+                (n for n in rules.divisors(total) if n % workers == 0 and total // n <= 256), copies
+            )
+            split = {"vec.num_envs": fewest, "env.num_envs": total // fewest} if each else {}
+            splits.append({"vec.num_workers": workers, **split})
+        return [splits, threads, [{"env.num_envs": 2 * each} if each else {"vec.num_envs": 2 * copies}]]
 
     def sources(self, host: Host) -> list[Path]:
         ours = [*super().sources(host), *(Path(__file__).parents[1] / "envs").rglob("*.py")]

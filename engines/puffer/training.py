@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import threading
 from multiprocessing.connection import wait
 from typing import Any
@@ -18,8 +17,8 @@ from engines.runtime import Job
 
 STATE = ".state.pt"
 HOLDS = ("weights", "optimiser", "step", "schedule")
-# Rows come every so many epochs, never by the clock, so that a seed repeats row for row.
-MOST_ROWS = 5000
+# After each so many epochs, rows come one epoch further apart. Never by the clock, so that a seed repeats.
+THINNING_EPOCHS = 2000
 
 
 class Training:
@@ -48,7 +47,6 @@ class Training:
 
     def run(self) -> None:
         job, trainer, total = self.job, self.trainer, self.settings["total_timesteps"]
-        epochs_per_row = math.ceil(trainer.total_epochs / MOST_ROWS)
         job.begin(trainer.global_step)
         while trainer.global_step < total and not job.stopping:
             learning_rate = self._epoch()
@@ -57,7 +55,8 @@ class Training:
             evaluating = step >= total or job.evaluation_due(step)
             saving = job.stopping or trainer.epoch % self.settings["checkpoint_interval"] == 0
             healthy = self._is_finite()
-            if evaluating or saving or not healthy or trainer.epoch % epochs_per_row == 0:
+            reporting = trainer.epoch % (1 + trainer.epoch // THINNING_EPOCHS) == 0
+            if evaluating or saving or reporting or not healthy:
                 self._report(learning_rate)
             if not healthy:
                 job.diverged("the weights are no longer finite")

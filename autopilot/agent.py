@@ -1,0 +1,133 @@
+"""The `agent` proposer: any command, in a scratch folder, with the briefing on standard input."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from autopilot.briefing import brief
+from autopilot.ledger import Trial
+from autopilot.proposals import Halt, Refusal, Rules
+from lab import documents, processes
+from lab.errors import LabError
+
+DELIVERY = """\
+Write two files in the current folder, then exit. Do not start training: the lab does that.
+
+- `next_config.json`: your proposal.
+- `notes.txt`: why, in a few lines.
+
+You may append lessons for later proposals to `notes.md`, which is here too."""
+
+
+class Agent:
+    def __init__(self, rules: Rules, interrupted: Callable[[], bool]) -> None:
+        self.rules = rules
+        self.campaign = rules.campaign
+        self.interrupted = interrupted
+
+    def propose(self) -> Trial | None:
+        """None if interrupted. The scratch folder stays until `release`, so a crash loses no proposal."""
+        campaign, feedback = self.campaign, ""
+        if campaign.agent_token:
+            processes.clear(campaign.agent_token)
+            try:
+                return self._collect("")
+            except Refusal:
+                self.release()
+        for _ in range(1 + campaign.plan.retries):
+            ending = self._run(brief(self.rules.workspace, self.rules.baseline, campaign, DELIVERY, feedback))
+            if ending is None:
+                return None
+            try:
+                return self._collect(ending)
+            except Refusal as refusal:
+                text = _text_of(self._scratch / "next_config.json")
+                feedback = f"{refusal}\n\nIt was:\n\n{text[:4000]}" if text else str(refusal)
+                self.rules.keep_refused(text, str(refusal))
+                last_reason = str(refusal).replace("\n", "; ")
+                self.release()
+        raise Halt(
+            f"the agent gave no valid proposal in {1 + campaign.plan.retries} tries ({last_reason}); "
+            f"see {campaign.agent_log} and {campaign.dir / 'refused'}"
+        )
+
+    @property
+    def _scratch(self) -> Path:
+        return processes.private_folder() / f"agent-{Path(self.campaign.agent_token or '').name}"
+
+    def _run(self, briefing: str) -> str | None:
+        """How the agent ended, in words."""
+        campaign, plan, workspace = self.campaign, self.campaign.plan, self.rules.workspace
+        campaign.agent_token = token = os.urandom(12).hex()
+        campaign.save()
+        self._scratch.mkdir()
+        (self._scratch / "notes.md").write_text(_text_of(workspace.notes), encoding="utf-8")
+        briefing_file = campaign.dir / "briefing.md"
+        briefing_file.write_text(briefing, encoding="utf-8")
+        environment = {**os.environ, processes.TOKEN_VARIABLE: token, "PWD": str(self._scratch)}
+        try:
+            with briefing_file.open("rb") as prompt, campaign.agent_log.open("ab") as log:
+                agent = subprocess.Popen(
+                    plan.agent,
+                    stdin=prompt,
+                    stdout=log,
+                    stderr=log,
+                    cwd=self._scratch,
+                    env=environment,
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise Halt(
+                f"cannot start the agent {plan.agent[0]}: {error.strerror}; give another --agent"
+            ) from None
+        deadline = time.monotonic() + plan.agent_timeout
+        try:
+            while agent.poll() is None and time.monotonic() < deadline:
+                if self.interrupted():
+                    return None
+                time.sleep(0.02)
+            timed_out = agent.returncode is None
+        finally:
+            processes.clear(token, agent.pid)
+            agent.wait()
+        return (
+            f"was killed after {plan.agent_timeout:g} s"
+            if timed_out
+            else f"exited with code {agent.returncode}"
+        )
+
+    def _collect(self, ending: str) -> Trial:
+        proposal = self._scratch / "next_config.json"
+        try:
+            text = documents.read_text(proposal).strip() if proposal.is_file() else ""
+        except LabError as error:
+            raise Refusal(str(error)) from None
+        if not text:
+            raise Refusal(f"the agent {ending} without writing next_config.json")
+        return self.rules.trial_from(text, _text_of(self._scratch / "notes.txt"))
+
+    def release(self) -> None:
+        """Keeps the lessons that the agent added, and removes its folder. It cannot take a lesson away."""
+        if not self.campaign.agent_token:
+            return
+        notes = self.rules.workspace.notes
+        known = _text_of(notes)
+        lines = _text_of(self._scratch / "notes.md").splitlines()
+        if added := [line for line in lines if line.strip() and line not in known.splitlines()]:
+            with notes.open("a", encoding="utf-8") as file:
+                file.write(("" if known.endswith("\n") or not known else "\n") + "\n".join(added) + "\n")
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        self.campaign.agent_token = None
+        self.campaign.save()
+
+
+def _text_of(path: Path) -> str:
+    try:
+        return documents.read_text(path) if path.is_file() else ""
+    except LabError:
+        return ""

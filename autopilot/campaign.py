@@ -1,0 +1,184 @@
+"""A campaign on disk. Its driver alone writes the record; anyone else leaves a request file."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from autopilot.ledger import Ledger, Trial
+from engines.files import read_object, write_json
+from lab import formatting
+from lab.errors import LabError
+from lab.processes import Identity
+from lab.workspace import FORMAT, Workspace
+
+RUNNING, FINISHED, HALTED, STOPPED = "running", "finished", "halted", "stopped"
+# Request files. The first two hold for as long as they exist; the driver removes the others.
+PAUSE, ASK, STOP, APPROVE, REJECT = "pause", "ask", "stop", "approve", "reject"
+RECORD = "campaign.json"
+
+
+@dataclass
+class Plan:
+    proposer: str = "search"
+    agent: list[str] = field(default_factory=list)
+    agent_timeout: float = 600.0
+    retries: int = 2
+    max_seconds: float | None = None
+    max_steps: int | None = None
+
+
+@dataclass
+class Campaign:
+    dir: Path
+    ledger: Ledger
+    plan: Plan
+    baseline: str = ""
+    task: str = ""
+    metric: str = ""
+    folder: str = ""
+    fingerprint: dict[str, str] = field(default_factory=dict)
+    state: str = RUNNING
+    reason: str = ""
+    activity: str = "starting"
+    seconds: float = 0.0
+    refusals: int = 0
+    agent_token: str | None = None
+    driver: dict[str, Any] | None = None
+
+    @classmethod
+    def read(cls, folder: Path) -> Campaign:
+        record = read_object(folder / RECORD) or {}
+        if record.get("format", 0) > FORMAT:
+            raise LabError(f"campaign {folder.name} has format {record['format']}; upgrade lab-cockpit")
+        try:
+            trials = [Trial(**trial) for trial in record["ledger"]["trials"]]
+            parts: dict[str, Any] = {
+                "ledger": Ledger(**{**record["ledger"], "trials": trials}),
+                "plan": Plan(**record["plan"]),
+            }
+            known = {part.name for part in fields(cls)}
+            return cls(folder, **{name: value for name, value in (record | parts).items() if name in known})
+        except (KeyError, TypeError):
+            raise LabError(f"{folder / RECORD} is missing or damaged; start a new campaign") from None
+
+    def save(self) -> None:
+        record = asdict(self)
+        del record["dir"]
+        write_json(self.dir / RECORD, {"format": FORMAT, **record})
+
+    @property
+    def id(self) -> str:
+        return self.dir.name
+
+    @property
+    def log(self) -> Path:
+        return self.dir / "campaign.log"
+
+    @property
+    def agent_log(self) -> Path:
+        return self.dir / "agent.log"
+
+    def say(self, message: str) -> None:
+        with self.log.open("a", encoding="utf-8", errors="replace") as log:
+            log.write(formatting.plain(message) + "\n")
+
+    def asked_to(self, request: str) -> bool:
+        return (self.dir / request).exists()
+
+    def request(self, request: str, standing: bool = True) -> None:
+        if standing:
+            (self.dir / request).touch()
+        else:
+            (self.dir / request).unlink(missing_ok=True)
+
+    def steer(self, action: str) -> None:
+        """`action` is a request's name, `resume` or `auto`."""
+        if not self.alive:
+            raise LabError(f"campaign {self.id} is {self.status}; `lab autopilot --continue` picks one up")
+        if action in (APPROVE, REJECT) and not self.awaiting_approval:
+            raise LabError(f"campaign {self.id} has no proposal that waits for approval")
+        withdrawn = {"resume": PAUSE, "auto": ASK}.get(action)
+        self.request(withdrawn or action, standing=not withdrawn)
+
+    def describe(self) -> list[str]:
+        verdict, waiting = self.ledger.verdict(), self.awaiting_approval
+        doing = self.reason or (self.activity if self.status == RUNNING else "")
+        lines = [
+            f"{self.status} {self.progress}: {self.baseline} by {self.plan.proposer}"
+            + (f"; {doing}" if doing else "")
+        ]
+        if waiting:
+            lines.append(
+                f"proposed {formatting.assignments(waiting.changes)}: {formatting.one_line(waiting.reason)}"
+            )
+        if (champion := verdict.champion).scores:
+            score = formatting.with_interval(champion.mean, champion.interval)
+            title = "champion" if verdict.gain else "leader"
+            lines.append(f"{title} {self.metric} {score}: {formatting.assignments(champion.changes)}")
+            lines.append("unconfirmed so far" if self.state == RUNNING else verdict.summary)
+        return lines
+
+    @property
+    def alive(self) -> bool:
+        return self.state == RUNNING and not (self.driver and Identity(**self.driver).is_gone())
+
+    @property
+    def status(self) -> str:
+        if self.state != RUNNING:
+            return self.state
+        return "interrupted" if not self.alive else "paused" if self.asked_to(PAUSE) else RUNNING
+
+    @property
+    def awaiting_approval(self) -> Trial | None:
+        return next((trial for trial in self.ledger.trials if not trial.approved), None)
+
+    @property
+    def progress(self) -> str:
+        return f"{sum(trial.run_id is not None for trial in self.ledger.trials)}/{self.ledger.runs}"
+
+    def document(self) -> dict[str, Any]:
+        """The campaign as `--json` prints it."""
+        verdict = self.ledger.verdict()
+        return {
+            "campaign": self.id,
+            "state": self.status,
+            "reason": self.reason or None,
+            "dir": str(self.dir),
+            "pid": self.driver["pid"] if self.driver and self.alive else None,
+            "runs": [trial.run_id for trial in self.ledger.trials if trial.run_id],
+            "improved": verdict.improved,
+            "verdict": verdict.summary,
+            "champion": verdict.champion.document(),
+            "baseline": verdict.baseline.document(),
+            "finalist": verdict.finalist.document() if verdict.finalist else None,
+        }
+
+
+def campaigns_folder(workspace: Workspace) -> Path:
+    return workspace.root / "campaigns"
+
+
+def campaign_folders(workspace: Workspace) -> list[Path]:
+    """Oldest first."""
+    records = campaigns_folder(workspace).glob(f"*/{RECORD}")
+    return sorted(
+        (record.parent for record in records), key=lambda folder: (folder.name[:18], len(folder.name), folder)
+    )
+
+
+def find_campaign(workspace: Workspace, name: str | None) -> Campaign:
+    """By a part of its id, or by its baseline: the newest that has not finished, else the newest."""
+    found = []
+    for folder in campaign_folders(workspace):
+        try:
+            found.append(Campaign.read(folder))
+        except LabError:
+            if name and name in folder.name:
+                raise
+    found = [one for one in found if not name or name in one.id or Path(name).stem == one.baseline]
+    if not found:
+        which = f" that matches {name}" if name else ""
+        raise LabError(f"{workspace.root} has no campaign{which}; `lab autopilot CONFIG --runs N` starts one")
+    return ([one for one in found if one.state != FINISHED] or found)[-1]

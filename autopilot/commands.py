@@ -1,0 +1,263 @@
+"""`lab autopilot`, `lab campaign`, `lab brief`, `lab init` and `lab probe`."""
+
+from __future__ import annotations
+
+import re
+import time
+from dataclasses import asdict
+from functools import reduce
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter, validators
+
+from autopilot import briefing, probing, starting
+from autopilot import campaign as campaigns
+from autopilot.agent_command import agent_command
+from autopilot.campaign import Campaign, Plan, find_campaign
+from engines.files import write_json
+from engines.tables import nest
+from lab import control, following, formatting, inbox, labbook
+from lab.cli import session
+from lab.cli.session import ConfigName, Json, Sets
+from lab.config import resolve
+from lab.drafts import Draft
+from lab.errors import DONE, FAILED, INTERRUPTED, JobFailed, LabError
+from lab.recipes import Recipe, load_recipe, parse_assignments
+from lab.tail import Tail
+from lab.workspace import Workspace
+
+Positive = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
+Natural = Annotated[int, Parameter(validator=validators.Number(gte=0))]
+UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+BY_HAND = """\
+Write your proposal to `{inbox}`. Then `lab run {config} --next --detach` queues it, and
+`lab wait RUN --timeout 100` waits for it."""
+
+
+def autopilot(
+    config: str | None = None,
+    /,
+    *,
+    runs: Positive = None,
+    proposer: Literal["search", "agent", "watch"] | None = None,
+    agent: str | None = None,
+    seed: int | None = None,
+    sets: Sets = None,
+    confirm: Natural = 5,
+    max_time: str | None = None,
+    max_steps: Positive = None,
+    agent_timeout: str | None = None,
+    retries: Natural = 2,
+    ask: bool = False,
+    carry_on: Annotated[bool, Parameter(name="--continue")] = False,
+    detach: bool = False,
+    headless: Annotated[bool, Parameter(show=False)] = False,
+    as_json: Json = False,
+) -> int:
+    """Tune a config in a campaign of runs, and believe only what repeats on fresh seeds.
+
+    Parameters
+    ----------
+    config
+        A config's path or a baseline's name. With --continue, also a campaign's id.
+    runs
+        The whole budget: the baseline, the search and the test.
+    proposer
+        Who proposes. The default is search, or agent if --agent is given.
+    agent
+        codex, claude, or any command.
+    seed
+        Makes the search and the test's seeds repeatable.
+    confirm
+        Fresh seeds for each of finalist and baseline. 0 turns the test off.
+    max_time
+        A limit on wall time, such as 90m or 8h.
+    max_steps
+        A limit on each run's steps.
+    agent_timeout
+        The time that an agent has for one proposal. The default is 10m.
+    retries
+        How often a bad proposal goes back to the agent.
+    ask
+        Wait for approval of each proposal.
+    carry_on
+        Pick up a campaign that was stopped, halted or interrupted.
+    detach
+        Start it and return at once.
+    """
+    workspace = session.workspace()
+    proposer = proposer or ("agent" if agent else None)
+    if (proposer == "agent") != bool(agent):
+        raise LabError("--proposer agent and --agent go together; give --agent codex, claude or a command")
+    plan = {
+        "proposer": proposer,
+        "agent": agent and agent_command(agent),
+        "agent_timeout": agent_timeout and _seconds("--agent-timeout", agent_timeout),
+        "max_seconds": max_time and _seconds("--max-time", max_time),
+        "max_steps": max_steps,
+    }
+    if carry_on:
+        campaign = find_campaign(workspace, config)
+        shown = campaign.log.stat().st_size if campaign.state != campaigns.FINISHED else 0
+        campaign = starting.carry_on(workspace, campaign, runs, **plan)
+    elif config is None or runs is None:
+        raise LabError("give a config and a budget, as in `lab autopilot drone_quick --runs 30`")
+    else:
+        recipe = load_recipe(workspace, config).setting(parse_assignments(sets or []))
+        given = Plan(retries=retries, **{name: value for name, value in plan.items() if value})  # type: ignore[arg-type]
+        campaign, shown = starting.start(workspace, recipe, given, runs, confirm, seed, ask), 0
+    if detach:
+        session.answer(
+            campaign.document(), f"started campaign {campaign.id}; `lab campaign` shows it", as_json
+        )
+        return DONE
+    campaign = _follow(campaign, shown, as_json)
+    session.answer(campaign.document(), "", as_json)
+    if campaign.state != campaigns.FINISHED:
+        reason = campaign.reason or "its driver is gone"
+        session.say(
+            f"lab: campaign {campaign.status}: {reason}. `lab autopilot --continue` picks it up.", True
+        )
+    return {campaigns.FINISHED: DONE, campaigns.STOPPED: INTERRUPTED}.get(campaign.state, FAILED)
+
+
+def _seconds(flag: str, text: str) -> float:
+    match = re.fullmatch(r"(\d+\.?\d*)\s*([smhd]?)", text.strip().lower())
+    if match is None or not float(match[1]):
+        raise LabError(f"{flag} {text} is not a length of time; write it as 45s, 90m or 8h")
+    return float(match[1]) * UNITS[match[2]]
+
+
+def _follow(campaign: Campaign, shown: int, as_json: bool) -> Campaign:
+    """An interrupt stops the campaign. A closed terminal ends only this process."""
+    tail = Tail(campaign.log)
+    tail.skip_to(shown)
+    with following.counting_interrupts() as interrupts:
+        while True:
+            # A driver writes its last state before it exits, so look at the process first.
+            alive, campaign = campaign.alive, Campaign.read(campaign.dir)
+            for line in following.log_lines(tail, to_the_end=False):
+                session.say(line, as_json)
+            if not alive or campaign.state != campaigns.RUNNING:
+                return campaign
+            if interrupts:
+                campaign.request(campaigns.STOP)
+            time.sleep(following.POLL_SECONDS)
+
+
+def campaign(
+    action: Literal["show", "pause", "resume", "stop", "approve", "reject", "ask", "auto"] = "show",
+    name: str | None = None,
+    /,
+    *,
+    as_json: Json = False,
+) -> None:
+    """Show or steer a campaign.
+
+    Parameters
+    ----------
+    action
+        After `ask`, each proposal waits for `approve` or `reject`; `auto` lets it go on again.
+    name
+        Part of its id, or its baseline. The default is the newest that has not finished.
+    """
+    found = find_campaign(session.workspace(), name)
+    if action != "show":
+        found.steer(action)
+    while action == "stop" and found.alive:
+        time.sleep(following.POLL_SECONDS)
+        found = Campaign.read(found.dir)
+    session.answer(found.document(), "\n".join(found.describe()), as_json)
+
+
+def brief(config: str | None = None, /, *, as_json: Json = False) -> None:
+    """Print what a proposer is told.
+
+    Parameters
+    ----------
+    config
+        A config's path or a baseline's name. The default is the running campaign's, else the newest run's.
+    """
+    workspace = session.workspace()
+    catalog = control.open_catalog(workspace)
+    folders = campaigns.campaign_folders(workspace)
+    running = Campaign.read(folders[-1]) if folders and not config else None
+    running = running if running and running.alive else None
+    if config:
+        recipe = load_recipe(workspace, config)
+    else:
+        recipe = Recipe.saved_in(running.dir) if running else Draft.of_proposal(catalog, "{}").recipe
+    baseline = resolve(workspace, recipe, any_host=True).require_ok()
+    delivery = BY_HAND.format(inbox=workspace.inbox, config=config or recipe.name)
+    if running and running.plan.proposer == "watch":
+        from autopilot.watch import DELIVERY
+
+        delivery = DELIVERY.format(folder=workspace.inbox.parent)
+    text = briefing.brief(workspace, baseline, running, delivery)
+    session.answer({"briefing": text}, text.rstrip(), as_json)
+
+
+def init(folder: Path | None = None, /, *, as_json: Json = False) -> None:
+    """Make the workspace, with an AGENTS.md and the briefing's template. Nothing is overwritten.
+
+    Parameters
+    ----------
+    folder
+        Where. The default is the workspace that other commands would use.
+    """
+    workspace = Workspace.find(folder) if folder else session.workspace()
+    control.prepare(workspace)
+    written = []
+    for name, template in (("AGENTS.md", "agents_template.md"), (briefing.TEMPLATE, briefing.TEMPLATE)):
+        if not (workspace.root / name).exists():
+            (workspace.root / name).write_bytes(Path(__file__).with_name(template).read_bytes())
+            written.append(name)
+    workspace.notes.touch()
+    text = f"{workspace.root} is ready" + (f"; wrote {' and '.join(written)}" if written else "")
+    session.answer({"workspace": str(workspace.root), "written": written}, text, as_json)
+
+
+def probe(
+    config: ConfigName,
+    /,
+    *,
+    sets: Sets = None,
+    seconds: Annotated[float, Parameter(validator=validators.Number(gt=0))] = 5.0,
+    as_json: Json = False,
+) -> None:
+    """Find this machine's fastest worker, env and thread counts, and stage them as a proposal.
+
+    Parameters
+    ----------
+    seconds
+        How long each setting trains, start-up aside.
+    """
+    workspace = session.workspace()
+    recipe = load_recipe(workspace, config).setting(parse_assignments(sets or []))
+    resolve(workspace, recipe, any_host=True).require_ok()
+    baseline = resolve(workspace, recipe)
+    if not baseline.engine.topologies():
+        raise LabError(f"the {baseline.engine.name} engine has no worker, env or thread counts to try")
+    if any(run.active for run in control.open_catalog(workspace).runs):
+        raise LabError("runs are active and would spoil the timings; `lab wait` waits for them")
+    results = []
+    for timing in probing.timings(workspace, baseline, seconds):
+        results.append(timing)
+        speed = timing.error or f"SPS {formatting.count(timing.sps)}"
+        session.say(f"{speed:<10} {formatting.assignments(timing.changes)}", as_json)
+    fastest = reduce(probing.faster, results, None)
+    if fastest is None:
+        baseline.require_ok()
+        raise JobFailed("no setting could train; mend the errors above")
+    control.prepare(workspace)
+    if not inbox.is_blank(staged := inbox.staged_text(workspace)):
+        inbox.reject(workspace, staged, "replaced by the result of lab probe")
+        session.say("the proposal that was staged is kept in proposals/rejected", as_json)
+    write_json(workspace.inbox, nest(fastest.changes))
+    outcome = f"fastest: {formatting.assignments(fastest.changes)}, SPS {formatting.count(fastest.sps)}"
+    labbook.append(
+        workspace, "probe", f"{recipe.name}, {len(results)} settings", outcome, f"lab run {config} --next"
+    )
+    document = {"override": nest(fastest.changes), "sps": fastest.sps, "timings": [*map(asdict, results)]}
+    session.answer(document, f"{outcome}\nstaged: `lab run {config} --next` takes it", as_json)

@@ -1,0 +1,246 @@
+"""The detached process that runs a campaign. Each step is saved first, so it can be killed at any time."""
+
+from __future__ import annotations
+
+import importlib
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections import deque
+from dataclasses import asdict
+from pathlib import Path
+from statistics import fmean
+from typing import Protocol
+
+from autopilot import campaign as requests
+from autopilot.campaign import FINISHED, HALTED, STOPPED, Campaign, campaigns_folder
+from autopilot.fingerprint import changed_files, fingerprint
+from autopilot.ledger import BASELINE, NO_IDEA, Trial
+from autopilot.proposals import Halt, Rules
+from autopilot.report import write_report
+from autopilot.trials import CAMPAIGN_STOPPED, Trials
+from engines.files import to_json
+from engines.tables import nest
+from lab import control, following, formatting, labbook
+from lab.config import resolve
+from lab.errors import LabError
+from lab.processes import Identity
+from lab.recipes import Recipe
+from lab.runs import FAILED
+from lab.watching import wakeups
+from lab.workspace import Workspace
+
+PROPOSERS = {
+    "search": ("autopilot.searching", "Searcher"),
+    "agent": ("autopilot.agent", "Agent"),
+    "watch": ("autopilot.watch", "Watch"),
+}
+MOST_FAILURES_IN_A_ROW = 5
+SAVE_SECONDS = 10.0
+
+
+class Proposer(Protocol):
+    def propose(self) -> Trial | None:
+        """A checked trial; None if interrupted."""
+
+    def release(self) -> None:
+        """The trial is recorded, so what was kept against a crash may go."""
+
+
+class Driver:
+    def __init__(self, workspace: Workspace, campaign: Campaign) -> None:
+        self.workspace, self.campaign, self.ledger = workspace, campaign, campaign.ledger
+        self.rules = Rules(workspace, campaign, resolve(workspace, Recipe.saved_in(campaign.dir)))
+        self.trials = Trials(self.rules)
+        self._clock = self._saved_at = time.monotonic()
+        self._forgiven = len(self.ledger.trials) - len(self.ledger.pending)
+        self._signalled = False
+
+    def drive(self) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_signalled", True))
+        try:
+            self._check_code()
+            self.rules.baseline.require_ok()
+            module, name = PROPOSERS[self.campaign.plan.proposer]
+            proposer = getattr(importlib.import_module(module), name)(self.rules, self._interrupted)
+            for _ in wakeups([self.workspace.internals, self.campaign.dir], threading.Event(), 0.5):
+                if ending := self._advance(proposer):
+                    break
+            state, reason = ending or (FINISHED, "")
+        except (Halt, LabError) as halt:
+            state, reason = HALTED, str(halt)
+        except Exception as error:
+            traceback.print_exc()
+            state, reason = HALTED, f"{type(error).__name__}: {error}"
+        self._end(state, reason)
+
+    def _advance(self, proposer: Proposer) -> tuple[str, str] | None:
+        """Does all that can be done now. Returns the state and the reason once the campaign is over."""
+        campaign, ledger = self.campaign, self.ledger
+        while True:
+            self._collect()
+            if self._signalled or campaign.asked_to(requests.STOP):
+                return STOPPED, "stopped on request"
+            if self._seconds_left() <= 0:
+                return FINISHED, "its time ran out"
+            if ledger.searching and self._test_needs_the_time():
+                ledger.search_closed = True
+            if not ledger.searching and not ledger.pending:
+                self._check_code()
+                ledger.open_test()
+                campaign.save()
+                if not ledger.pending:
+                    return FINISHED, ""
+            if campaign.asked_to(requests.PAUSE) or not self._start_one(proposer):
+                return None
+
+    def _collect(self) -> None:
+        active = []
+        for trial in self.ledger.pending:
+            run = self.trials.run_of(trial)
+            if run and not run.active:
+                changed = self._changed_files()
+                self.trials.settle(trial, run, trusted=not changed)
+                self._check_code(changed)
+            elif run:
+                active.append(run)
+                if self.campaign.plan.proposer == "search":
+                    self.trials.stop_if_hopeless(trial, run)
+        control.tend(self.workspace, active)
+        self._check_failures()
+
+    def _start_one(self, proposer: Proposer) -> bool:
+        """Queues a trial, or gets one proposed. False if there is nothing to do but wait."""
+        campaign, ledger = self.campaign, self.ledger
+        slots = self.workspace.settings().max_parallel
+        unqueued = [trial for trial in ledger.pending if self.trials.run_of(trial) is None]
+        if len(ledger.pending) - len(unqueued) >= slots:
+            return self._doing("training")
+        if unqueued and not unqueued[0].approved:
+            return self._hear_approval(unqueued[0])
+        if unqueued:
+            self._check_code()
+            self.trials.queue(unqueued[0])
+            return True
+        # An agent learns from each result, so only the search proposes while runs are in flight.
+        if not ledger.searching or (ledger.pending and campaign.plan.proposer != "search"):
+            return self._doing("training")
+        self._doing("waiting for a proposal")
+        if trial := proposer.propose():
+            trial.approved = not campaign.asked_to(requests.ASK)
+            ledger.trials.append(trial)
+            campaign.save()
+            proposer.release()
+        return True
+
+    def _hear_approval(self, trial: Trial) -> bool:
+        campaign = self.campaign
+        if campaign.asked_to(requests.REJECT):
+            self.ledger.trials = [other for other in self.ledger.trials if other is not trial]
+            self.rules.keep_refused(to_json(nest(trial.changes)), "rejected by the user")
+            labbook.append(
+                self.workspace,
+                "proposal rejected",
+                formatting.assignments(trial.changes),
+                "rejected by the user",
+            )
+        elif campaign.asked_to(requests.APPROVE) or not campaign.asked_to(requests.ASK):
+            trial.approved = True
+        else:
+            if campaign.activity != "waiting for approval":
+                campaign.say(
+                    f"proposed {formatting.assignments(trial.changes)}; `lab campaign approve` runs it"
+                )
+            return self._doing("waiting for approval")
+        campaign.request(requests.APPROVE, False)
+        campaign.request(requests.REJECT, False)
+        campaign.save()
+        return True
+
+    def _doing(self, activity: str) -> bool:
+        if activity != self.campaign.activity or time.monotonic() - self._saved_at > SAVE_SECONDS:
+            self.campaign.activity, self._saved_at = activity, time.monotonic()
+            self.campaign.save()
+        return False
+
+    def _interrupted(self) -> bool:
+        asked = any(map(self.campaign.asked_to, (requests.STOP, requests.PAUSE)))
+        return asked or self._signalled or self._seconds_left() <= 0
+
+    def _seconds_left(self) -> float:
+        before, self._clock = self._clock, time.monotonic()
+        self.campaign.seconds += self._clock - before
+        return (self.campaign.plan.max_seconds or float("inf")) - self.campaign.seconds
+
+    def _test_needs_the_time(self) -> bool:
+        """Whether one more proposal would crowd out a test for which there is still time."""
+        ledger, slots = self.ledger, self.workspace.settings().max_parallel
+        seconds = [trial.seconds for trial in ledger.trials if trial.seconds and trial.rank]
+        if (
+            not ledger.test_runs
+            or not seconds
+            or all(arm.trials[0].idea == NO_IDEA for arm in ledger.ideas())
+        ):
+            return False
+        each = fmean(seconds) + 1
+        needed = each * -(-ledger.test_runs // slots)
+        return needed <= self._seconds_left() < 1.2 * needed + 2 * each
+
+    def _changed_files(self) -> list[str]:
+        return changed_files(self.campaign.fingerprint, fingerprint(self.workspace, self.rules.baseline))
+
+    def _check_code(self, changed: list[str] | None = None) -> None:
+        if changed := changed or self._changed_files():
+            raise Halt(
+                f"the code that trains and scores changed: {', '.join(changed[:5])}; "
+                "restore it and continue, or start a new campaign"
+            )
+
+    def _check_failures(self) -> None:
+        ended = [trial for trial in self.ledger.trials if trial.state]
+        recent = ended[self._forgiven :][-MOST_FAILURES_IN_A_ROW:]
+        for trial in recent:
+            if trial.role == BASELINE and trial.score is None:
+                raise Halt(f"the baseline has no score; `lab show {trial.run_id}` says why")
+        if len(recent) == MOST_FAILURES_IN_A_ROW and all(trial.state == FAILED for trial in recent):
+            raise Halt(f"{len(recent)} runs in a row failed; `lab show {recent[-1].run_id}` says why")
+
+    def _end(self, state: str, reason: str) -> None:
+        campaign = self.campaign
+        deque(following.until_ended(self.workspace, self.trials.stop_all(CAMPAIGN_STOPPED)), 0)
+        self._seconds_left()
+        verdict = self.ledger.verdict()
+        if self.rules.baseline.ok:
+            report = write_report(self.rules)
+            campaign.say("\n" + report if state == FINISHED else f"the report so far is in {campaign.dir}")
+        campaign.say(f"campaign {state}" + (f": {reason}" if reason else ""))
+        score = (
+            f"{campaign.metric} {formatting.with_interval(verdict.champion.mean, verdict.champion.interval)}"
+        )
+        labbook.append(
+            self.workspace,
+            f"campaign {state}",
+            f"{campaign.baseline}, {campaign.progress} runs" + (f": {reason}" if reason else ""),
+            verdict.summary + (f"; {score}" if verdict.champion.scores else ""),
+            f"lab run campaigns/{campaign.id}/champion.json"
+            if state == FINISHED
+            else "lab autopilot --continue",
+        )
+        campaign.state, campaign.reason, campaign.activity = state, reason, ""
+        campaign.save()
+
+
+def main(root: str, campaign_id: str) -> None:
+    workspace = Workspace(Path(root))
+    with workspace.lock(campaign_id):
+        campaign = Campaign.read(campaigns_folder(workspace) / campaign_id)
+        if campaign.state == requests.RUNNING:
+            campaign.driver = asdict(Identity.own())
+            campaign.save()
+            Driver(workspace, campaign).drive()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,25 @@
+"""Hashes of the code that trains and scores, so that nobody can improve the score by editing it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from lab.workspace import Workspace
+
+if TYPE_CHECKING:
+    from lab.config import Config
+
+
+def fingerprint(workspace: Workspace, config: Config) -> dict[str, str]:
+    hashes = {}
+    for path in config.engine.sources(config.host):
+        if path.is_file() and not path.is_relative_to(workspace.runs):
+            with path.open("rb") as file:
+                hashes[str(path)] = hashlib.file_digest(file, "sha256").hexdigest()
+    return hashes
+
+
+def changed_files(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    return sorted(path for path in {*before, *now} if before.get(path) != now.get(path))

@@ -1,0 +1,196 @@
+"""A campaign's trials, and the rules that keep its result honest. It touches no file or process."""
+
+from __future__ import annotations
+
+import json
+import math
+import random
+from dataclasses import dataclass, field
+from statistics import fmean, variance
+from typing import Any
+
+from engines.scores import mean_interval, t_critical
+from engines.tables import nest
+
+BASELINE, SEARCH, CONTROL, FINALIST = "baseline", "search", "control", "finalist"
+SEED, STEPS = "train.seed", "train.total_timesteps"
+MODE, SOURCE = "autopilot.resume_mode", "autopilot.resume_from"
+# Both arms of the test share these or have them chosen by the lab, so they alone improve nothing.
+NOT_AN_IDEA = (SEED, STEPS, MODE, SOURCE, "autopilot.save_strategy")
+
+
+@dataclass
+class Trial:
+    """`changes` are dotted keys that differ from the baseline. `state` is None until its run has ended."""
+
+    role: str
+    changes: dict[str, Any]
+    reason: str
+    approved: bool = True
+    run_id: str | None = None
+    interrupted: list[str] = field(default_factory=list)
+    state: str | None = None
+    score: float | None = None
+    rank: list[float] | None = None
+    interval: list[float] | None = None
+    seconds: float | None = None
+    parent_checkpoint: str | None = None
+
+    @property
+    def idea(self) -> str:
+        return idea_of(self.changes)
+
+
+def idea_of(changes: dict[str, Any]) -> str:
+    return json.dumps(
+        {name: value for name, value in changes.items() if name not in NOT_AN_IDEA}, sort_keys=True
+    )
+
+
+NO_IDEA = idea_of({})
+
+
+@dataclass(frozen=True)
+class Arm:
+    """Trials of one idea."""
+
+    trials: list[Trial]
+
+    @property
+    def scores(self) -> list[float]:
+        return [trial.score for trial in self.trials if trial.score is not None]
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        return {name: value for name, value in self.trials[0].changes.items() if name != SEED}
+
+    @property
+    def mean(self) -> float | None:
+        return fmean(self.scores) if self.scores else None
+
+    @property
+    def interval(self) -> list[float] | None:
+        if len(self.scores) > 1:
+            return list(mean_interval(self.scores))
+        return next((trial.interval for trial in self.trials if trial.interval), None)
+
+    def document(self) -> dict[str, Any]:
+        runs = [trial.run_id for trial in self.trials if trial.run_id]
+        return {"override": nest(self.changes), "runs": runs, "mean": self.mean, "interval": self.interval}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    improved: bool
+    summary: str
+    champion: Arm
+    baseline: Arm
+    finalist: Arm | None = None
+    gain: tuple[float, float, float] | None = None
+    """The finalist's mean minus the baseline's, with its 95% interval."""
+
+
+@dataclass
+class Ledger:
+    runs: int
+    confirm: int
+    seed: int
+    sign: int = 1
+    trials: list[Trial] = field(default_factory=list)
+    search_closed: bool = False
+
+    @property
+    def test_runs(self) -> int:
+        """What the test costs; nothing where that would leave no room for a single proposal."""
+        return 2 * self.confirm if self.runs >= 2 * self.confirm + 2 else 0
+
+    @property
+    def searched(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.role in (BASELINE, SEARCH)]
+
+    @property
+    def pending(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.state is None]
+
+    @property
+    def searching(self) -> bool:
+        return not self.search_closed and len(self.searched) < self.runs - self.test_runs
+
+    def fresh_seed(self) -> int:
+        """One that no trial has used."""
+        used = {trial.changes.get(SEED) for trial in self.trials}
+        generator = random.Random(f"{self.seed}/{len(self.trials)}")
+        return next(
+            seed for seed in iter(lambda: generator.randrange(10**6, 10**9), None) if seed not in used
+        )
+
+    def ideas(self) -> list[Arm]:
+        """What the search has scored, the most promising first."""
+        grouped: dict[str, list[Trial]] = {}
+        for trial in self.searched:
+            if trial.rank:
+                grouped.setdefault(trial.idea, []).append(trial)
+        for trials in grouped.values():
+            trials.sort(key=lambda trial: trial.rank or [], reverse=True)
+
+        def promise(arm: Arm) -> list[float]:
+            return [fmean(parts) for parts in zip(*(trial.rank or [] for trial in arm.trials), strict=True)]
+
+        return sorted(map(Arm, grouped.values()), key=promise, reverse=True)
+
+    def open_test(self) -> None:
+        """Ends the search and fixes the one test: finalist and baseline in turn, each on fresh seeds."""
+        already, self.search_closed = len(self.trials) > len(self.searched), True
+        finalist = next((arm for arm in self.ideas() if arm.trials[0].idea != NO_IDEA), None)
+        if already or finalist is None or not self.test_runs:
+            return
+        parent = finalist.trials[0].parent_checkpoint
+        shared = {name: value for name, value in finalist.changes.items() if name in NOT_AN_IDEA}
+        shared |= {MODE: "continue", SOURCE: parent} if parent else {}
+        for number in range(1, self.confirm + 1):
+            for role, changes, whose in ((FINALIST, finalist.changes, "finalist"), (CONTROL, {}, "baseline")):
+                reason = f"Confirmation: the {whose} on fresh seed {number} of {self.confirm}."
+                self.trials.append(Trial(role, changes | shared | {SEED: self.fresh_seed()}, reason))
+
+    def verdict(self) -> Verdict:
+        finalist, control = (Arm([t for t in self.trials if t.role == role]) for role in (FINALIST, CONTROL))
+        ideas = self.ideas()
+        baseline = next((arm for arm in ideas if arm.trials[0].idea == NO_IDEA), Arm(self.trials[:1]))
+        leader = ideas[0] if ideas else baseline
+        if not finalist.trials:
+            return Verdict(False, f"unconfirmed: {self._why_untested()}", leader, baseline)
+        # Dropping the runs that failed would flatter an unstable finalist.
+        if len(finalist.scores) + len(control.scores) < 2 * self.confirm:
+            return Verdict(
+                False, "unconfirmed: not every run of the test has a score", leader, baseline, finalist
+            )
+        gain = welch(finalist.scores, control.scores)
+        if min(self.sign * bound for bound in gain[1:]) > 0:
+            return Verdict(
+                True, "confirmed: the finalist beat the baseline", finalist, control, finalist, gain
+            )
+        summary = "not confirmed: the finalist did not clearly beat the baseline on fresh seeds"
+        return Verdict(False, summary, control, control, finalist, gain)
+
+    def _why_untested(self) -> str:
+        if not self.confirm:
+            return "the test was turned off"
+        if not self.test_runs:
+            return f"the test needs a budget of {2 * self.confirm + 2} runs or more"
+        if not self.search_closed:
+            return "the search did not reach the test"
+        if all(arm.trials[0].idea == NO_IDEA for arm in self.ideas()):
+            return "no scored run changed more than its seed, steps or starting point"
+        return "there was no time left for the test"
+
+
+def welch(first: list[float], second: list[float]) -> tuple[float, float, float]:
+    """The difference of two means and its 95% interval. One end clear of zero is a test at 2.5%."""
+    difference = fmean(first) - fmean(second)
+    spreads = [variance(scores) / len(scores) for scores in (first, second)]
+    if not (total := sum(spreads)):
+        return difference, difference, difference
+    shares = zip(spreads, (first, second), strict=True)
+    freedom = 1 / sum((spread / total) ** 2 / (len(scores) - 1) for spread, scores in shares)
+    half = t_critical(freedom) * math.sqrt(total)
+    return difference, difference - half, difference + half

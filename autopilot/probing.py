@@ -1,0 +1,83 @@
+"""Finds this machine's fastest valid worker, env and thread counts, in short runs that leave no trace."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from autopilot.ledger import MODE, STEPS
+from lab.config import Config, resolve
+from lab.jobs import JobProcess
+from lab.tail import Tail
+from lab.workspace import Workspace
+
+# Timings repeat to within a few percent, so a smaller gain is not worth a change.
+LEAST_GAIN = 1.05
+
+
+@dataclass(frozen=True)
+class Timing:
+    changes: dict[str, Any]
+    sps: float | None
+    error: str | None = None
+
+
+def timings(workspace: Workspace, baseline: Config, seconds: float) -> Iterator[Timing]:
+    """The baseline's first, if it can run here. Each round varies the fastest setting so far."""
+    fastest: Timing | None = None
+    tried: list[dict[str, Any]] = []
+    for question in range(len(baseline.engine.topologies()) + 1):
+        kept = fastest.changes if fastest else {}
+        engine = resolve(workspace, baseline.recipe.setting(kept)).engine
+        for option in engine.topologies()[question - 1] if question else [{}]:
+            changes = {
+                name: value for name, value in (kept | option).items() if value != baseline.values[name]
+            }
+            config = resolve(workspace, baseline.recipe.setting(changes))
+            if config.ok and changes not in tried:
+                tried.append(changes)
+                yield (timing := _time(workspace, config, changes, seconds))
+                fastest = faster(fastest, timing)
+
+
+def faster(fastest: Timing | None, timing: Timing) -> Timing | None:
+    return timing if timing.sps and (not fastest or timing.sps > LEAST_GAIN * (fastest.sps or 0)) else fastest
+
+
+def _time(workspace: Workspace, config: Config, changes: dict[str, Any], seconds: float) -> Timing:
+    longest = config.keys[STEPS].high or config.values[STEPS]
+    endless = {STEPS: longest, "eval.interval": longest, MODE: "fresh"}
+    config = resolve(workspace, config.recipe.setting(endless))
+    engine, rows = config.engine, []
+    with tempfile.TemporaryDirectory() as scratch, Path(scratch, "log").open("wb") as log:
+        Path(scratch, "checkpoints").mkdir()
+        request: dict[str, Any] = {"kind": "train", "module": engine.job_module, "config": config.nested}
+        request |= {"run_dir": scratch, "objective": asdict(engine.objective) if engine.objective else None}
+        job = JobProcess(
+            engine.python,
+            request,
+            Path(scratch, "train.json"),
+            folder=".",
+            environment=os.environ,
+            token=os.urandom(12).hex(),
+            output=log,
+        )
+        tail, deadline = (
+            Tail(Path(scratch, "metrics.jsonl")),
+            time.monotonic() + workspace.settings().startup_seconds,
+        )
+        try:
+            while not job.ended(0.25) and time.monotonic() < deadline:
+                rows += tail.rows()
+                if rows and rows[-1]["time"] - rows[0]["time"] >= seconds:
+                    break
+        finally:
+            result = job.finish()
+    if len(rows) < 2 or rows[-1]["time"] <= rows[0]["time"]:
+        return Timing(changes, None, result.get("error", "it reported no progress"))
+    return Timing(changes, (rows[-1]["step"] - rows[0]["step"]) / (rows[-1]["time"] - rows[0]["time"]))

@@ -1,0 +1,79 @@
+"""A campaign's final report, and its champion as a config that is ready to use."""
+
+from __future__ import annotations
+
+from statistics import StatisticsError, correlation, fmean
+from typing import Any
+
+from autopilot.ledger import NOT_AN_IDEA, Arm, Trial
+from autopilot.proposals import Rules
+from engines.files import write_json, write_text
+from lab import formatting
+
+FEWEST_RUNS = 5
+
+
+def write_report(rules: Rules) -> str:
+    campaign, baseline = rules.campaign, rules.baseline.values
+    verdict = campaign.ledger.verdict()
+    champion = rules.resolve(verdict.champion.changes)
+    write_json(campaign.dir / "champion.json", champion.nested)
+    arms = {
+        "champion" if verdict.improved else "finalist" if verdict.finalist else "leader": verdict.finalist
+        or verdict.champion
+    }
+    rows = [["", campaign.metric, "95% interval", "changes"]]
+    rows += [_row(label, arm, baseline) for label, arm in (arms | {"baseline": verdict.baseline}).items()]
+    lines = [f"# Campaign {campaign.id}: {campaign.baseline}", "", f"The result is {verdict.summary}.", ""]
+    lines += ["    " + line for line in formatting.table(rows).splitlines()]
+    if verdict.gain:
+        difference = formatting.with_interval(verdict.gain[0], verdict.gain[1:])
+        lines += ["", f"Finalist minus baseline: {difference}, by Welch's test, one-sided at 2.5%."]
+    lines += [
+        "",
+        "## What mattered",
+        "",
+        "From single runs of the search, so these are hints, not results.",
+        "",
+    ]
+    lines += _what_mattered(
+        [trial for trial in campaign.ledger.searched if trial.score is not None], baseline
+    )
+    lines += ["", "## To use the champion", "", f"    lab run {campaign.dir / 'champion.json'}"]
+    report = "\n".join(lines) + "\n"
+    write_text(campaign.dir / "report.md", report)
+    return report
+
+
+def _row(label: str, arm: Arm, baseline: dict[str, Any]) -> list[str]:
+    changes = formatting.changes({name: (baseline.get(name), value) for name, value in arm.changes.items()})
+    basis = (
+        f"over {len(arm.scores)} runs" if len(arm.scores) > 1 else "over episodes" if arm.interval else "none"
+    )
+    score = "no score" if arm.mean is None else formatting.with_interval(arm.mean, arm.interval)
+    return [label, score, basis, changes or "none"]
+
+
+def _what_mattered(trials: list[Trial], baseline: dict[str, Any]) -> list[str]:
+    scores = [trial.score or 0.0 for trial in trials]
+    found = []
+    for name in {name for trial in trials for name in trial.changes} - set(NOT_AN_IDEA):
+        values: list[Any] = [trial.changes.get(name, baseline.get(name)) for trial in trials]
+        if len(trials) >= FEWEST_RUNS and all(type(value) in (int, float) for value in values):
+            try:
+                strength = correlation(_ranks(values), _ranks(scores))
+            except StatisticsError:
+                continue
+            found.append((abs(strength), f"- {name}: rank correlation with the score {strength:+.2f}"))
+        else:
+            by_value: dict[str, list[float]] = {}
+            for value, score in zip(values, scores, strict=True):
+                by_value.setdefault(formatting.number(value), []).append(score)
+            means = (f"{value} scored {formatting.number(fmean(got))}" for value, got in by_value.items())
+            found.append((0.0, f"- {name}: {', '.join(means)}"))
+    return [line for _, line in sorted(found, reverse=True)] or ["- Nothing was varied."]
+
+
+def _ranks(values: list[float]) -> list[float]:
+    ordered = sorted(values)
+    return [ordered.index(value) + ordered.count(value) / 2 for value in values]

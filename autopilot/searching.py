@@ -1,0 +1,55 @@
+"""The search as a campaign's proposer: it knows the task's earlier runs, and proposes only what can run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from autopilot.ledger import SEED, Trial
+from autopilot.proposals import Halt, Refusal, Rules
+from autopilot.search import EarlierRun, Search, search_space
+from engines.files import read_object
+from engines.tables import flatten
+from lab.catalog import Catalog
+from lab.runs import FINISHED
+
+MOST_TRIES = 50
+
+
+class Searcher:
+    def __init__(self, rules: Rules, interrupted: Callable[[], bool]) -> None:
+        self.rules = rules
+        self.search = Search(rules.baseline.keys, rules.baseline.values, self._earlier_runs())
+
+    def _earlier_runs(self) -> list[EarlierRun]:
+        baseline = self.rules.baseline
+        free = {*search_space(baseline.keys), *baseline.derived, SEED}
+        fixed = {name: value for name, value in baseline.values.items() if name not in free}
+        earlier = []
+        for run in Catalog(self.rules.workspace).runs:
+            ours = run.campaign == self.rules.campaign.id
+            if run.task == baseline.task and run.state == FINISHED and run.rank and not ours:
+                values = flatten(read_object(run.dir / "config.json") or {})
+                alike = all(
+                    values.get(name) == value
+                    for name, value in fixed.items()
+                    if not name.startswith("knobs.")
+                )
+                earlier.append(EarlierRun(run.id, values, run.rank, alike))
+        return earlier
+
+    def propose(self) -> Trial:
+        campaign = self.rules.campaign
+        for attempt in range(campaign.refusals, campaign.refusals + MOST_TRIES):
+            trial = self.search.propose(campaign.ledger, attempt)
+            try:
+                self.rules.check(trial.changes)
+            except Refusal as refusal:
+                last_refusal = refusal
+            else:
+                return trial
+        raise Halt(
+            f"{MOST_TRIES} samples in a row broke a rule ({last_refusal}); narrow the baseline's [knobs]"
+        )
+
+    def release(self) -> None:
+        pass

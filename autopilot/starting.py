@@ -1,0 +1,98 @@
+"""Starts a campaign's driver, for a new campaign or one that was cut short."""
+
+from __future__ import annotations
+
+import random
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from autopilot.campaign import ASK, FINISHED, PAUSE, RUNNING, STOP, Campaign, Plan, campaigns_folder
+from autopilot.fingerprint import fingerprint
+from autopilot.ledger import BASELINE, STEPS, Ledger, Trial
+from lab import control, inbox, labbook, processes, submitting
+from lab.catalog import Catalog
+from lab.config import resolve
+from lab.errors import LabError
+from lab.processes import Identity
+from lab.recipes import Recipe
+from lab.workspace import Workspace
+
+
+def start(
+    workspace: Workspace,
+    recipe: Recipe,
+    plan: Plan,
+    runs: int,
+    confirm: int = 5,
+    seed: int | None = None,
+    ask: bool = False,
+) -> Campaign:
+    config = resolve(workspace, recipe).require_ok()
+    if plan.max_steps and (config.values[STEPS] or 0) > plan.max_steps:
+        config = resolve(workspace, recipe.setting({STEPS: plan.max_steps}))
+    submitting.order(Catalog(workspace), config)
+    objective = config.engine.objective
+    if objective is None:
+        raise LabError(f"{recipe.name} has no objective, so there is nothing to tune; add one to it")
+    if plan.proposer == "search" and not any(key.search for key in config.keys.values()):
+        raise LabError(f"{recipe.name} opens no key to the search; add a [knobs] table to it")
+    if confirm == 1:
+        raise LabError("--confirm 1 cannot measure noise; use 2 or more, or 0 for no test")
+    control.prepare(workspace)
+    if plan.proposer == "watch" and inbox.is_blank(text := inbox.staged_text(workspace)):
+        inbox.clear(workspace, text)
+    campaigns_folder(workspace).mkdir(exist_ok=True)
+    campaign_id, reserved = submitting.reserve_id(campaigns_folder(workspace))
+    folder = reserved.rename(reserved.with_name(campaign_id))
+    config.recipe.save(folder)
+    ledger = Ledger(runs, confirm, random.randrange(2**31) if seed is None else seed, objective.sign)
+    ledger.trials.append(Trial(BASELINE, {}, "The baseline, which every proposal is measured against."))
+    campaign = Campaign(folder, ledger, plan, recipe.name, config.task, objective.metric, str(Path.cwd()))
+    campaign.fingerprint = fingerprint(workspace, config)
+    campaign.request(ASK, ask)
+    test = (
+        f"the last {ledger.test_runs} test one finalist"
+        if ledger.test_runs
+        else "its leader stays unconfirmed"
+    )
+    campaign.say(f"campaign {campaign_id}: {runs} runs of {recipe.name} by {plan.proposer}; {test}")
+    labbook.append(workspace, "campaign started", f"{recipe.name}, {runs} runs by {plan.proposer}", test)
+    return _launch(workspace, campaign)
+
+
+def carry_on(workspace: Workspace, campaign: Campaign, runs: int | None = None, **plan: Any) -> Campaign:
+    """Picks a campaign up again. One that is running or has finished is left as it is."""
+    plan = {name: value for name, value in plan.items() if value and value != getattr(campaign.plan, name)}
+    ledger = campaign.ledger
+    if campaign.alive or campaign.state == FINISHED:
+        if plan or runs not in (None, ledger.runs):
+            raise LabError(f"campaign {campaign.id} is {campaign.status}, so its plan cannot change")
+        campaign.request(PAUSE, False)
+        return campaign
+    if runs not in (None, ledger.runs):
+        if ledger.search_closed or (runs or 0) < len(ledger.trials) + ledger.test_runs:
+            raise LabError(f"campaign {campaign.id} is too far along to have {runs} runs; leave --runs out")
+        ledger.runs = runs or ledger.runs
+    if ledger.trials[0].state and ledger.trials[0].score is None:
+        ledger.trials[0] = Trial(BASELINE, {}, ledger.trials[0].reason)
+    campaign.plan, campaign.state, campaign.reason = replace(campaign.plan, **plan), RUNNING, ""
+    for request in (STOP, PAUSE):
+        campaign.request(request, False)
+    campaign.say(f"campaign {campaign.id} goes on from run {campaign.progress}")
+    return _launch(workspace, campaign)
+
+
+def _launch(workspace: Workspace, campaign: Campaign) -> Campaign:
+    # The driver waits for this lock, so the record names it before it can write anything itself.
+    with workspace.lock(campaign.id, wait=False) as held:
+        if held:
+            folder = campaign.folder if Path(campaign.folder).is_dir() else "."
+            arguments = str(workspace.root), campaign.id
+            driver = processes.spawn_detached("autopilot.driver", *arguments, log=campaign.log, cwd=folder)
+            campaign.driver = asdict(Identity.of(driver.pid))
+            campaign.save()
+    with suppress(LabError):
+        campaign = Campaign.read(campaign.dir)
+    return campaign

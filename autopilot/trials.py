@@ -1,0 +1,94 @@
+"""Trials as real runs: queueing them, reading their results, and picking up those that were interrupted."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from autopilot.curves import ScoreCurve, is_hopeless
+from autopilot.ledger import SEARCH, Trial
+from autopilot.proposals import Rules
+from lab import closing, control, formatting, submitting
+from lab.catalog import Catalog, read_run
+from lab.errors import LabError
+from lab.runs import FINISHED, LOST, RUNNING, SHUT_DOWN, Run
+from lab.submitting import Order
+
+CAMPAIGN_STOPPED = "its campaign was stopped"
+HOPELESS = "stopped early: far behind the best runs at the same step"
+MOST_INTERRUPTIONS = 3
+
+
+class Trials:
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+        self.workspace, self.campaign = rules.workspace, rules.campaign
+        self._curves: dict[str, ScoreCurve] = {}
+
+    def run_of(self, trial: Trial) -> Run | None:
+        """None until it is queued. An id without a folder was recorded just before a crash."""
+        folder = self.workspace.runs / (trial.run_id or "")
+        return read_run(folder) if trial.run_id and folder.is_dir() else None
+
+    def queue(self, trial: Trial) -> None:
+        campaign, ledger = self.campaign, self.campaign.ledger
+        number = next(place for place, other in enumerate(ledger.trials, 1) if other is trial)
+        order = self._order(trial)
+        order.notes = f"{trial.reason}\n"
+
+        def record(run: Run) -> None:
+            run.campaign = campaign.id
+            run.next_step = (
+                f"autopilot run {number + 1} of {ledger.runs}" if number < ledger.runs else "the report"
+            )
+            trial.run_id = run.id
+            campaign.save()
+
+        run = submitting.submit(self.workspace, order, record)
+        changes = formatting.assignments(trial.changes)
+        campaign.say(f"run {number}/{ledger.runs} {run.id} ({trial.role}): {changes}")
+        campaign.say(f"  {formatting.one_line(trial.reason)[:200]}")
+
+    def _order(self, trial: Trial) -> Order:
+        catalog = Catalog(self.workspace)
+        for earlier in filter(None, map(catalog.get, reversed(trial.interrupted))):
+            with suppress(LabError):  # without a checkpoint it can only begin again
+                return submitting.order_to_finish(catalog, earlier, {})
+        baseline = catalog.get(self.campaign.ledger.trials[0].run_id or "")
+        return submitting.order(catalog, self.rules.resolve(trial.changes), parent=baseline)
+
+    def settle(self, trial: Trial, run: Run, trusted: bool) -> None:
+        """Records an ended run, or readies its trial to go on where it was not the run's own doing."""
+        closing.await_closed(self.workspace)
+        cut_short = run.state == LOST or (run.reason or "").startswith((CAMPAIGN_STOPPED, SHUT_DOWN))
+        if run.resume and not run.finishing:
+            trial.parent_checkpoint = run.resume["checkpoint"]
+        if trusted and cut_short and len(trial.interrupted) < MOST_INTERRUPTIONS:
+            trial.interrupted, trial.run_id = [*trial.interrupted, run.id], None
+            self.campaign.say(f"  {run.id} was interrupted, and goes on as a new run")
+        else:
+            trial.state, trial.seconds = run.state if trusted else "void", run.seconds
+            if trusted and run.state == FINISHED and run.rank:
+                trial.score, trial.interval = run.score, run.interval
+                trial.rank = [max(part, -1e300) for part in run.rank]
+            outcome = "; ".join(filter(None, [run.describe_score(), run.reason]))
+            self.campaign.say(f"  {run.id} {trial.state}: {outcome}")
+        self.campaign.save()
+
+    def stop_if_hopeless(self, trial: Trial, run: Run) -> None:
+        if trial.role != SEARCH or run.state != RUNNING or not run.total_steps or run.stop_request.exists():
+            return
+        scored = [other for other in self.campaign.ledger.searched if other.rank]
+        finished = [self._curve(other) for other in scored]
+        if run.steps < 0.9 * run.total_steps and is_hopeless(self._curve(trial), run.total_steps, finished):
+            control.stop(self.workspace, run, HOPELESS)
+
+    def _curve(self, trial: Trial) -> list[tuple[float, float]]:
+        run_id = trial.run_id or ""
+        if run_id not in self._curves:
+            self._curves[run_id] = ScoreCurve(read_run(self.workspace.runs / run_id))
+        return [(step, self.campaign.ledger.sign * value) for step, value in self._curves[run_id].read()]
+
+    def stop_all(self, reason: str) -> list[Run]:
+        runs = [run for trial in self.campaign.ledger.pending if (run := self.run_of(trial)) and run.active]
+        control.stop_all(self.workspace, runs, reason)
+        return runs

@@ -1,0 +1,88 @@
+"""The `watch` proposer: waits for anyone to write `proposals/next_config.json`."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from autopilot.briefing import brief
+from autopilot.ledger import Trial
+from autopilot.proposals import Refusal, Rules
+from engines.files import write_text
+from lab import documents, inbox
+from lab.errors import LabError
+from lab.watching import wakeups
+
+SETTLE_SECONDS = 2.0
+DELIVERY = """\
+A campaign is waiting for you. Write your reasons to `{folder}/notes.txt`, then your proposal to
+`{folder}/next_config.json`. Do not start training: the lab does that. If the proposal is refused,
+`refusal.md` appears beside it. `briefing.md` comes back when the next proposal is due."""
+
+
+class Watch:
+    def __init__(self, rules: Rules, interrupted: Callable[[], bool]) -> None:
+        self.rules = rules
+        self.interrupted = interrupted
+        self.workspace = rules.workspace
+        self.folder = rules.workspace.inbox.parent
+
+    @property
+    def _taken(self) -> Path:
+        """Numbered, so that after a crash it is plain whether its trial was recorded."""
+        campaign = self.rules.campaign
+        return campaign.dir / f"proposal-{len(campaign.ledger.trials) + 1:03}-{campaign.refusals}.json"
+
+    def propose(self) -> Trial | None:
+        delivery = DELIVERY.format(folder=self.folder)
+        write_text(
+            self.folder / "briefing.md",
+            brief(self.workspace, self.rules.baseline, self.rules.campaign, delivery),
+        )
+        while self._taken.exists() or self._take():
+            taken, notes = self._taken, self.folder / "notes.txt"
+            try:
+                text = documents.read_text(taken)
+                trial = self.rules.trial_from(text, documents.read_text(notes) if notes.is_file() else "")
+            except (Refusal, LabError) as refusal:
+                self.rules.keep_refused("", str(refusal))
+                taken.replace(self.rules.campaign.dir / "refused" / f"{self.rules.campaign.refusals:03}.json")
+                write_text(
+                    self.folder / "refusal.md", f"The proposal was refused. Write another.\n\n{refusal}\n"
+                )
+            else:
+                return trial
+        (self.folder / "briefing.md").unlink(missing_ok=True)
+        return None
+
+    def _take(self) -> bool:
+        """Waits for a proposal that is whole, or has stopped changing. False if interrupted."""
+        seen, seen_at = "", time.monotonic()
+        for _ in wakeups([self.folder], threading.Event(), 0.25):
+            if self.interrupted():
+                break
+            try:
+                text = inbox.staged_text(self.workspace)
+            except LabError as error:
+                text = str(error)
+            if text != seen:
+                seen, seen_at = text, time.monotonic()
+            if text and (self._parses(text) or time.monotonic() - seen_at > SETTLE_SECONDS):
+                with self.workspace.lock("inbox"):
+                    if self.workspace.inbox.exists():
+                        self.workspace.inbox.replace(self._taken)
+                        return True
+        return False
+
+    def _parses(self, text: str) -> bool:
+        try:
+            inbox.parse(self.workspace, text)
+        except LabError:
+            return False
+        return True
+
+    def release(self) -> None:
+        for name in ("briefing.md", "refusal.md", "notes.txt"):
+            (self.folder / name).unlink(missing_ok=True)

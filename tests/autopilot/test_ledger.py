@@ -1,0 +1,151 @@
+"""The rules of a campaign, with the real proposer and test and made-up scores."""
+
+import itertools
+import math
+import random
+
+import pytest
+
+from autopilot.curves import is_hopeless
+from autopilot.ledger import (
+    BASELINE,
+    CONTROL,
+    FINALIST,
+    MODE,
+    SEARCH,
+    SEED,
+    SOURCE,
+    STEPS,
+    Ledger,
+    Trial,
+    welch,
+)
+from autopilot.search import EarlierRun, Search, search_space
+from engines.settings import Key
+
+RATE = {"train.lr": Key("train.lr", float, search=(1e-5, 1.0), log=True)}
+CHOICE = {"train.x": Key("train.x", str, choices=tuple("abcdefgh"), search=tuple("abcdefgh"))}
+
+
+def play(ledger, propose, score):
+    ledger.trials.append(Trial(BASELINE, {}, ""))
+    while ledger.pending:
+        for trial in ledger.pending:
+            trial.state, trial.run_id, trial.score = "finished", str(id(trial)), score(trial)
+            trial.rank = None if trial.score is None else [ledger.sign * trial.score]
+        if ledger.searching:
+            ledger.trials.append(propose(ledger))
+        else:
+            ledger.open_test()
+    return ledger.verdict()
+
+
+def always(changes):
+    return lambda _: Trial(SEARCH, dict(changes), "")
+
+
+def test_welch_matches_a_worked_example():
+    gain = welch([5, 6, 7, 8, 9], [1, 2, 3, 4, 5])
+    assert gain == pytest.approx((4, 4 - 2.306, 4 + 2.306), abs=1e-3)
+    assert welch([1, 1], [1, 1]) == (0, 0, 0)
+
+
+def test_a_lucky_search_score_never_enters_the_test():
+    noise = itertools.cycle([0.0, 0.0, 1.0, 1.0])
+    ledger = Ledger(12, 5, 0)
+    verdict = play(ledger, always({"a": 1}), lambda trial: 1e6 if trial.role == SEARCH else next(noise))
+    assert (verdict.improved, verdict.champion.changes) == (False, {})
+    assert max(verdict.finalist.scores) == 1
+    assert [len(arm.scores) for arm in (verdict.finalist, verdict.baseline)] == [5, 5]
+    assert len({trial.changes[SEED] for trial in ledger.trials[2:]}) == 10
+
+
+@pytest.mark.parametrize(("sign", "improved"), [(1, True), (-1, False)])
+def test_the_test_is_one_sided(sign, improved):
+    verdict = play(
+        Ledger(12, 5, 0, sign),
+        always({"a": 1}),
+        lambda trial: trial.changes.get("a", 0) + random.random() / 9,
+    )
+    assert verdict.improved is improved
+
+
+@pytest.mark.parametrize("changes", [{SEED: 7}, {STEPS: 10**9}, {MODE: "continue", SOURCE: "best"}])
+def test_a_seed_more_steps_or_a_head_start_alone_is_never_an_improvement(changes):
+    ledger = Ledger(13, 5, 0)
+    verdict = play(ledger, always(changes), lambda trial: float(len(trial.changes)))
+    assert not verdict.improved
+    assert len(ledger.trials) == 3
+
+
+def test_both_arms_share_steps_and_a_pinned_parent():
+    def warm(_):
+        return Trial(
+            SEARCH, {"a": 1, STEPS: 99, MODE: "continue", SOURCE: "latest"}, "", parent_checkpoint="/p.pt"
+        )
+
+    ledger = Ledger(12, 5, 0)
+    play(ledger, warm, lambda _: 1.0)
+    assert {(t.role, t.changes[STEPS], t.changes[SOURCE], t.changes.get("a")) for t in ledger.trials[2:]} == {
+        (FINALIST, 99, "/p.pt", 1),
+        (CONTROL, 99, "/p.pt", None),
+    }
+
+
+@pytest.mark.parametrize(("runs", "confirm"), [(11, 5), (20, 0)])
+def test_without_a_test_the_leader_is_unconfirmed(runs, confirm):
+    ledger = Ledger(runs, confirm, 0)
+    verdict = play(ledger, always({"a": 1}), lambda trial: float(len(trial.changes)))
+    assert (verdict.improved, verdict.champion.changes, len(ledger.trials)) == (False, {"a": 1}, runs)
+    assert verdict.summary.startswith("unconfirmed")
+
+
+def test_a_finalist_that_fails_once_is_not_confirmed():
+    scores = iter([0, 9, None, *[0, 9] * 5])
+    assert not play(Ledger(12, 5, 0), always({"a": 1}), lambda _: next(scores)).improved
+
+
+def test_search_closes_in_on_an_optimum_and_repeats_with_its_seed():
+    def campaign():
+        ledger, search = Ledger(30, 5, 1), Search(RATE, {"train.lr": 1e-5})
+        play(ledger, search.propose, lambda trial: -abs(math.log10(trial.changes.get("train.lr", 1e-5)) + 2))
+        return ledger
+
+    ledger = campaign()
+    assert 0.005 < ledger.verdict().champion.changes["train.lr"] < 0.02
+    assert ledger.verdict().improved
+    assert all(set(trial.changes) == {"train.lr"} and trial.reason for trial in ledger.searched[1:])
+    assert [trial.changes for trial in campaign().trials] == [trial.changes for trial in ledger.trials]
+
+
+def test_a_small_space_is_covered_before_anything_is_repeated():
+    ledger = Ledger(30, 5, 0)
+    verdict = play(
+        ledger, Search(CHOICE, {"train.x": "a"}).propose, lambda t: float(t.changes.get("train.x") == "f")
+    )
+    assert sorted(trial.changes["train.x"] for trial in ledger.trials[1:8]) == list("bcdefgh")
+    assert verdict.champion.changes == {"train.x": "f"}
+
+
+def test_search_starts_from_the_tasks_earlier_runs():
+    earlier = [EarlierRun(f"run{n}", {"train.lr": 10.0**-n}, [-abs(n - 3)], True) for n in range(6)]
+    ledger = Ledger(30, 5, 0, trials=[Trial(BASELINE, {}, "")])
+    search = Search(RATE, {"train.lr": 0.5}, earlier)
+    ledger.trials.append(search.propose(ledger))
+    assert (ledger.trials[1].changes, "run3" in ledger.trials[1].reason) == ({"train.lr": 1e-3}, True)
+    assert "best of 6 results" in search.propose(ledger).reason
+
+
+def test_the_default_space_leaves_seed_steps_device_and_topology_alone(lab):
+    names = set(search_space(lab.resolve("drone_quick").keys))
+    assert {"train.learning_rate", "train.ent_coef"} <= names
+    assert not names & {SEED, STEPS, "train.device", "train.threads", "train.bptt_horizon"}
+    assert all(name.startswith("train.") for name in names)
+
+
+def test_only_a_run_far_behind_after_half_way_is_hopeless():
+    good = [[(25, 0.2), (50, 0.8), (100, 1.0)]] * 3
+    assert is_hopeless([(25, 0), (50, 0.1)], 100, good)
+    assert not is_hopeless([(25, 0)], 100, good)
+    assert not is_hopeless([(25, 0.1), (50, 0.7)], 100, good)
+    assert not is_hopeless([(25, 0), (50, 0.1)], 100, good[:2])

@@ -1,0 +1,152 @@
+"""The Autopilot pane: the campaign, its scores run by run, and the proposer's output."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, cast
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from autopilot import starting
+from autopilot.agent_command import PRESETS, agent_command
+from autopilot.campaign import ASK, PAUSE, Campaign, Plan
+from lab.drafts import Draft
+from lab.errors import LabError
+from lab.series import Series
+from tui.chart import Chart, Curve
+from tui.dialogs import Picker, Prompt
+from tui.log_view import LogView
+from tui.pane import Pane, Paragraphs, Scene
+from tui.text import styled
+
+if TYPE_CHECKING:
+    from tui.app import Cockpit
+    from tui.requests import Requests
+
+PROPOSERS = [
+    ("search", "Optuna over the config's search space"),
+    *((name, "a coding agent, which must be installed and logged in") for name in PRESETS),
+    ("watch", "whoever writes proposals/next_config.json"),
+]
+
+
+class AutopilotPane(Pane, can_focus=True):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("n", "start", "start"),
+        Binding("p", "pause", "pause"),
+        Binding("g", "ask", "ask / go on"),
+        Binding("a", "steer('approve')", "approve"),
+        Binding("d", "steer('reject')", "reject"),
+        Binding("x", "stop", "stop"),
+        Binding("r", "carry_on", "resume"),
+        Binding("v", "switch_log", show=False),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.summary, self.chart, self.log_view = Paragraphs("summary"), Chart(), LogView()
+        self.campaign: Campaign | None = None
+        self._other_log = False
+
+    def compose(self) -> ComposeResult:
+        yield from (self.summary, self.chart, self.log_view)
+
+    def enter(self) -> None:
+        self.focus()
+
+    @property
+    def requests(self) -> Requests:
+        return cast("Cockpit", self.app).requests
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        campaign = self.campaign
+        if action == "steer":
+            return bool(campaign and campaign.alive and campaign.awaiting_approval)
+        if action == "carry_on":
+            return bool(campaign and campaign.status in ("stopped", "halted", "interrupted"))
+        return bool(campaign and campaign.alive) if action in ("pause", "ask", "stop") else True
+
+    def show_scene(self, scene: Scene) -> None:
+        campaign, before = scene.snapshot.campaign, self.campaign
+        self.campaign = campaign
+        self.chart.display = self.log_view.display = campaign is not None
+        if campaign is None:
+            about = "A campaign tunes a config run after run, then tests its best idea on fresh seeds. "
+            self.summary.show_text([styled(self, about, ("n", "accent bold"), " starts one.")])
+            return
+        if campaign is not before:
+            self.refresh_bindings()
+            self._show_scores(campaign)
+        first, *rest = campaign.describe()
+        role = {"running": "accent", "finished": "good", "halted": "bad"}.get(campaign.status, "warn")
+        asking = " (asks before each run)" if campaign.alive and campaign.asked_to(ASK) else ""
+        lines = [styled(self, (line, "warn bold" if line.startswith("proposed") else "")) for line in rest]
+        self.summary.most_lines = max(5, self.size.height // 4)
+        self.summary.show_text([styled(self, (first, f"{role} bold"), asking), *lines])
+        self.log_view.open(self._log(campaign))
+
+    def _log(self, campaign: Campaign) -> Path:
+        agent = campaign.plan.proposer == "agent"
+        shows_agent = agent and not self._other_log
+        self.log_view.heading = ("Agent" if shows_agent else "Campaign") + (" (v switches)" if agent else "")
+        return campaign.agent_log if shows_agent else campaign.log
+
+    def _show_scores(self, campaign: Campaign) -> None:
+        title, trials = f"{campaign.metric} by run", enumerate(campaign.ledger.trials, 1)
+        scored = {number: trial.score for number, trial in trials if trial.score is not None}
+        lines = [("", "accent", scored)] if scored else []
+        for bound in campaign.ledger.verdict().champion.interval or ():
+            lines.append(("best's interval", "faint", dict.fromkeys((min(scored), max(scored)), bound)))
+        curves = []
+        for label, role, points in lines:
+            series = Series()
+            series.extend(list(points), list(points.values()))
+            curves.append(Curve(label, role, {title: series}))
+        self.chart.show_curves(curves, title if scored else None)
+
+    def action_start(self) -> None:
+        self.requests.pick_baseline("Tune a baseline", "picks it", self._pick_proposer)
+
+    def _pick_proposer(self, draft: Draft) -> None:
+        def picked(proposer: str | None) -> None:
+            if proposer:
+                prompt = Prompt("Runs in all, 10 of them for the test", "30")
+                self.app.push_screen(
+                    prompt, lambda runs: self._start(draft, proposer, runs) if runs else None
+                )
+
+        self.app.push_screen(Picker("Who proposes", PROPOSERS), picked)
+
+    def _start(self, draft: Draft, proposer: str, runs: str) -> None:
+        def start() -> None:
+            if not runs.strip().isdecimal() or int(runs) < 1:
+                raise LabError(f"{runs} is not a number of runs; give a whole number from 1")
+            plan = Plan("agent", agent_command(proposer)) if proposer in PRESETS else Plan(proposer)
+            starting.start(draft.workspace, draft.recipe, plan, int(runs))
+
+        self.requests.perform(start)
+
+    def action_steer(self, action: str) -> None:
+        if campaign := self.campaign:
+            self.requests.perform(lambda: campaign.steer(action))
+
+    def action_pause(self) -> None:
+        self.action_steer("resume" if self.campaign and self.campaign.asked_to(PAUSE) else "pause")
+
+    def action_ask(self) -> None:
+        self.action_steer("auto" if self.campaign and self.campaign.asked_to(ASK) else "ask")
+
+    def action_stop(self) -> None:
+        lines = ["Its runs save a checkpoint, and r picks it up again."]
+        self.requests.confirm("Stop the campaign?", lines, "stops it", lambda: self.action_steer("stop"))
+
+    def action_carry_on(self) -> None:
+        if campaign := self.campaign:
+            workspace = self.requests.workspace
+            self.requests.perform(lambda: starting.carry_on(workspace, Campaign.read(campaign.dir)))
+
+    def action_switch_log(self) -> None:
+        self._other_log = not self._other_log
+        if self.campaign:
+            self.log_view.open(self._log(self.campaign))
