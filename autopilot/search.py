@@ -40,9 +40,8 @@ def search_space(keys: Mapping[str, Key]) -> dict[str, BaseDistribution]:
             # By place, since Optuna's choices cannot be lists.
             space[name] = CategoricalDistribution(range(len(key.search)))
         elif key.search:
-            space[name] = (IntDistribution if key.kind is int else FloatDistribution)(
-                *key.search, log=key.log
-            )
+            low, high = key.search
+            space[name] = (IntDistribution if key.kind is int else FloatDistribution)(low, high, log=key.log)
     return space
 
 
