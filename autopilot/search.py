@@ -130,6 +130,7 @@ class Search:
         seen = [(run.values, list(run.rank)) for run in self.earlier if run.alike]
         seen += [({**self.baseline, **t.changes}, t.rank or [-math.inf]) for t in ledger.searched if t.state]
         ranks = sorted(rank for _, rank in seen)
+        firsts: dict[str, Any] = {}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             sampler = optuna.samplers.TPESampler(
@@ -140,9 +141,18 @@ class Search:
                 study.add_trial(self._frozen(values, TrialState.COMPLETE, ranks.index(rank)))
             for running in ledger.pending:
                 study.add_trial(self._frozen({**self.baseline, **running.changes}, TrialState.RUNNING, None))
+            # Each choice gets one try before the sampler may neglect it.
+            for name, distribution in self.space.items():
+                if isinstance(distribution, CategoricalDistribution):
+                    used = {trial.params.get(name) for trial in study.trials}
+                    if unused := [place for place in distribution.choices if place not in used]:
+                        firsts[name] = random.Random(seed).choice(unused)
+            study.enqueue_trial(firsts)
             asked = study.ask(self.space).params
         changes = self._changes({name: self._value(name, parameter) for name, parameter in asked.items()})
         ideas = ledger.ideas()
+        if firsts:
+            return Trial(SEARCH, changes, f"Tries a choice of {', '.join(firsts)} for the first time.")
         if len(seen) < RANDOM_STARTS:
             return Trial(
                 SEARCH, changes, f"Exploring at random: {len(seen)} of {RANDOM_STARTS} first results are in."

@@ -94,11 +94,11 @@ def first_paint(command: list[str], *words: bytes) -> float:
     return seconds
 
 
-def cpu_share(terminal: Terminal, seconds: float) -> float:
+def usage(terminal: Terminal, seconds: float) -> str:
     process = psutil.Process(terminal.process.pid)
     before = sum(process.cpu_times()[:2])
     drain(terminal, seconds)
-    return (sum(process.cpu_times()[:2]) - before) / seconds
+    return f"{(sum(process.cpu_times()[:2]) - before) / seconds:.1%} of a core, {megabytes(terminal):.0f} MB"
 
 
 def key_latencies(terminal: Terminal) -> dict[str, list[float]]:
@@ -120,6 +120,11 @@ def key_latencies(terminal: Terminal) -> dict[str, list[float]]:
 
 def megabytes(terminal: Terminal) -> float:
     return float(psutil.Process(terminal.process.pid).memory_info().rss / 1e6)
+
+
+def report(what: str, seconds: list[float]) -> None:
+    median, high = statistics.median(seconds), statistics.quantiles(seconds, n=20, method="inclusive")[-1]
+    print(f"{what}: median {median * 1e3:.0f} ms, 95th percentile {high * 1e3:.0f} ms, of {len(seconds)}")
 
 
 def main() -> None:
@@ -146,9 +151,7 @@ def main() -> None:
                 drain(terminal, 0.5)
             terminal.send("1")
             drain(terminal, 3)
-            print(
-                f"idle: {cpu_share(terminal, 30):.1%} of a core, {megabytes(terminal):.0f} MB, every pane opened"
-            )
+            print(f"idle, every pane opened: {usage(terminal, 30)}")
             delays = []
             for number in range(1, 21):
                 (root / "proposals" / "next_config.json").write_text(
@@ -156,9 +159,7 @@ def main() -> None:
                 )
                 delays.append(wait_for(terminal, f"> {0.5 + number / 1000:.3g}".encode()))
                 drain(terminal, 0.3)
-            print(
-                f"proposal to diff: median {statistics.median(delays) * 1e3:.0f} ms, longest {max(delays) * 1e3:.0f} ms"
-            )
+            report("proposal to diff", delays)
             (root / "proposals" / "next_config.json").unlink()
 
             flood = lab("run", write_config(root, "flood", FLOOD), "--detach")
@@ -166,10 +167,7 @@ def main() -> None:
             terminal.send("\x1b[H")
             wait_for(terminal, b"talkative")
             for name, seconds in key_latencies(terminal).items():
-                median, worst = statistics.median(seconds), statistics.quantiles(seconds, n=20)[-1]
-                print(
-                    f"key to paint, {name}: median {median * 1e3:.0f} ms, 95th percentile {worst * 1e3:.0f} ms"
-                )
+                report(f"key to paint, {name}", seconds)
             lab("stop", flood["run_id"])
             last = json.loads(Path(flood["dir"], "metrics.jsonl").read_text().splitlines()[-1])
             rate = 500 * last["step"] / last["time"]
@@ -181,9 +179,7 @@ def main() -> None:
             drain(terminal, 1)
             terminal.send("\x1b[H")
             wait_for(terminal, b"clipfrac", b"success_rate")
-            print(
-                f"watching drone_quick: {cpu_share(terminal, 25):.1%} of a core, {megabytes(terminal):.0f} MB"
-            )
+            print(f"watching drone_quick: {usage(terminal, 25)}")
             lab("stop", drone["run_id"])
             terminal.send("q")
             drain(terminal, 1)

@@ -12,7 +12,6 @@ from engines.tables import nest
 from lab import inbox
 from lab.catalog import Catalog
 from lab.config import Config, resolve
-from lab.errors import LabError
 from lab.recipes import Recipe, baselines, load_recipe, offered
 from lab.runs import Run
 from lab.values import Refused, coerce
@@ -42,7 +41,7 @@ class Draft:
 
     @classmethod
     def of_proposal(cls, catalog: Catalog, text: str) -> Draft:
-        """A proposal is relative to the baseline of the newest run, with the `--set` values that run had."""
+        """Against the newest run's baseline, and those of its `--set` values that no proposal can change."""
         workspace, override = catalog.workspace, inbox.parse(catalog.workspace, text)
         latest = catalog.latest(None)
         if latest is None:
@@ -51,11 +50,8 @@ class Draft:
             recipe = load_recipe(workspace, latest.baseline)
         else:
             recipe = Recipe.saved_in(latest.dir)
-        kept = {
-            name: value
-            for name, value in recipe.sets.items()
-            if name not in override.values and not name.startswith("autopilot.")
-        }
+        keys = resolve(workspace, recipe, any_host=True).keys if recipe.sets else {}
+        kept = {name: value for name, value in recipe.sets.items() if name in keys and not keys[name].tunable}
         return cls(workspace, replace(recipe, override=override, sets=kept), proposal=text)
 
     def continuing(self, source: str) -> Draft:
@@ -87,8 +83,8 @@ class Draft:
         return resolve(self.workspace, self.recipe)
 
     def as_json(self, checked: Config | None) -> str:
-        values = dict(self.recipe.override.values)
-        for name in values.keys() & (checked.keys if checked else {}):
-            with suppress(Refused, LabError):
-                values[name] = coerce(checked.keys[name], values[name]) if checked else values[name]
+        values, keys = dict(self.recipe.override.values), checked.keys if checked else {}
+        for name in values.keys() & keys:
+            with suppress(Refused):
+                values[name] = coerce(keys[name], values[name])
         return json.dumps(nest(values), indent=2)

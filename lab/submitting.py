@@ -82,6 +82,7 @@ def submit(workspace: Workspace, placed: Order, before_queueing: Callable[[Run],
     control.prepare(workspace)
     config, engine = placed.config, placed.config.engine
     parent_config = placed.parent and read_object(placed.parent.dir / "config.json")
+    changes = config.changes_from(flatten(parent_config) if parent_config else config.baseline)
     run_id, prepared = reserve_id(workspace.runs)
     run = Run(
         workspace.runs / run_id,
@@ -92,7 +93,7 @@ def submit(workspace: Workspace, placed: Order, before_queueing: Callable[[Run],
         task=config.task,
         baseline=config.recipe.name,
         parent=placed.parent.id if placed.parent else None,
-        changes=config.changes_from(flatten(parent_config) if parent_config else config.baseline),
+        changes={name: pair for name, pair in changes.items() if not name.startswith("autopilot.resume_")},
         objective=asdict(engine.objective) if engine.objective else None,
         headline=engine.headline,
         total_steps=config.values["train.total_timesteps"],
@@ -109,7 +110,7 @@ def submit(workspace: Workspace, placed: Order, before_queueing: Callable[[Run],
     try:
         if before_queueing:
             before_queueing(run)
-        _fill(prepared, run, placed)
+        _fill(prepared, run, placed, changes)
         inheritance.keep(run.token)
         queue.add(workspace, prepared, run_id)
     except BaseException:
@@ -136,14 +137,14 @@ def reserve_id(folder: Path) -> tuple[str, Path]:
     return run_id, prepared
 
 
-def _fill(folder: Path, run: Run, placed: Order) -> None:
+def _fill(folder: Path, run: Run, placed: Order, changes: dict[str, list[Any]]) -> None:
     recipe = placed.config.recipe
     for name in ("attempts", "checkpoints"):
         (folder / name).mkdir()
     recipe.save(folder)
     write_json(folder / "config.json", placed.config.nested)
     write_json(folder / "override.json", nest(recipe.override.values | recipe.sets))
-    diff = {name: {"old": old, "new": new} for name, (old, new) in run.changes.items()}
+    diff = {name: {"old": old, "new": new} for name, (old, new) in changes.items()}
     write_json(folder / "config_diff.json", nest(diff))
     write_text(folder / "notes.txt", placed.notes)
     for name in ("train.log", "metrics.jsonl"):

@@ -74,8 +74,12 @@ class Cockpit(App[None]):
     def on_mount(self) -> None:
         self.runs.update()
         self.show_scene()
-        self.theme_changed_signal.subscribe(self, lambda _: self.call_after_refresh(self.show_scene))
+        self.theme_changed_signal.subscribe(self, lambda _: self.call_after_refresh(self._recolour))
         self.call_after_refresh(self._start_readers)
+
+    def _recolour(self) -> None:
+        self.show_scene()
+        self.banner.show_proposal(self.snapshot.catalog, self.banner.text)
 
     def _start_readers(self) -> None:
         for reader in (self.feed.run, self.metrics.serve):

@@ -60,7 +60,7 @@ class TabRow(Canvas):
 
     def _labels(self) -> list[str]:
         roomy = self.size.width >= sum(len(title) + 4 for title in self.titles)
-        return [f" {n} {title} " if roomy else f"{n}{title} " for n, title in enumerate(self.titles, 1)]
+        return [f" {n} {title} " if roomy else f" {title} " for n, title in enumerate(self.titles, 1)]
 
     def draw(self, width: int, height: int) -> list[Text]:
         roles = [

@@ -48,7 +48,7 @@ class Form(Rows[Field], can_focus=False):
         names = min(30, max(len(other.key.name) for other in self.items) + 1)
         text = styled(self, (mark + field.key.name.ljust(names), role))
         text += fitted(styled(self, (field.text, role)), 13)
-        baseline = fitted(styled(self, (field.baseline if field.changed else "", "dim")), 11)
+        baseline = fitted(styled(self, (field.baseline, "dim")), 11)
         if width >= 70:
             text += Text(" ") + baseline + " "
             text += fitted(styled(self, (field.key.allowed, "dim")), 25)
@@ -70,6 +70,7 @@ class EditorPane(Pane):
         Binding("ctrl+o", "external", "$EDITOR", priority=True),
         Binding("ctrl+b", "app.edit_baseline", "baseline", priority=True),
         Binding("escape", "app.back", "back"),
+        Binding("/", "app.search", show=False),
     ]
 
     @dataclass
@@ -101,6 +102,7 @@ class EditorPane(Pane):
 
     def show_scene(self, scene: Scene) -> None:
         self._scene = scene
+        self._show_verdict()
 
     def load(self, draft: Draft) -> None:
         self.config, self._unreadable = None, ""
@@ -139,6 +141,7 @@ class EditorPane(Pane):
         self.form.show_items(fields)
         parent = checked.draft.parent and f", cloned from {formatting.short_id(checked.draft.parent.id)}"
         self.form.border_title = styled(self, config.recipe.name + (parent or ""))
+        self.form.border_subtitle = "key, value, baseline, range" if self.size.width > 74 else ""
         if first or not self.input.has_focus:
             self._show_field()
         self._show_verdict()

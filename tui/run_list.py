@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, ClassVar
 
 from rich.text import Text
@@ -106,9 +107,7 @@ class RunList(Rows[Run]):
             return fitted(
                 styled(self, (f" {run.reason}", "bad" if run.state in (FAILED, LOST) else "dim")), width
             )
-        origin = f"from {short_id(run.resume_from)}" if run.resume_from else "baseline"
-        origin = origin if run.kind == "train" else "an evaluation"
-        return fitted(styled(self, (f" {formatting.changes(run.changes) or origin}", "dim")), width)
+        return fitted(styled(self, (f" {_origin(run, width)}", "dim")), width)
 
     def _status(self, run: Run) -> Part:
         if run.state == RUNNING and run.phase == "training" and run.progress is not None:
@@ -121,17 +120,26 @@ class RunList(Rows[Run]):
         return "paused" if paused else run.phase or run.state, STATE_ROLES.get(run.state, "")
 
     def _progress(self, run: Run, width: int) -> Text:
-        left = f"{formatting.duration(run.seconds_left)} left" if run.seconds_left is not None else ""
         if run.progress is None:
-            return fitted(
-                styled(self, (f" step {run.steps:,}  {formatting.changes(run.changes)}", "dim")), width
-            )
-        cells = max(4, min(20, width - 12))
+            return fitted(styled(self, (f" step {run.steps:,}  {_origin(run, 0)}", "dim")), width)
+        timed = run.seconds_left is not None and run.phase == "training"
+        left = f"{formatting.duration(run.seconds_left)} left" if timed else ""
+        cells = 12 if width >= 40 else max(4, width - 14)
         done = round(run.progress * cells)
         bar = styled(self, " ", ("\u2501" * done, "accent"), ("\u2500" * (cells - done), "dim"))
-        if run.changes:
-            bar += styled(self, (f" {formatting.changes(run.changes)}", "dim"))
+        if width >= 40:
+            bar += styled(self, (f" {_origin(run, 0)}", "dim"))
         return spread(bar, styled(self, left), width)
+
+
+def _origin(run: Run, room: int) -> str:
+    """Where a run came from. Old values are left out where they do not fit."""
+    changes = formatting.changes(run.changes)
+    if len(changes) >= room:
+        changes = formatting.assignments({name: new for name, (_, new) in run.changes.items()})
+    source = f"from {short_id(Path(run.resume_from).name)}" if run.resume_from else ""
+    plain_run = "baseline" if run.kind == "train" else "an evaluation"
+    return ", ".join(filter(None, [source, changes if run.changes else ""])) or plain_run
 
 
 def _searchable(run: Run) -> str:
