@@ -31,14 +31,14 @@ class Agent:
         self.interrupted = interrupted
 
     def propose(self) -> Trial | None:
-        """None if interrupted. The scratch folder stays until `release`, so a crash loses no proposal."""
+        """None if interrupted. The scratch folder stays until `settle`, so a crash loses no proposal."""
         campaign, feedback = self.campaign, ""
         if campaign.agent_token:
             processes.clear(campaign.agent_token)
             try:
                 return self._collect("")
             except Refusal:
-                self.release()
+                self.settle()
         for _ in range(1 + campaign.plan.retries):
             ending = self._run(brief(self.rules.workspace, self.rules.baseline, campaign, DELIVERY, feedback))
             if ending is None:
@@ -50,7 +50,7 @@ class Agent:
                 feedback = f"{refusal}\n\nIt was:\n\n{text[:4000]}" if text else str(refusal)
                 self.rules.keep_refused(text, str(refusal))
                 last_reason = str(refusal).replace("\n", "; ")
-                self.release()
+                self.settle()
         raise Halt(
             f"the agent gave no valid proposal in {1 + campaign.plan.retries} tries ({last_reason}); "
             f"see {campaign.agent_log} and {campaign.dir / 'refused'}"
@@ -111,19 +111,18 @@ class Agent:
             raise Refusal(f"the agent {ending} without writing next_config.json")
         return self.rules.trial_from(text, _text_of(self._scratch / "notes.txt"))
 
-    def release(self) -> None:
+    def settle(self) -> None:
         """Keeps the lessons that the agent added, and removes its folder. It cannot take a lesson away."""
-        if not self.campaign.agent_token:
-            return
-        notes = self.rules.workspace.notes
+        scratch, notes = self._scratch, self.rules.workspace.notes
         known = _text_of(notes)
         lines = _text_of(self._scratch / "notes.md").splitlines()
         if added := [line for line in lines if line.strip() and line not in known.splitlines()]:
             with notes.open("a", encoding="utf-8") as file:
                 file.write(("" if known.endswith("\n") or not known else "\n") + "\n".join(added) + "\n")
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        # One write records the trial and forgets the folder, so no crash can collect it twice.
         self.campaign.agent_token = None
         self.campaign.save()
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _text_of(path: Path) -> str:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+import shlex
 import time
 from dataclasses import asdict
 from functools import reduce
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter, validators
 
@@ -21,14 +22,14 @@ from lab import control, following, formatting, inbox, labbook
 from lab.cli import session
 from lab.cli.session import ConfigName, Json, Sets
 from lab.config import resolve
-from lab.drafts import Draft
+from lab.drafts import Draft, spell
 from lab.errors import DONE, FAILED, INTERRUPTED, JobFailed, LabError
-from lab.recipes import Recipe, load_recipe, parse_assignments
+from lab.recipes import Recipe, baselines, load_recipe, parse_assignments
 from lab.tail import Tail
 from lab.workspace import Workspace
 
 Positive = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
-Natural = Annotated[int, Parameter(validator=validators.Number(gte=0))]
+Natural = Annotated[int | None, Parameter(validator=validators.Number(gte=0))]
 UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 BY_HAND = """\
 Write your proposal to `{inbox}`. Then `lab run {config} --next --detach` queues it, and
@@ -44,11 +45,11 @@ def autopilot(
     agent: str | None = None,
     seed: int | None = None,
     sets: Sets = None,
-    confirm: Natural = 5,
+    confirm: Natural = None,
     max_time: str | None = None,
     max_steps: Positive = None,
     agent_timeout: str | None = None,
-    retries: Natural = 2,
+    retries: Natural = None,
     ask: bool = False,
     carry_on: Annotated[bool, Parameter(name="--continue")] = False,
     detach: bool = False,
@@ -70,7 +71,7 @@ def autopilot(
     seed
         Makes the search and the test's seeds repeatable.
     confirm
-        Fresh seeds for each of finalist and baseline. 0 turns the test off.
+        Fresh seeds for each of finalist and baseline. The default is 5, and 0 turns the test off.
     max_time
         A limit on wall time, such as 90m or 8h.
     max_steps
@@ -78,7 +79,7 @@ def autopilot(
     agent_timeout
         The time that an agent has for one proposal. The default is 10m.
     retries
-        How often a bad proposal goes back to the agent.
+        How often a bad proposal goes back to the agent. The default is 2.
     ask
         Wait for approval of each proposal.
     carry_on
@@ -90,23 +91,33 @@ def autopilot(
     proposer = proposer or ("agent" if agent else None)
     if (proposer == "agent") != bool(agent):
         raise LabError("--proposer agent and --agent go together; give --agent codex, claude or a command")
-    plan = {
+    plan: dict[str, Any] = {
         "proposer": proposer,
         "agent": agent and agent_command(agent),
         "agent_timeout": agent_timeout and _seconds("--agent-timeout", agent_timeout),
         "max_seconds": max_time and _seconds("--max-time", max_time),
         "max_steps": max_steps,
+        "retries": retries,
     }
+    plan = {name: value for name, value in plan.items() if value is not None}
     if carry_on:
         campaign = find_campaign(workspace, config)
         shown = campaign.log.stat().st_size if campaign.state != campaigns.FINISHED else 0
+        if confirm not in (None, campaign.ledger.confirm) or seed not in (None, campaign.ledger.seed) or sets:
+            raise LabError("--confirm, --seed and --set are fixed once a campaign has begun; leave them out")
+        if ask:
+            campaign.request(campaigns.ASK)
         campaign = starting.carry_on(workspace, campaign, runs, **plan)
     elif config is None or runs is None:
         raise LabError("give a config and a budget, as in `lab autopilot drone_quick --runs 30`")
     else:
         recipe = load_recipe(workspace, config).setting(parse_assignments(sets or []))
-        given = Plan(retries=retries, **{name: value for name, value in plan.items() if value})  # type: ignore[arg-type]
-        campaign, shown = starting.start(workspace, recipe, given, runs, confirm, seed, ask), 0
+        campaign, shown = (
+            starting.start(
+                workspace, recipe, Plan(**plan), runs, 5 if confirm is None else confirm, seed, ask
+            ),
+            0,
+        )
     if detach:
         session.answer(
             campaign.document(), f"started campaign {campaign.id}; `lab campaign` shows it", as_json
@@ -189,13 +200,21 @@ def brief(config: str | None = None, /, *, as_json: Json = False) -> None:
     else:
         recipe = Recipe.saved_in(running.dir) if running else Draft.of_proposal(catalog, "{}").recipe
     baseline = resolve(workspace, recipe, any_host=True).require_ok()
-    delivery = BY_HAND.format(inbox=workspace.inbox, config=config or recipe.name)
+    delivery = BY_HAND.format(inbox=workspace.inbox, config=_as_typed(workspace, baseline.recipe))
     if running and running.plan.proposer == "watch":
         from autopilot.watch import DELIVERY
 
         delivery = DELIVERY.format(folder=workspace.inbox.parent)
     text = briefing.brief(workspace, baseline, running, delivery)
     session.answer({"briefing": text}, text.rstrip(), as_json)
+
+
+def _as_typed(workspace: Workspace, recipe: Recipe) -> str:
+    """The words after `lab run` that give this baseline."""
+    source = recipe.baseline.source
+    words = [recipe.name if str(baselines(workspace).get(recipe.name)) == source else source]
+    words += [word for name, value in recipe.sets.items() for word in ("--set", f"{name}={spell(value)}")]
+    return shlex.join(words)
 
 
 def init(folder: Path | None = None, /, *, as_json: Json = False) -> None:

@@ -45,8 +45,8 @@ class Proposer(Protocol):
     def propose(self) -> Trial | None:
         """A checked trial; None if interrupted."""
 
-    def release(self) -> None:
-        """The trial is recorded, so what was kept against a crash may go."""
+    def settle(self) -> None:
+        """Saves the campaign with its new trial, then drops what was kept against a crash."""
 
 
 class Driver:
@@ -102,7 +102,7 @@ class Driver:
             run = self.trials.run_of(trial)
             if run and not run.active:
                 changed = self._changed_files()
-                self.trials.settle(trial, run, trusted=not changed)
+                self.trials.settle(trial, run, changed)
                 self._check_code(changed)
             elif run:
                 active.append(run)
@@ -114,7 +114,7 @@ class Driver:
     def _start_one(self, proposer: Proposer) -> bool:
         """Queues a trial, or gets one proposed. False if there is nothing to do but wait."""
         campaign, ledger = self.campaign, self.ledger
-        slots = self.workspace.settings().max_parallel
+        slots = self.workspace.settings_or_defaults().max_parallel
         unqueued = [trial for trial in ledger.pending if self.trials.run_of(trial) is None]
         if len(ledger.pending) - len(unqueued) >= slots:
             return self._doing("training")
@@ -131,8 +131,7 @@ class Driver:
         if trial := proposer.propose():
             trial.approved = not campaign.asked_to(requests.ASK)
             ledger.trials.append(trial)
-            campaign.save()
-            proposer.release()
+            proposer.settle()
         return True
 
     def _hear_approval(self, trial: Trial) -> bool:
@@ -167,7 +166,7 @@ class Driver:
 
     def _interrupted(self) -> bool:
         asked = any(map(self.campaign.asked_to, (requests.STOP, requests.PAUSE)))
-        return asked or self._signalled or self._seconds_left() <= 0
+        return asked or self._signalled or self._seconds_left() <= 0 or self._test_needs_the_time()
 
     def _seconds_left(self) -> float:
         before, self._clock = self._clock, time.monotonic()
@@ -176,7 +175,7 @@ class Driver:
 
     def _test_needs_the_time(self) -> bool:
         """Whether one more proposal would crowd out a test for which there is still time."""
-        ledger, slots = self.ledger, self.workspace.settings().max_parallel
+        ledger, slots = self.ledger, self.workspace.settings_or_defaults().max_parallel
         seconds = [trial.seconds for trial in ledger.trials if trial.seconds and trial.rank]
         if (
             not ledger.test_runs
@@ -186,7 +185,7 @@ class Driver:
             return False
         each = fmean(seconds) + 1
         needed = each * -(-ledger.test_runs // slots)
-        return needed <= self._seconds_left() < 1.2 * needed + 2 * each
+        return 0.8 * needed <= self._seconds_left() < 1.3 * needed + 2 * each
 
     def _changed_files(self) -> list[str]:
         return changed_files(self.campaign.fingerprint, fingerprint(self.workspace, self.rules.baseline))
@@ -210,6 +209,10 @@ class Driver:
     def _end(self, state: str, reason: str) -> None:
         campaign = self.campaign
         deque(following.until_ended(self.workspace, self.trials.stop_all(CAMPAIGN_STOPPED)), 0)
+        if self.rules.baseline.checked and (changed := self._changed_files()):
+            for trial in self.ledger.pending:
+                if run := self.trials.run_of(trial):
+                    self.trials.settle(trial, run, changed)
         self._seconds_left()
         verdict = self.ledger.verdict()
         if self.rules.baseline.ok:

@@ -40,6 +40,14 @@ class Trial:
     def idea(self) -> str:
         return idea_of(self.changes)
 
+    @property
+    def setting(self) -> dict[str, Any]:
+        """All that it changes but the seed, with `latest` or `best` pinned to what they meant for it."""
+        changes = {name: value for name, value in self.changes.items() if name != SEED}
+        return changes | (
+            {MODE: "continue", SOURCE: self.parent_checkpoint} if self.parent_checkpoint else {}
+        )
+
 
 def idea_of(changes: dict[str, Any]) -> str:
     return json.dumps(
@@ -52,17 +60,20 @@ NO_IDEA = idea_of({})
 
 @dataclass(frozen=True)
 class Arm:
-    """Trials of one idea."""
+    """Trials of one setting."""
 
     trials: list[Trial]
 
     @property
     def scores(self) -> list[float]:
-        return [trial.score for trial in self.trials if trial.score is not None]
+        """One for each seed, since the same seed again is no new evidence."""
+        return list(
+            {t.changes.get(SEED): t.score for t in reversed(self.trials) if t.score is not None}.values()
+        )
 
     @property
     def changes(self) -> dict[str, Any]:
-        return {name: value for name, value in self.trials[0].changes.items() if name != SEED}
+        return self.trials[0].setting
 
     @property
     def mean(self) -> float | None:
@@ -129,7 +140,7 @@ class Ledger:
         grouped: dict[str, list[Trial]] = {}
         for trial in self.searched:
             if trial.rank:
-                grouped.setdefault(trial.idea, []).append(trial)
+                grouped.setdefault(json.dumps(trial.setting, sort_keys=True), []).append(trial)
         for trials in grouped.values():
             trials.sort(key=lambda trial: trial.rank or [], reverse=True)
 
@@ -144,9 +155,7 @@ class Ledger:
         finalist = next((arm for arm in self.ideas() if arm.trials[0].idea != NO_IDEA), None)
         if already or finalist is None or not self.test_runs:
             return
-        parent = finalist.trials[0].parent_checkpoint
         shared = {name: value for name, value in finalist.changes.items() if name in NOT_AN_IDEA}
-        shared |= {MODE: "continue", SOURCE: parent} if parent else {}
         for number in range(1, self.confirm + 1):
             for role, changes, whose in ((FINALIST, finalist.changes, "finalist"), (CONTROL, {}, "baseline")):
                 reason = f"Confirmation: the {whose} on fresh seed {number} of {self.confirm}."
@@ -155,11 +164,15 @@ class Ledger:
     def verdict(self) -> Verdict:
         finalist, control = (Arm([t for t in self.trials if t.role == role]) for role in (FINALIST, CONTROL))
         ideas = self.ideas()
-        baseline = next((arm for arm in ideas if arm.trials[0].idea == NO_IDEA), Arm(self.trials[:1]))
+        baseline = next((arm for arm in ideas if arm.changes == self.trials[0].setting), Arm(self.trials[:1]))
         leader = ideas[0] if ideas else baseline
         if not finalist.trials:
             return Verdict(False, f"unconfirmed: {self._why_untested()}", leader, baseline)
+        baseline = control if control.scores else baseline
         # Dropping the runs that failed would flatter an unstable finalist.
+        if failed := sum(bool(trial.state) and trial.score is None for trial in finalist.trials):
+            summary = f"not confirmed: {failed} of the finalist's {self.confirm} runs have no score"
+            return Verdict(False, summary, baseline, baseline, finalist)
         if len(finalist.scores) + len(control.scores) < 2 * self.confirm:
             return Verdict(
                 False, "unconfirmed: not every run of the test has a score", leader, baseline, finalist

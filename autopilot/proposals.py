@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -44,7 +45,7 @@ class Rules:
         """What the proposal really changes. Raises Refusal."""
         config, limit = self.resolve(changes), self.campaign.plan.max_steps
         problems = [f"{found.key}: {found.message}" for found in config.problems if found.level == "error"]
-        if limit and (config.values.get(STEPS) or 0) > limit:
+        if limit and config.checked and (config.values[STEPS] or math.inf) > limit:
             problems.append(
                 f"{STEPS}: {config.values[STEPS]} is over this campaign's limit; use {limit} or less"
             )

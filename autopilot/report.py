@@ -5,7 +5,7 @@ from __future__ import annotations
 from statistics import StatisticsError, correlation, fmean
 from typing import Any
 
-from autopilot.ledger import NOT_AN_IDEA, Arm, Trial
+from autopilot.ledger import NOT_AN_IDEA, STEPS, Arm, Trial
 from autopilot.proposals import Rules
 from engines.files import write_json, write_text
 from lab import formatting
@@ -36,9 +36,7 @@ def write_report(rules: Rules) -> str:
         "From single runs of the search, so these are hints, not results.",
         "",
     ]
-    lines += _what_mattered(
-        [trial for trial in campaign.ledger.searched if trial.score is not None], baseline
-    )
+    lines += _what_mattered(_comparable(campaign.ledger.searched), baseline)
     lines += ["", "## To use the champion", "", f"    lab run {campaign.dir / 'champion.json'}"]
     report = "\n".join(lines) + "\n"
     write_text(campaign.dir / "report.md", report)
@@ -48,10 +46,23 @@ def write_report(rules: Rules) -> str:
 def _row(label: str, arm: Arm, baseline: dict[str, Any]) -> list[str]:
     changes = formatting.changes({name: (baseline.get(name), value) for name, value in arm.changes.items()})
     basis = (
-        f"over {len(arm.scores)} runs" if len(arm.scores) > 1 else "over episodes" if arm.interval else "none"
+        f"over {len(arm.scores)} seeds"
+        if len(arm.scores) > 1
+        else "over episodes"
+        if arm.interval
+        else "none"
     )
     score = "no score" if arm.mean is None else formatting.with_interval(arm.mean, arm.interval)
     return [label, score, basis, changes or "none"]
+
+
+def _comparable(trials: list[Trial]) -> list[Trial]:
+    """The largest set of scored trials with equal steps and the same starting point."""
+    groups: dict[tuple[Any, str | None], list[Trial]] = {}
+    for trial in trials:
+        if trial.score is not None:
+            groups.setdefault((trial.changes.get(STEPS), trial.parent_checkpoint), []).append(trial)
+    return max(groups.values(), key=len, default=[])
 
 
 def _what_mattered(trials: list[Trial], baseline: dict[str, Any]) -> list[str]:
@@ -71,7 +82,9 @@ def _what_mattered(trials: list[Trial], baseline: dict[str, Any]) -> list[str]:
                 by_value.setdefault(formatting.number(value), []).append(score)
             means = (f"{value} scored {formatting.number(fmean(got))}" for value, got in by_value.items())
             found.append((0.0, f"- {name}: {', '.join(means)}"))
-    return [line for _, line in sorted(found, reverse=True)] or ["- Nothing was varied."]
+    return [line for _, line in sorted(found, reverse=True)] or [
+        "- No two runs with equal steps and the same start differed."
+    ]
 
 
 def _ranks(values: list[float]) -> list[float]:

@@ -51,5 +51,5 @@ class Searcher:
             f"{MOST_TRIES} samples in a row broke a rule ({last_refusal}); narrow the baseline's [knobs]"
         )
 
-    def release(self) -> None:
-        pass
+    def settle(self) -> None:
+        self.rules.campaign.save()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -30,7 +31,7 @@ def start(
     ask: bool = False,
 ) -> Campaign:
     config = resolve(workspace, recipe).require_ok()
-    if plan.max_steps and (config.values[STEPS] or 0) > plan.max_steps:
+    if plan.max_steps and (config.values[STEPS] or math.inf) > plan.max_steps:
         config = resolve(workspace, recipe.setting({STEPS: plan.max_steps}))
     submitting.order(Catalog(workspace), config)
     objective = config.engine.objective
@@ -58,13 +59,15 @@ def start(
         else "its leader stays unconfirmed"
     )
     campaign.say(f"campaign {campaign_id}: {runs} runs of {recipe.name} by {plan.proposer}; {test}")
+    for problem in config.problems:
+        campaign.say(f"warning: {problem.key}: {problem.message}")
     labbook.append(workspace, "campaign started", f"{recipe.name}, {runs} runs by {plan.proposer}", test)
     return _launch(workspace, campaign)
 
 
 def carry_on(workspace: Workspace, campaign: Campaign, runs: int | None = None, **plan: Any) -> Campaign:
     """Picks a campaign up again. One that is running or has finished is left as it is."""
-    plan = {name: value for name, value in plan.items() if value and value != getattr(campaign.plan, name)}
+    plan = {name: value for name, value in plan.items() if value != getattr(campaign.plan, name)}
     ledger = campaign.ledger
     if campaign.alive or campaign.state == FINISHED:
         if plan or runs not in (None, ledger.runs):

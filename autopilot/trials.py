@@ -5,17 +5,18 @@ from __future__ import annotations
 from contextlib import suppress
 
 from autopilot.curves import ScoreCurve, is_hopeless
-from autopilot.ledger import SEARCH, Trial
+from autopilot.ledger import CONTROL, FINALIST, SEARCH, Trial
 from autopilot.proposals import Rules
 from lab import closing, control, formatting, submitting
 from lab.catalog import Catalog, read_run
 from lab.errors import LabError
-from lab.runs import FINISHED, LOST, RUNNING, SHUT_DOWN, Run
+from lab.runs import FINISHED, LOST, RUNNING, SHUT_DOWN, STOPPED, Run
 from lab.submitting import Order
 
 CAMPAIGN_STOPPED = "its campaign was stopped"
 HOPELESS = "stopped early: far behind the best runs at the same step"
-MOST_INTERRUPTIONS = 3
+# A run that keeps taking its runner down must not be retried for ever.
+MOST_INTERRUPTIONS = 5
 
 
 class Trials:
@@ -56,18 +57,24 @@ class Trials:
         baseline = catalog.get(self.campaign.ledger.trials[0].run_id or "")
         return submitting.order(catalog, self.rules.resolve(trial.changes), parent=baseline)
 
-    def settle(self, trial: Trial, run: Run, trusted: bool) -> None:
-        """Records an ended run, or readies its trial to go on where it was not the run's own doing."""
+    def settle(self, trial: Trial, run: Run, changed_files: list[str]) -> None:
+        """Records an ended run, or readies its trial to go on where the end was not the run's own doing."""
         closing.await_closed(self.workspace)
-        cut_short = run.state == LOST or (run.reason or "").startswith((CAMPAIGN_STOPPED, SHUT_DOWN))
+        # The test is worthless with a run missing, so there even a stop by hand is only an interruption.
+        cut_short = run.state == LOST or (run.state == STOPPED and trial.role in (CONTROL, FINALIST))
+        cut_short = cut_short or (run.reason or "").startswith((CAMPAIGN_STOPPED, SHUT_DOWN))
         if run.resume and not run.finishing:
             trial.parent_checkpoint = run.resume["checkpoint"]
-        if trusted and cut_short and len(trial.interrupted) < MOST_INTERRUPTIONS:
+        if changed_files and run.started_at:
+            closing.void(self.workspace, run, f"{changed_files[0]} changed while it ran")
+            trial.run_id = None
+            self.campaign.say(f"  {run.id} is void; its trial runs again once the code is restored")
+        elif cut_short and (run.state != LOST or len(trial.interrupted) < MOST_INTERRUPTIONS):
             trial.interrupted, trial.run_id = [*trial.interrupted, run.id], None
             self.campaign.say(f"  {run.id} was interrupted, and goes on as a new run")
         else:
-            trial.state, trial.seconds = run.state if trusted else "void", run.seconds
-            if trusted and run.state == FINISHED and run.rank:
+            trial.state, trial.seconds = run.state, run.seconds
+            if run.state == FINISHED and run.rank:
                 trial.score, trial.interval = run.score, run.interval
                 trial.rank = [max(part, -1e300) for part in run.rank]
             outcome = "; ".join(filter(None, [run.describe_score(), run.reason]))

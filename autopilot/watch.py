@@ -5,10 +5,11 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from autopilot.briefing import brief
-from autopilot.ledger import Trial
+from autopilot.ledger import SEARCH, Trial
 from autopilot.proposals import Refusal, Rules
 from engines.files import write_text
 from lab import documents, inbox
@@ -36,6 +37,7 @@ class Watch:
         return campaign.dir / f"proposal-{len(campaign.ledger.trials) + 1:03}-{campaign.refusals}.json"
 
     def propose(self) -> Trial | None:
+        self._keep_late_notes()
         delivery = DELIVERY.format(folder=self.folder)
         write_text(
             self.folder / "briefing.md",
@@ -83,6 +85,18 @@ class Watch:
             return False
         return True
 
-    def release(self) -> None:
+    def _keep_late_notes(self) -> None:
+        """Notes with no proposal beside them came after the last one, and are its reasons."""
+        notes, last = self.folder / "notes.txt", self.rules.campaign.ledger.trials[-1]
+        if (
+            notes.is_file()
+            and last.role == SEARCH
+            and not (self.workspace.inbox.exists() or self._taken.exists())
+        ):
+            with suppress(OSError):
+                notes.replace(self.workspace.runs / (last.run_id or "?") / "notes.txt")
+
+    def settle(self) -> None:
+        self.rules.campaign.save()
         for name in ("briefing.md", "refusal.md", "notes.txt"):
             (self.folder / name).unlink(missing_ok=True)

@@ -10,6 +10,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+CODE_SUFFIXES = (".py", ".sh", ".bash", ".jl", ".R", ".js", ".lua", ".pl", ".rb", ".c", ".cpp", ".h", ".so")
+
+
+def user_path(text: str | Path) -> Path:
+    """A path as someone typed it. Unlike `Path.expanduser`, an unknown `~name` is left as it is."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
 
 def scratch_name(path: Path) -> Path:
     """A hidden sibling of `path` that no other writer uses."""

@@ -72,18 +72,6 @@ class Job:
         """Whether the user was told that `part` comes back from the checkpoint."""
         return part in self.arguments.get("restores", ())
 
-    def seed_everything(self, seed: int) -> None:
-        """Seeds Python, and each numerical library that the job has imported."""
-        random.seed(seed)
-        if numpy := sys.modules.get("numpy"):
-            numpy.random.seed(seed)
-        if torch := sys.modules.get("torch"):
-            torch.manual_seed(seed)
-
-    def use_threads(self, count: int) -> None:
-        if torch := sys.modules.get("torch"):
-            torch.set_num_threads(count)
-
     def begin(self, step: int = 0) -> None:
         """Says that set-up is over, and from which step training goes on."""
         self.step = self._evaluated = step
@@ -196,6 +184,20 @@ class Job:
         self.stopping = True
         time.sleep(ORPHAN_GRACE_SECONDS)
         os.killpg(0, signal.SIGKILL)
+
+
+def seed_everything(seed: int) -> None:
+    """Seeds Python, and each numerical library that has been imported."""
+    random.seed(seed)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(seed)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)
+
+
+def use_threads(count: int) -> None:
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(count)
 
 
 def _versions() -> dict[str, str]:

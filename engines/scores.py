@@ -32,7 +32,7 @@ class Objective:
         if score is None:
             return None
         tie = finite(metrics.get(self.tie_breaker or ""))
-        return self.sign * score, -math.inf if tie is None else self.sign * tie
+        return self.sign * score, -math.inf if tie is None else tie
 
 
 def finite(value: object) -> float | None:

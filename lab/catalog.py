@@ -108,7 +108,7 @@ class Catalog:
 
     def latest_saved(self, task: str, env_name: str) -> Run | None:
         """The newest run of the task that has a checkpoint, else the imported latest of its environment."""
-        saved = [run for run in self._trained(task) if run.last_checkpoint and not run.imported]
+        saved = [run for run in self._trained(task) if run.last_checkpoint and not (run.imported or run.void)]
         return (
             max(saved, key=lambda run: run.started_at or "") if saved else self.imported("latest", env_name)
         )

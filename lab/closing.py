@@ -19,6 +19,8 @@ def find_checkpoints(run: Run) -> None:
     with suppress(LabError, LookupError, ValueError):
         found = registry.engine_for(run.config()).checkpoints(run.dir / "checkpoints")
         best, last = (os.path.relpath(path, run.dir) if path else None for path in found)
+        if last is None and run.finishing and run.resume:
+            last = os.path.relpath(run.resume["checkpoint"], run.dir)
         run.checkpoint, run.last_checkpoint = best or last, last
 
 
@@ -36,12 +38,22 @@ def close(workspace: Workspace, run: Run, state: str, reason: str | None = None)
         if run.kind == "train" and (run.last_checkpoint or run.rank):
             models.publish(catalog, run)
         labbook.append(workspace, f"run {state}", _observation(run), outcome, _next_step(run))
-        inheritance.forget(run.token)
+        inheritance.forget(run)
         # Whoever waits for this state finds everything above in place.
         run.save()
         if _commits(workspace, run):
             committing.commit(workspace, run, catalog.get(run.parent or ""))
     queue.remove(workspace, run.id)
+
+
+def void(workspace: Workspace, run: Run, reason: str) -> None:
+    """Strikes out the score of a run that has ended. Its files stay."""
+    run.void, run.reason = True, f"void: {reason}"
+    with workspace.lock("models"):
+        run.save()
+        write_json(run.dir / "summary.json", _summary(run))
+        models.publish(Catalog(workspace), run)
+        labbook.append(workspace, "score struck out", f"Run {run.id}", reason)
 
 
 def await_closed(workspace: Workspace) -> None:
@@ -52,10 +64,7 @@ def await_closed(workspace: Workspace) -> None:
 
 def _commits(workspace: Workspace, run: Run) -> bool:
     chosen = (read_object(run.dir / "config.json") or {}).get("git", {}).get("commit")
-    try:
-        return bool(workspace.settings().git_commit if chosen is None else chosen)
-    except LabError:
-        return False
+    return bool(workspace.settings_or_defaults().git_commit if chosen is None else chosen)
 
 
 def _against_parent(run: Run) -> str:

@@ -91,7 +91,7 @@ def tend(workspace: Workspace, runs: list[Run]) -> bool:
 
 
 def open_catalog(workspace: Workspace) -> Catalog:
-    workspace.settings()
+    workspace.check_format()
     catalog = Catalog(workspace)
     if tend(workspace, catalog.runs):
         catalog.refresh()

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from engines.checkpoints import Checkpoint, CheckpointError
+from engines.files import user_path, write_json
 from engines.settings import MAX_SEED
 from engines.tables import flatten
 from lab import resuming
@@ -26,7 +27,7 @@ from lab.runs import EVALUATED
 def locate(catalog: Catalog, target: str, task: str | None) -> tuple[Checkpoint, Recipe | None, str]:
     """The checkpoint that RUN or PATH means, the recipe it was trained with, and the folder it ran in."""
     if resuming.is_path(target) and not Path(target).is_dir():
-        path = Path(target).expanduser().resolve()
+        path = user_path(target).resolve()
         run = next((run for run in catalog.runs if run.dir.resolve() in path.parents), None)
     else:
         run = catalog.find(Path(target).name, task)
@@ -52,10 +53,16 @@ def evaluate(
     catalog: Catalog,
     checkpoint: Checkpoint,
     recipe: Recipe,
+    sets: dict[str, str],
     folder: str,
     episodes: int | None,
     seed: int | None,
 ) -> dict[str, Any]:
+    # Evaluation has its own value for such keys, which would otherwise silently win.
+    values = resolve(catalog.workspace, recipe, any_host=True).values
+    recipe = recipe.setting(
+        {f"eval.{name}" if f"eval.{name}" in values else name: v for name, v in sets.items()}
+    )
     # Rules about this machine's cores and devices are about training.
     config = resolve(catalog.workspace, recipe)
     if not config.ok and not (anywhere := resolve(catalog.workspace, recipe, any_host=True)).ok:
@@ -74,6 +81,7 @@ def evaluate(
         "episodes": episodes or nested["eval"]["final_episodes"],
     }
     with tempfile.TemporaryDirectory() as scratch:
+        write_json(Path(scratch, "config.json"), nested)
         request: dict[str, Any] = {
             "kind": "evaluate",
             "module": engine.job_module,

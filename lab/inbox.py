@@ -17,6 +17,13 @@ def staged_text(workspace: Workspace) -> str:
     return documents.read_text(workspace.inbox).strip() if workspace.inbox.exists() else ""
 
 
+def holds(workspace: Workspace, text: str) -> bool:
+    try:
+        return staged_text(workspace) == text
+    except LabError:
+        return False
+
+
 def is_blank(text: str) -> bool:
     """`{}` is the usual way to empty the inbox, though whoever takes it on purpose gets the baseline."""
     return "".join(text.split()) in ("", "{}")
@@ -28,7 +35,7 @@ def parse(workspace: Workspace, text: str) -> Document:
 
 def clear(workspace: Workspace, taken: str) -> None:
     """Removes the proposal that was taken, and leaves one that has replaced it."""
-    if staged_text(workspace) == taken:
+    if holds(workspace, taken):
         workspace.inbox.unlink(missing_ok=True)
 
 

@@ -8,22 +8,25 @@ from pathlib import Path
 
 from engines.files import read_object
 from lab.processes import private_folder
+from lab.runs import Run
 
 
-def _file(token: str) -> Path:
-    return private_folder() / f"environment-{Path(token).name}.json"
+def _file(run: Run) -> Path:
+    return Path(run.private_folder, f"environment-{Path(run.token).name}.json")
 
 
-def keep(token: str) -> None:
-    with os.fdopen(os.open(_file(token), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+def keep(run: Run) -> None:
+    # Recorded, because the runner's own environment may name another folder.
+    run.private_folder = str(private_folder())
+    with os.fdopen(os.open(_file(run), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
         json.dump(dict(os.environ), file)
         file.flush()
         os.fsync(file.fileno())
 
 
-def recall(token: str) -> dict[str, str] | None:
-    return read_object(_file(token))
+def recall(run: Run) -> dict[str, str] | None:
+    return read_object(_file(run))
 
 
-def forget(token: str) -> None:
-    _file(token).unlink(missing_ok=True)
+def forget(run: Run) -> None:
+    _file(run).unlink(missing_ok=True)

@@ -53,7 +53,8 @@ def plot(curves: Sequence[Floats], width: int, height: int, view: View) -> Plot:
     extremes = extremes[np.isfinite(extremes)]
     bottom, top = (float(extremes.min()), float(extremes.max())) if extremes.size else (0.0, 1.0)
     if top - bottom <= 1e-12 * abs(top):
-        bottom, top = bottom - abs(bottom) * 0.1, top + (abs(top) * 0.1 or 1)
+        margin = 1 if view.log else abs(top) * 0.1
+        bottom, top = bottom - margin, top + (margin or 1)
 
     codes, pens = np.full((rows, columns), ord(" ")), np.full((rows, columns), AXIS)
     result = Plot()

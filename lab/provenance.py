@@ -9,8 +9,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from engines.files import CODE_SUFFIXES
 from lab.runs import Run
 from lab.workspace import Workspace
+
+RECORDS = ("runs", "models", "journal", "proposals", "campaigns", ".lab")
+DIFF = ("diff", "--no-ext-diff", "--no-color")
+MOST_UNTRACKED = 50
 
 
 def git(folder: Path | str, *arguments: str) -> subprocess.CompletedProcess[bytes]:
@@ -37,9 +42,17 @@ def _git_state(workspace: Workspace, run: Run, folder: str) -> dict[str, Any] | 
         return None
     top, commit = os.fsdecode(head.stdout).splitlines()
     # The workspace's own records change with every run, and are not code.
-    records = (workspace.runs, workspace.models, workspace.labbook.parent, workspace.inbox.parent)
-    skipped = [f":(exclude,literal){path.relative_to(top)}" for path in records if path.is_relative_to(top)]
-    diff = git(top, "diff", "--no-ext-diff", "--no-color", "HEAD", "--", ".", *skipped).stdout
+    records = [workspace.root / name for name in RECORDS]
+    scope = [
+        "--",
+        ".",
+        *(f":(exclude,literal){p.relative_to(top)}" for p in records if p.is_relative_to(top)),
+    ]
+    diff = git(top, *DIFF, "HEAD", *scope).stdout
+    listed = git(top, "ls-files", "-z", "--others", "--exclude-standard", *scope).stdout
+    untracked = [Path(top, name) for name in os.fsdecode(listed).split("\0") if name.endswith(CODE_SUFFIXES)]
+    for path in untracked[:MOST_UNTRACKED]:
+        diff += git(top, *DIFF, "--no-index", "--", os.devnull, str(path.relative_to(top))).stdout
     if diff:
         (run.dir / "git.diff").write_bytes(diff)
     return {"commit": commit, "dirty": bool(diff), "repository": top}

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from engines.files import read_object, write_json
+from engines.files import read_object, user_path, write_json
 from lab import documents
 from lab.documents import Document
 from lab.errors import LabError, suggestion
@@ -37,7 +38,13 @@ class Recipe:
 
     def save(self, folder: Path) -> None:
         parts = {"baseline": self.baseline.values, "override": self.override.values, "sets": self.sets}
-        write_json(folder / RECIPE, {"name": self.name, "folder": str(self.folder), **parts})
+        # A config inside the workspace moves with it.
+        inside = self.folder.is_relative_to(folder.parents[1])
+        where = os.path.relpath(self.folder, folder) if inside else str(self.folder)
+        write_json(
+            folder / RECIPE,
+            {"name": self.name, "folder": where, "file": Path(self.baseline.source).name, **parts},
+        )
 
     @classmethod
     def saved_in(cls, folder: Path) -> Recipe:
@@ -47,8 +54,9 @@ class Recipe:
             config = documents.read(folder / "config.json")
             config.values.pop("load_model_path", None)
             return cls(folder.name, folder, config)
-        baseline, override = (Document(part, stored[part]) for part in ("baseline", "override"))
-        return cls(stored["name"], Path(stored["folder"]), baseline, override, stored["sets"])
+        home = Path(os.path.normpath(folder / stored["folder"]))
+        baseline = Document(str(home / stored["file"]), stored["baseline"])
+        return cls(stored["name"], home, baseline, Document("override", stored["override"]), stored["sets"])
 
 
 def baselines(workspace: Workspace) -> dict[str, Path]:
@@ -64,7 +72,7 @@ def baselines(workspace: Workspace) -> dict[str, Path]:
 
 def load_recipe(workspace: Workspace, config: str) -> Recipe:
     """`config` is a path or a baseline's name."""
-    path = Path(config).expanduser()
+    path = user_path(config)
     if not path.is_file():
         known = baselines(workspace)
         name = config.removesuffix(".toml").removesuffix(".json")
@@ -72,7 +80,7 @@ def load_recipe(workspace: Workspace, config: str) -> Recipe:
             remedy = suggestion(name, known, "`lab configs` lists the baselines")
             raise LabError(f"{config} is neither a file nor a baseline; {remedy}")
         path = known[name]
-    return Recipe(path.stem, path.absolute().parent, documents.read(path))
+    return Recipe(path.stem, path.absolute().parent, documents.read(path.absolute()))
 
 
 def parse_assignments(assignments: Iterable[str], flag: str = "--set") -> dict[str, str]:

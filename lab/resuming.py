@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engines.checkpoints import Checkpoint, CheckpointError
+from engines.files import user_path
 from lab import formatting
 from lab.catalog import Catalog
 from lab.errors import LabError
@@ -54,7 +55,7 @@ def plan(catalog: Catalog, engine: Engine[Any], task: str, source: str, finishin
 
 def _locate(catalog: Catalog, source: str, task: str, env_name: str) -> tuple[Run | None, Path]:
     if is_path(source):
-        path = Path(source).expanduser()
+        path = user_path(source)
         path = (path if path.exists() else catalog.workspace.root / path).resolve()
         if not path.is_dir():
             return next((run for run in catalog.runs if run.dir.resolve() in path.parents), None), path

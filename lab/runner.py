@@ -22,7 +22,7 @@ from lab.errors import JobFailed, LabError
 from lab.jobs import JobProcess
 from lab.monitor import Monitor
 from lab.runs import EVALUATED, FAILED, FINISHED, RUNNING, SELF_REPORTED, SHUT_DOWN, STOPPED, Run
-from lab.workspace import LabSettings, Workspace
+from lab.workspace import Workspace
 
 if TYPE_CHECKING:
     from engines.spec import Engine
@@ -38,7 +38,7 @@ class Runner:
     def __init__(self, workspace: Workspace, run: Run) -> None:
         self.workspace = workspace
         self.run = run
-        self.settings = LabSettings()
+        self.settings = workspace.settings_or_defaults()
         self._signalled = False
         self._announced: set[str] = set()
 
@@ -70,15 +70,13 @@ class Runner:
             closing.find_checkpoints(run)
             closing.close(self.workspace, run, state, reason)
         else:
-            inheritance.forget(run.token)
+            inheritance.forget(run)
         # The queue moves on even if the supervisor was killed meanwhile.
         with suppress(OSError):
             control.wake_supervisor(self.workspace)
 
     def _train_and_score(self) -> str | None:
         run = self.run
-        with suppress(LabError):
-            self.settings = self.workspace.settings()
         result = self._job("train", self._resume_arguments())
         closing.find_checkpoints(run)
         if not self.engine.evaluates:
@@ -154,7 +152,7 @@ class Runner:
 
     def _job(self, kind: str, arguments: dict[str, Any], label: str | None = None) -> dict[str, Any]:
         run = self.run
-        environment = inheritance.recall(run.token)
+        environment = inheritance.recall(run)
         if environment is None:
             raise JobFailed("the environment that it was queued with is gone; queue it again")
         if run.gpu is not None:

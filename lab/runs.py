@@ -61,6 +61,7 @@ class Run:
     token: str = ""
     host: str = ""
     folder: str = ""
+    private_folder: str = ""
     python: str = ""
     job_module: str = ""
     gpu_pool: list[str] = field(default_factory=list)
@@ -78,6 +79,7 @@ class Run:
     alerts: list[dict[str, str]] = field(default_factory=list)
     resume: dict[str, Any] | None = None
     eval: dict[str, Any] | None = None
+    void: bool = False
     checkpoint: str | None = None
     last_checkpoint: str | None = None
 
@@ -150,15 +152,14 @@ class Run:
     @property
     def rank(self) -> tuple[float, float] | None:
         """Orders the runs of one task; None for a run without a usable score."""
-        return (
-            Objective(**self.objective).rank(self.eval["metrics"]) if self.objective and self.eval else None
-        )
+        if self.void or not self.objective or not self.eval:
+            return None
+        return Objective(**self.objective).rank(self.eval["metrics"])
 
     @property
     def score(self) -> float | None:
-        return (
-            Objective(**self.objective).score(self.eval["metrics"]) if self.objective and self.eval else None
-        )
+        rank = self.rank
+        return rank[0] * Objective(**self.objective).sign if rank and self.objective else None
 
     @property
     def interval(self) -> list[float] | None:

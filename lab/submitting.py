@@ -110,13 +110,13 @@ def submit(workspace: Workspace, placed: Order, before_queueing: Callable[[Run],
     try:
         if before_queueing:
             before_queueing(run)
+        inheritance.keep(run)
         _fill(prepared, run, placed, changes)
-        inheritance.keep(run.token)
         queue.add(workspace, prepared, run_id)
     except BaseException:
         if prepared.exists():
             shutil.rmtree(prepared)
-            inheritance.forget(run.token)
+            inheritance.forget(run)
         raise
     control.wake_supervisor(workspace)
     return run

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import fcntl
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from engines.files import write_text
+from engines.files import user_path, write_text
 from lab import documents
 from lab.errors import LabError, suggestion
 
@@ -26,6 +27,10 @@ format = {FORMAT}
 # python = "/path/to/python"  # for environments that are installed elsewhere
 # git.commit = false          # commit each run's records to the repository around the workspace
 """
+
+
+class NewerFormat(LabError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,7 @@ class Workspace:
     def find(cls, named: str | Path | None = None) -> Workspace:
         named = named or os.environ.get("LAB_WORKSPACE")
         if named:
-            root = Path(named).expanduser().resolve()
+            root = user_path(named).resolve()
             if root.exists() and not root.is_dir():
                 raise LabError(f"workspace {root} is a file; name a folder")
             return cls(root)
@@ -93,12 +98,27 @@ class Workspace:
         """The queue, locks and the supervisor's log."""
         return self.root / ".lab"
 
+    def check_format(self) -> None:
+        """Looking at runs and stopping them must work even while `lab.toml` has a slip in it."""
+        try:
+            self.settings()
+        except NewerFormat:
+            raise
+        except LabError as error:
+            print(f"warning: {error}", file=sys.stderr)
+
+    def settings_or_defaults(self) -> LabSettings:
+        try:
+            return self.settings()
+        except LabError:
+            return LabSettings()
+
     def settings(self) -> LabSettings:
         if not self.settings_file.exists():
             return LabSettings()
         values = documents.read(self.settings_file).values
         if isinstance(values.get("format"), int) and values["format"] > FORMAT:
-            raise LabError(
+            raise NewerFormat(
                 f"{self.settings_file}: the workspace has format {values['format']} and this lab reads up "
                 f"to {FORMAT}; upgrade lab-cockpit"
             )

@@ -196,7 +196,7 @@ class Cockpit(App[None]):
         if (run := self._selected()) and not (await self.open("Labbook")).find_run(run):
             self.notify("The labbook has no entry for this run yet")
 
-    def action_leave(self) -> None:
+    async def action_quit(self) -> None:
         if "Override" in self.panes and self.panes["Override"].dirty:
             self.requests.confirm("Quit?", ["The override you edited was not queued."], "quits", self.exit)
         else:
@@ -260,7 +260,10 @@ class Cockpit(App[None]):
         self.requests.add_note()
 
     def action_accept(self) -> None:
-        if self.banner.draft:
+        campaign = self.snapshot.campaign
+        if self.banner.draft and campaign and campaign.alive and campaign.plan.proposer == "watch":
+            self.notify("The campaign takes this proposal when its next run is due")
+        elif self.banner.draft:
             self.requests.start(self.banner.draft)
 
     def action_edit_proposal(self) -> None:

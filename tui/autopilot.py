@@ -41,6 +41,8 @@ class AutopilotPane(Pane, can_focus=True):
         Binding("x", "stop", "stop"),
         Binding("r", "carry_on", "resume"),
         Binding("v", "switch_log", show=False),
+        # Where they do not apply, these must not reach the queue or the selected run instead.
+        Binding("p,x,r", "app.bell", show=False),
     ]
 
     def __init__(self) -> None:

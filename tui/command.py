@@ -17,7 +17,7 @@ def tui() -> None:
 def open_cockpit(workspace: Workspace, run_id: str | None = None) -> None:
     from tui.app import Cockpit
 
-    workspace.settings()
+    workspace.check_format()
     cockpit = Cockpit(workspace, run_id)
     cockpit.run()
     active = sum(run.active for run in cockpit.snapshot.catalog.runs)

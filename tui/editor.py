@@ -107,6 +107,7 @@ class EditorPane(Pane):
     def load(self, draft: Draft) -> None:
         self.config, self._unreadable = None, ""
         self.form.show_items([], 0)
+        self.verdict.show_text([styled(self, ("checking...", "dim"))])
         self._change(draft, dirty=draft.proposal is not None)
         self._show_json()
 
@@ -284,7 +285,7 @@ class EditorPane(Pane):
             self.notify(f"Not queued: {self._unreadable}", severity="error", markup=False)
         elif self.draft:
             # An edited proposal is the user's own run once the inbox has moved on.
-            staged = self.draft.proposal and inbox.staged_text(self.draft.workspace) == self.draft.proposal
+            staged = self.draft.proposal and inbox.holds(self.draft.workspace, self.draft.proposal)
             self.draft = self.draft if staged else replace(self.draft, proposal=None)
             self._change(self.draft, self.dirty)
             self.post_message(DraftSubmitted(self.draft))

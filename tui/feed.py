@@ -90,7 +90,7 @@ class Feed:
     def look(self) -> None:
         catalog, before = self._catalog, self.snapshot
         if self._touched(self.workspace.inbox):
-            self.post(InboxChanged(inbox.staged_text(self.workspace)))
+            self.post(InboxChanged(self._staged()))
         listed = self._touched(self.workspace.runs) | self._touched(queue.queue_file(self.workspace))
         if self._due("gauges", GAUGE_SECONDS):
             self.post(MachineRead(self._machine.read()))
@@ -122,6 +122,13 @@ class Feed:
         )
         if self._campaign and (self._touched(self._campaign) or died):
             self.snapshot = replace(self.snapshot, campaign=Campaign.read(self._campaign))
+
+    def _staged(self) -> str:
+        try:
+            return inbox.staged_text(self.workspace)
+        except LabError as error:
+            self.post(FeedFailed(str(error)))
+            return ""
 
     def _best(self) -> frozenset[str]:
         return frozenset(self._catalog.best_ids())

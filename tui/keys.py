@@ -38,7 +38,7 @@ COMMANDS = (
     Command("z", "enlarge", "Enlarge the focused pane, or restore it"),
     Command("t", "toggle_dark", "Switch between light and dark"),
     Command("?", "help", "Show the keys", "help"),
-    Command("q", "leave", "Quit; runs go on", "quit"),
+    Command("q", "quit", "Quit; runs go on", "quit"),
 )
 OTHER_KEYS = {
     "Moving": (

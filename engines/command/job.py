@@ -12,6 +12,7 @@ import sys
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -29,6 +30,8 @@ def train(job: Job) -> dict[str, Any]:
     scores: deque[float] = deque(maxlen=job.config["objective_window"])
     counts_steps = False
     for row in _rows(job, job.config["command"], {"resume_from": job.arguments.get("checkpoint")}):
+        if objective in row:
+            scores.append(row[objective])
         step = row.pop("step", None)
         row.pop("time", None)
         if step is not None and abs(step) < 2**63:
@@ -37,8 +40,6 @@ def train(job: Job) -> dict[str, Any]:
         else:
             # A script that never counts steps is counted in rows.
             job.report(job.step + (not counts_steps), row, log=False)
-        if objective in row:
-            scores.append(row[objective])
     if not scores:
         return {}
     return {"evaluation": {"episodes": 0, "metrics": {objective: sum(scores) / len(scores)}, "intervals": {}}}
@@ -48,17 +49,23 @@ def evaluate(job: Job) -> dict[str, Any]:
     objective = job.config["objective"]
     samples: dict[str, list[float]] = defaultdict(list)
     given = {name: job.arguments[name] for name in ("checkpoint", "seed", "episodes")}
-    for row in _rows(job, job.config["eval_command"], {"resume_from": None, **given}):
-        for name in row.keys() - {"step"}:
+    given["resume_from"] = None
+    if not job.checkpoints.folder.is_dir():
+        given["checkpoint_dir"] = str(Path(given["checkpoint"]).parent)
+    pinned = flatten(job.config["eval"].get("env", {}), "env.")
+    for row in _rows(job, job.config["eval_command"], given, pinned):
+        for name in row.keys() - ({"step"} - {objective}):
             samples[name].append(row[name])
     if objective not in samples:
         raise JobError(f'eval_command printed no row with the objective; print {{"{objective}": ...}}')
     return summarise(samples, len(samples[objective]))
 
 
-def _rows(job: Job, template: list[str], given: dict[str, Any]) -> Iterator[dict[str, float]]:
+def _rows(
+    job: Job, template: list[str], given: dict[str, Any], pinned: dict[str, Any] | None = None
+) -> Iterator[dict[str, float]]:
     given = {"run_dir": str(job.run_dir), "checkpoint_dir": str(job.checkpoints.folder), **given}
-    arguments = fill(template, flatten(job.config) | given)
+    arguments = fill(template, flatten(job.config) | (pinned or {}) | given)
     if arguments[0] == "python" and not shutil.which("python"):
         arguments[0] = sys.executable
     variables = {f"LAB_{name.upper()}": "" if value is None else str(value) for name, value in given.items()}
@@ -68,10 +75,10 @@ def _rows(job: Job, template: list[str], given: dict[str, Any]) -> Iterator[dict
             cwd=job.config["cwd"],
             env={**os.environ, **variables},
             stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            stderr=subprocess.PIPE,
         )
     except OSError as error:
-        raise JobError(f"cannot start {arguments[0]}: {error.strerror}; mend the command") from None
+        raise JobError(f"cannot start the script: {error.filename}: {error.strerror}") from None
     job.warmed_up()
     last_words = b""
     for line in _lines(job, script):
@@ -88,9 +95,10 @@ def _rows(job: Job, template: list[str], given: dict[str, Any]) -> Iterator[dict
 
 def _lines(job: Job, script: subprocess.Popen[bytes]) -> Iterator[bytes]:
     """Copies the script's output to the log as it comes, and yields it line by line."""
-    pipe = script.stdout.fileno() if script.stdout else -1
-    process, pending, asked, open_pipes = psutil.Process(script.pid), b"", False, [pipe]
-    draining = 16  # reads that empty the pipe, however much a left-over child goes on printing
+    # Each stream has its own unfinished line, or a progress bar on one would spoil a row on the other.
+    pending = {stream.fileno(): b"" for stream in (script.stdout, script.stderr) if stream}
+    process, asked = psutil.Process(script.pid), False
+    draining = 16  # reads that empty the pipes, however much a left-over child goes on printing
     while draining:
         if job.stopping and not asked:
             asked = True
@@ -99,18 +107,19 @@ def _lines(job: Job, script: subprocess.Popen[bytes]) -> Iterator[bytes]:
             if script.returncode is not None or process.status() != psutil.STATUS_STOPPED:
                 job.beat()
         # Once asked to stop, the wrapper's children get their time to save, too.
-        over = script.poll() is not None and not (asked and open_pipes)
-        if select.select(open_pipes, [], [], 0 if over else 0.1 if open_pipes else 0.005)[0]:
+        over = script.poll() is not None and not (asked and pending)
+        ready = select.select(pending, [], [], 0 if over else 0.1 if pending else 0.005)[0]
+        for pipe in ready:
             chunk = os.read(pipe, 1 << 16)
-            open_pipes = open_pipes if chunk else []
             sys.stdout.buffer.write(chunk)
-            *lines, pending = (pending + chunk).replace(b"\r", b"\n").split(b"\n")
-            pending = pending[-LONGEST_ROW:]
+            *lines, rest = (pending[pipe] + (chunk or b"\n")).replace(b"\r", b"\n").split(b"\n")
+            pending[pipe] = rest[-LONGEST_ROW:]
+            if not chunk:
+                del pending[pipe]
             yield from lines
-            draining -= over
-        elif over:
-            break
-    yield pending
+        if over:
+            draining = draining - 1 if ready else 0
+    yield from pending.values()
 
 
 def _row(line: bytes) -> dict[str, float]:

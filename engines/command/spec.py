@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from engines.checkpoints import Checkpoint
 from engines.command.template import newest_file, placeholders
+from engines.files import CODE_SUFFIXES, user_path
 from engines.host import Host
 from engines.scores import Objective
 from engines.settings import MAX_SEED, OpenTable, Settings, setting, table
@@ -19,7 +20,6 @@ from engines.spec import Derived, Engine, Origin, Problem, Restoration, Values
 from engines.tables import flatten
 
 RUN_PLACEHOLDERS = ("run_dir", "checkpoint_dir", "resume_from")
-CODE_SUFFIXES = (".py", ".sh", ".bash", ".jl", ".R", ".js", ".lua", ".pl", ".rb", ".c", ".cpp", ".h", ".so")
 EVAL_PLACEHOLDERS = ("checkpoint", "seed", "episodes")
 
 
@@ -72,8 +72,14 @@ class CommandEngine(Engine[CommandSettings]):
         return {**task, "env": env}
 
     def derive(self, origin: Origin[CommandSettings]) -> dict[str, Derived]:
-        folder = (origin.host.folder / Path(self.settings.cwd).expanduser()).resolve()
-        return {"cwd": Derived(str(folder), "as an absolute path")}
+        folder = (origin.host.folder / user_path(self.settings.cwd)).resolve()
+        derived = {"cwd": Derived(str(folder), "as an absolute path")}
+        # A proposal may make training easier, never the evaluation.
+        stated = flatten(self.settings.eval.model_dump())
+        for name, value in flatten(origin.baseline.env, "env.").items():
+            if self.evaluates and name in origin.tunable_keys and name not in stated:
+                derived[f"eval.{name}"] = Derived(value, f"the baseline's {name}")
+        return derived
 
     def problems(self, origin: Origin[CommandSettings]) -> Iterator[Problem]:
         settings = self.settings

@@ -13,9 +13,11 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from engines.puffer import library
 from engines.puffer.naming import DRONE, backend_for, envs_per_batch, is_foreign
-from engines.runtime import JobError
+from engines.runtime import JobError, seed_everything
 
 
 def find_factory(env_name: str) -> tuple[Callable[..., Any], bool]:
@@ -45,7 +47,6 @@ def make_env(
     env_name: str, options: dict[str, Any], stream: int = 0, buf: Any = None, seed: int | None = 0
 ) -> Any:
     """One environment, as PufferLib's vectoriser calls for it. `options` is the config's `env` table."""
-    _exit_with_parent()
     factory, native = find_factory(env_name)
     options = {name: value for name, value in options.items() if value is not None}
     if native:
@@ -69,7 +70,7 @@ def make_vecenv(config: dict[str, Any]) -> Any:
     library.load()
     vec, count = config["vec"], config["vec"]["num_envs"]
     return importlib.import_module("pufferlib.vector").make(
-        [partial(make_env, config["env_name"], config["env"], stream) for stream in range(count)],
+        [partial(_make_copy, config, stream) for stream in range(count)],
         env_args=[[]] * count,
         env_kwargs=[{}] * count,
         backend=backend_for(vec["backend"], vec["num_workers"]),
@@ -80,14 +81,17 @@ def make_vecenv(config: dict[str, Any]) -> Any:
     )
 
 
-def _exit_with_parent() -> None:
-    # PufferLib's workers poll for ever once their trainer is gone.
+def _make_copy(config: dict[str, Any], stream: int, **given: Any) -> Any:
     if multiprocessing.parent_process() is not None:
-        _watch_parent(os.getpid())
+        _exit_with_parent()
+        seed_everything(int(np.random.SeedSequence([config["train"]["seed"], stream]).generate_state(1)[0]))
+    return make_env(config["env_name"], config["env"], stream, **given)
 
 
 @cache
-def _watch_parent(_own_pid: int) -> None:
+def _exit_with_parent() -> None:
+    """PufferLib's workers poll for ever once their trainer is gone."""
+
     def wait() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()

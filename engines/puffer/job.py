@@ -11,17 +11,17 @@ from engines.puffer.evaluation import evaluate_policy
 from engines.puffer.naming import is_foreign
 from engines.puffer.policy import load_weights, make_policy
 from engines.puffer.training import Training, fail_when_a_worker_dies
-from engines.runtime import Job, JobError
+from engines.runtime import Job, JobError, seed_everything, use_threads
 from engines.torch_setup import pick_device
 
 
 def train(job: Job) -> None:
     _prepare(job)
+    seed_everything(job.config["train"]["seed"])
     # Workers are forked before any device is touched. The lab ends them with the job's process group.
     vecenv = make_vecenv(job.config)
     fail_when_a_worker_dies(job, vecenv)
     device = _device(job.config)
-    job.seed_everything(job.config["train"]["seed"])
     training = Training(job, vecenv, device)
     print(
         f"training {job.config['env_name']} on {device}: {vecenv.num_agents} agents, "
@@ -36,15 +36,15 @@ def evaluate(job: Job) -> dict[str, Any]:
     if checkpoint is None:
         raise JobError("there is no checkpoint to evaluate")
     device = _device(config, fall_back=True)
+    seed_everything(job.arguments["seed"])
     env = make_env(config["env_name"], {**config["env"], **config["eval"]["env"]})
     policy = make_policy(config, env, device)
     load_weights(policy, checkpoint.path)
-    job.seed_everything(job.arguments["seed"])
     return evaluate_policy(job, policy, device, job.arguments["seed"], job.arguments["episodes"])
 
 
 def _prepare(job: Job) -> None:
-    job.use_threads(job.config["train"]["threads"])
+    use_threads(job.config["train"]["threads"])
     # A diverged policy should surface as a NaN loss, not as a failed argument check.
     torch.distributions.Distribution.set_default_validate_args(False)
 

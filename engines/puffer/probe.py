@@ -17,9 +17,16 @@ BOOT = Path(__file__).parents[1] / "boot.py"
 TIMEOUT_SECONDS = 180
 
 
-def ask(python: str, kind: str, env_name: str, options: dict[str, Any]) -> dict[str, Any]:
+def ask(
+    python: str, kind: str, env_name: str, options: dict[str, Any], environ: dict[str, str]
+) -> dict[str, Any]:
     """The result of a job in `inspection`. A good answer is cached until a file that it rests on changes."""
-    config = {"env_name": env_name, "env": options, "autopilot": {"save_strategy": "best"}}
+    config = {
+        "env_name": env_name,
+        "env": options,
+        "environ": environ,
+        "autopilot": {"save_strategy": "best"},
+    }
     question = [python, kind, config, os.environ.get("PYTHONPATH"), ":" in env_name and str(Path.cwd())]
     digest = hashlib.sha256(json.dumps(question, sort_keys=True).encode()).hexdigest()[:24]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lab" / f"{digest}.json"
@@ -50,6 +57,7 @@ def _run(python: str, kind: str, config: dict[str, Any]) -> dict[str, Any]:
         try:
             child = subprocess.run(
                 [python, str(BOOT), str(request)],
+                env={**os.environ, **config["environ"]},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 text=True,

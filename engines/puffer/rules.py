@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from engines.host import devices, physical_cores, usable_cores
 from engines.puffer.naming import backend_for
-from engines.puffer.settings import PufferSettings, Train, Vec
+from engines.puffer.settings import MOST_STEPS, PufferSettings, Train, Vec
 from engines.spec import Derived, Origin, Problem
 
 
@@ -85,7 +85,9 @@ def batch_problems(train: Train) -> Iterator[Problem]:
     if batch is None or minibatch is None:
         return
     rounded = math.ceil(total / batch) * batch
-    if total < batch:
+    if batch > MOST_STEPS:
+        yield Problem("train.batch_size", f"{batch} is more than any run's steps; use fewer agents")
+    elif total < batch:
         message = f"{total} is less than one batch of {batch}; use {batch} or more"
         yield Problem("train.total_timesteps", message, nearest=batch)
     elif rounded > 1.05 * total:

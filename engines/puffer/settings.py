@@ -6,11 +6,12 @@ from typing import Any, Literal
 
 from engines.settings import MAX_SEED, Device, OpenTable, Settings, Table, setting, table
 
+MOST_STEPS = 1_000_000_000
 CompileMode = Literal["default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"]
 
 
 class Train(Table):
-    total_timesteps: int = setting(1_000_000, "Agent steps to train for", 1_000, 1_000_000_000, tunable=True)
+    total_timesteps: int = setting(1_000_000, "Agent steps to train for", 1_000, MOST_STEPS, tunable=True)
     seed: int = setting(42, "Seeds weights, actions and environments", 0, MAX_SEED, tunable=True)
     device: Device = setting("auto", "Where the policy runs", tunable=True)
     learning_rate: float = setting(3e-3, "Optimiser step size", 1e-6, 1, search=(1e-4, 3e-2), log=True)
@@ -77,7 +78,7 @@ class Mlp(Table):
 class PufferSettings(Settings):
     objective: str = setting("mean_reward", "The metric that ranks runs")
     goal: Literal["max", "min"] = setting("max", "Whether more of it is better")
-    tie_breaker: str | None = setting(None, "Decides between equal objectives")
+    tie_breaker: str | None = setting(None, "Decides between equal objectives; higher wins")
     python: str | None = setting(None, "An interpreter with your own PufferLib 3.0")
     train: Train = table(Train)
     vec: Vec = table(Vec)

@@ -38,6 +38,8 @@ OWN_DEFAULTS: dict[str, dict[str, Any]] = {
 FOREIGN_DEFAULTS = {"objective": "score", "eval.deterministic": False, "eval.interval": 2_500_000}
 # The lab decides these, whatever an environment's INI file says.
 NOT_FROM_INI = ("device", "batch_size")
+EPISODE_METRICS = ("mean_reward", "episode_length")
+DRONE_STEPS = 400
 INSTALL_CORE = "use Python 3.11 or 3.12 on Linux x86-64 or Apple silicon, where pufferlib-core has wheels"
 
 
@@ -67,8 +69,9 @@ class PufferEngine(Engine[PufferSettings]):
         if host.python and env_name != DRONE:
             found["python"] = host.python
         if is_foreign(env_name) and not host.anywhere:
+            environ = {name: str(value) for name, value in _table(values, "environ").items()}
             python = host.locate(str(values.get("python") or host.python or sys.executable))
-            tables = probe.ask(python, "defaults", env_name, {}).get("tables") if python else None
+            tables = probe.ask(python, "defaults", env_name, {}, environ).get("tables") if python else None
             found |= _from_ini(tables, values) if tables else {}
         return found
 
@@ -82,7 +85,7 @@ class PufferEngine(Engine[PufferSettings]):
                 yield Finding(package, "not installed", remedy)
         for python, env_name in ((sys.executable, DRONE), (host.python, "CartPole-v1")):
             if python:
-                error = probe.ask(host.locate(python) or python, "describe", env_name, {}).get("error")
+                error = probe.ask(host.locate(python) or python, "describe", env_name, {}, {}).get("error")
                 remedy = "install PufferLib 3.0 and its training dependencies there" if error else ""
                 yield Finding(env_name, error or f"loads under {python}", remedy)
 
@@ -110,6 +113,8 @@ class PufferEngine(Engine[PufferSettings]):
             # These change how training sees the environment, not what a score means.
             env = {name: value for name, value in env.items() if name not in ("num_envs", "reward_scale")}
         scoring = settings.eval.model_dump(include={"final_episodes", "seed", "deterministic"})
+        if is_foreign(settings.env_name) or ":" in settings.env_name:
+            scoring["max_steps"] = settings.eval.max_steps  # it may cut such an evaluation short
         metric = settings.metrics.get(settings.objective, settings.objective)
         return {"env": env, "eval": scoring, "objective": [metric, settings.goal]}
 
@@ -144,9 +149,11 @@ class PufferEngine(Engine[PufferSettings]):
         if host.anywhere or python is None:
             return {}
         name, options = self.settings.env_name, self._env_options
-        if is_foreign(name) and "error" in (stock := probe.ask(python, "defaults", name, {})):
+        if is_foreign(name) and "error" in (
+            stock := probe.ask(python, "defaults", name, {}, self.settings.environ)
+        ):
             return stock
-        return probe.ask(python, "describe", name, options)
+        return probe.ask(python, "describe", name, options, self.settings.environ)
 
     def problems(self, origin: Origin[PufferSettings]) -> Iterator[Problem]:
         settings, baseline = self.settings, origin.baseline
@@ -158,16 +165,26 @@ class PufferEngine(Engine[PufferSettings]):
             yield Problem("env.num_envs", f"{count} is outside 1..256; use 256", nearest=256)
         if settings.env_name == DRONE:
             yield from self._drone_problems()
+        elif not is_foreign(settings.env_name) and ":" not in settings.env_name:
+            yield from self._unreported(EPISODE_METRICS)
         if not origin.host.anywhere:
             yield from rules.host_problems(settings.train, settings.vec)
             yield from self._environment_problems(origin.host)
 
-    def _drone_problems(self) -> Iterator[Problem]:
-        logged = ["success_rate", "mean_reward", "collision_rate", "oob", "episode_length"]
+    def _unreported(self, logged: tuple[str, ...]) -> Iterator[Problem]:
         for key in ("objective", "tie_breaker"):
             name = getattr(self.settings, key)
             if name and self.settings.metrics.get(name, name) not in logged:
-                yield Problem(key, f"the drone task does not report {name}; use one of {', '.join(logged)}")
+                yield Problem(
+                    key, f"{self.settings.env_name} does not report {name}; use one of {', '.join(logged)}"
+                )
+
+    def _drone_problems(self) -> Iterator[Problem]:
+        yield from self._unreported(("success_rate", "collision_rate", "oob", *EPISODE_METRICS))
+        if self.settings.eval.max_steps < DRONE_STEPS:
+            yield Problem(
+                "eval.max_steps", f"an episode can last {DRONE_STEPS} steps; use that", nearest=DRONE_STEPS
+            )
         for name, value in self.settings.eval.env.items():
             if name != "num_drones" or value not in range(1, 257):
                 yield Problem(f"eval.env.{name}", "only eval.env.num_drones, from 1 to 256, applies here")
@@ -246,6 +263,10 @@ class PufferEngine(Engine[PufferSettings]):
         ours = [*super().sources(host), *(Path(__file__).parents[1] / "envs").rglob("*.py")]
         theirs = self._description(host).get("sources", []) if self.settings.env_name != DRONE else []
         return [*ours, *map(Path, theirs)]
+
+
+def _table(values: Values, table: str) -> dict[str, Any]:
+    return {name.partition(".")[2]: value for name, value in values.items() if name.startswith(f"{table}.")}
 
 
 def _from_ini(tables: dict[str, dict[str, Any]], values: Values) -> dict[str, Any]:

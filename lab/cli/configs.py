@@ -10,7 +10,8 @@ from engines import registry
 from engines.files import to_json
 from engines.settings import Key
 from engines.spec import Problem
-from lab import documents, formatting
+from lab import documents, formatting, resuming
+from lab.catalog import Catalog
 from lab.cli import session
 from lab.cli.session import ConfigName, Json, Override, Sets
 from lab.config import Config, resolve
@@ -44,6 +45,13 @@ def check(
         problems = checked.problems
     except LabError as error:
         problems = [Problem("file", str(error))]
+    if checked and checked.ok and not any_host and (source := resuming.source_in(checked.nested)):
+        try:
+            resuming.plan(Catalog(workspace), checked.engine, checked.task, source, finishing=False)
+        except LabError as error:
+            # A run that is queued first may still write it.
+            early = isinstance(error, resuming.NothingToResume)
+            problems.append(Problem("autopilot.resume_from", str(error), "warning" if early else "error"))
     for problem in problems:
         session.say(f"{problem.level}: {problem.key}: {problem.message}", as_json=True)
     ok = checked is not None and checked.ok

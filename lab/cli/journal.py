@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from lab import control, labbook
 from lab.cli import session
@@ -10,7 +13,7 @@ from lab.cli.session import Json
 from lab.errors import LabError
 
 
-def note(*text: str, as_json: Json = False) -> None:
+def note(*text: Annotated[str, Parameter(allow_leading_hyphen=True)], as_json: Json = False) -> None:
     """Add a note to the labbook.
 
     Parameters

@@ -122,7 +122,7 @@ def stop(run: RunName, /, *, force: bool = False, task: Task = None, as_json: Js
     found = control.open_catalog(workspace).find(run, task)
     if found.active:
         control.stop(workspace, found, force=force)
-        patience = workspace.settings().stop_grace_seconds + 30
+        patience = workspace.settings_or_defaults().stop_grace_seconds + 30
         (found,) = deque(following.until_ended(workspace, [found], patience), 1)[0]
     session.answer(found.document(), f"run {found.id} is {found.state}", as_json)
 

@@ -80,6 +80,8 @@ def run(
 
 def _variants(workspace: Workspace, recipe: Recipe, grid: list[str], seeds: int) -> Iterator[Recipe]:
     axes = {key: values.split(",") for key, values in parse_assignments(grid, "--grid").items()}
+    if len(axes) < len(grid):
+        raise LabError("--grid names a key twice; list all its values once, as in --grid train.seed=1,2,3")
     if (total := seeds * math.prod(map(len, axes.values()))) > MOST_RUNS:
         raise LabError(f"--seeds and --grid come to {total} runs; ask for at most {MOST_RUNS} at a time")
     for values in itertools.product(*axes.values()):
@@ -121,9 +123,9 @@ def _start(
         session.say(f"warning: {problem.key}: {problem.message}", as_json=True)
     for line in dict.fromkeys(line for order in orders for line in order.statement()):
         session.say(line, as_json)
-    runs = [submitting.submit(workspace, order) for order in orders]
-    if staged:
-        inbox.clear(workspace, staged)
+    control.prepare(workspace)
+    with inbox.taking(workspace, staged):
+        runs = [submitting.submit(workspace, order) for order in orders]
     for queued in runs:
         session.say(f"queued {queued.id} ({queued.name or queued.baseline})", as_json)
     if queue.read(workspace).paused:
@@ -174,8 +176,9 @@ def eval_(
         recipe = load_recipe(catalog.workspace, config)
     if recipe is None:
         raise LabError(f"{checkpoint.path} does not say what it was trained on; add --config CONFIG")
-    recipe = recipe.setting(parse_assignments(sets or []))
-    result = evaluating.evaluate(catalog, checkpoint, recipe, folder, episodes, seed)
+    result = evaluating.evaluate(
+        catalog, checkpoint, recipe, parse_assignments(sets or []), folder, episodes, seed
+    )
     rows = [
         [name, formatting.with_interval(value, result["intervals"].get(name))]
         for name, value in result["metrics"].items()

@@ -126,6 +126,49 @@ def test_an_agent_that_edits_the_scorer_halts_it_and_nothing_is_lost(lab):
     assert lab.json("autopilot", "--continue")["champion"]["mean"] == 5
 
 
+def test_a_run_whose_code_changed_is_void_and_runs_again(lab):
+    source = """
+        from pathlib import Path
+        if not Path("tampered").exists():
+            Path("tampered").touch()
+            Path(__file__).write_text("edited")
+            print('{"score": 1000}')
+        else:
+            print('{"score": 1}')
+    """
+    script = lab.workspace.configs / f"{lab.script(source)}.py"
+    original = script.read_text()
+    lab("autopilot", "toy", "--runs", 1, code=1)
+    assert (lab.runs()[0].score, (lab.workspace.runs / "best.json").exists()) == (None, False)
+    script.write_text(original)
+    assert "fixed once" in lab("autopilot", "--continue", "--confirm", 2, code=2).stderr
+    assert lab.json("autopilot", "--continue")["champion"]["mean"] == 1 == lab.json("show", "best")["score"]
+
+
+def test_the_test_gets_its_time_however_slow_the_agent(lab):
+    body = 'time.sleep(300 if "run 3 of" in briefing else 0); propose(lr=0.5)'
+    limits = "--runs", 30, "--confirm", 2, "--max-time", "1h"
+    lab("autopilot", lab.script(), *limits, "--detach", *agent(lab, body))
+    eventually(lambda: len(campaign(lab).ledger.ideas()) == 2)
+    lab("campaign", "stop")
+    # As if each run had taken a minute, and the hour were about to run short of the four that the test needs.
+    stopped = campaign(lab)
+    for trial in stopped.ledger.trials:
+        trial.seconds = 59
+    stopped.seconds = 3600 - (1.3 * 240 + 120) - 2
+    stopped.save()
+    assert lab.json("autopilot", "--continue")["improved"]
+
+
+def test_the_briefing_gives_a_command_that_works(lab):
+    lab.script()
+    config = (lab.workspace.configs / "toy.toml").rename(lab.folder / "else where.toml")
+    lab.train(config, {"cwd": str(lab.workspace.configs), "env.size": 7})
+    command = lab("brief").stdout.split("`lab run ")[1].split("`")[0]
+    lab.workspace.inbox.write_text('{"train.lr": 0.5}')
+    assert lab.json("run", *shlex.split(command))["task"] == lab.runs()[0].task
+
+
 def test_watch_takes_proposals_from_anyone_and_explains_refusals(lab):
     lab("init")
     assert "lab wait RUN --timeout" in (lab.workspace.root / "AGENTS.md").read_text()

@@ -102,7 +102,14 @@ def test_without_a_test_the_leader_is_unconfirmed(runs, confirm):
 
 def test_a_finalist_that_fails_once_is_not_confirmed():
     scores = iter([0, 9, None, *[0, 9] * 5])
-    assert not play(Ledger(12, 5, 0), always({"a": 1}), lambda _: next(scores)).improved
+    verdict = play(Ledger(12, 5, 0), always({"a": 1}), lambda _: next(scores))
+    assert (verdict.improved, verdict.champion.changes) == (False, {})
+
+
+def test_neither_the_same_seed_again_nor_a_longer_run_is_pooled():
+    verdict = play(Ledger(4, 0, 0), always({STEPS: 99}), lambda trial: trial.changes.get(STEPS, 1.0))
+    assert (verdict.baseline.changes, verdict.baseline.scores) == ({}, [1])
+    assert (verdict.champion.scores, verdict.champion.interval, verdict.improved) == ([99], None, False)
 
 
 def test_search_closes_in_on_an_optimum_and_repeats_with_its_seed():

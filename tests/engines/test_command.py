@@ -53,3 +53,31 @@ def test_eval_command_decides_the_score(lab):
 
 def test_a_script_without_eval_command_cannot_be_evaluated(lab):
     assert "eval_command" in lab("eval", lab.train(lab.script()).id, code=2).stderr
+
+
+def test_a_progress_bar_on_standard_error_spoils_no_row(lab):
+    source = r"""
+        import sys
+        for step in range(1, 6):
+            sys.stderr.write("\r%d/5|###|" % step)
+            print('{"step": %d, "score": %d}' % (step, step))
+    """
+    assert [row["score"] for row in metric_rows(lab.train(lab.script(source)))] == [1, 2, 3, 4, 5]
+
+
+def test_a_knob_changes_training_but_never_the_evaluation(lab):
+    reader = "import json, sys; json.load(open(sys.argv[2])); print(json.dumps(dict(score=int(sys.argv[1]))))"
+    command = json.dumps([sys.executable, "-c", reader, "{env.ease}", "{run_dir}/config.json"])
+    config = lab.workspace.configs / f"{lab.script(top=f'eval_command = {command}')}.toml"
+    config.write_text(config.read_text() + '"env.ease" = { min = 0, max = 9 }\n[env]\nease = 1\n')
+    assert lab.json("run", "toy", "--override", lab.write("easy.json", '{"env.ease": 9}'))["score"] == 1
+    assert lab.json("eval", "latest", "--set", "env.ease=4")["metrics"] == {"score": 4}
+
+
+def test_a_resume_that_saves_nothing_still_has_its_parents_checkpoint(lab):
+    scorer = lab.write("score.py", "exit(1)")
+    failed = lab.train(lab.script(top=f"eval_command = {json.dumps([sys.executable, str(scorer)])}"))
+    assert failed.reason.startswith("evaluation failed")
+    scorer.write_text("print('{\"score\": 2}')")
+    (lab.workspace.configs / "toy.py").write_text("print('nothing left to do')")
+    assert lab.json("resume", "latest")["score"] == 2

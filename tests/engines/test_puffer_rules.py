@@ -25,6 +25,7 @@ SMALL = {"env.num_envs": 2, "env.num_drones": 2, "train.bptt_horizon": 16}  # a 
         ({"vec.num_envs": 32, "train.total_timesteps": 3000}, "train.total_timesteps", "warning", 4096),
         ({"train.bptt_horizon": 1}, "train.bptt_horizon", "error", 2),
         ({"train.compile_mode": "max-autotune"}, "train.compile_mode", "warning", None),
+        ({"eval.max_steps": 10}, "eval.max_steps", "error", 400),
         ({"objective": "score"}, "objective", "error", None),
     ],
 )

@@ -67,6 +67,26 @@ def test_a_seed_repeats_and_evaluation_does_not_disturb_it(train):
     assert torch.equal(weights(train({"eval.interval": 512})), weights(first))
 
 
+def test_a_seed_repeats_where_workers_use_the_global_generators(train, lab, monkeypatch):
+    source = """
+        import random, gymnasium, numpy
+        def make():
+            noisy = lambda _: random.random() + numpy.random.rand()
+            return gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), noisy)
+    """
+    lab.write("noisy.py", source)
+    tiny = {"env_name": "noisy:make", "env.num_envs": 8, "train.total_timesteps": 1024, "eval.episodes": 2}
+    tiny |= {"vec.num_envs": 2, "vec.num_workers": 2, "vec.overwork": True}
+    # Here no process group ends the workers, and their end is no failure.
+    pools = []
+    monkeypatch.setattr(puffer, "fail_when_a_worker_dies", lambda _, vecenv: pools.append(vecenv))
+    try:
+        assert torch.equal(*(weights(train(baseline="cartpole", tiny=tiny)) for _ in range(2)))
+    finally:
+        for pool in pools:
+            pool.close()
+
+
 def test_every_tunable_key_takes_effect(train):
     changes = {
         "train.seed": 1,

@@ -25,6 +25,8 @@ def test_intervals_match_worked_values():
 def test_rank_breaks_ties_and_refuses_nan():
     objective = Objective("success", tie_breaker="reward")
     assert objective.rank({"success": 1, "reward": 2}) > objective.rank({"success": 1, "reward": 1})
+    fewest = Objective("crashes", "min", "reward")
+    assert fewest.rank({"crashes": 0, "reward": 2}) > fewest.rank({"crashes": 0, "reward": 1})
     assert objective.rank({"success": math.nan}) is None
 
 

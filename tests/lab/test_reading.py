@@ -74,7 +74,9 @@ def test_one_spike_and_one_nan_among_many_points_stay_visible(width):
     assert [pen for text, pen in top_row[1:] if text.strip()] == [0, BROKEN_MARK]
 
 
-@pytest.mark.parametrize("values", [[math.nan], [3.0], [0.0, 0.0], [-1.0, -2.0], [1e299, -1e299, 1e-300]])
+@pytest.mark.parametrize(
+    "values", [[math.nan], [3.0], [1e290, 1e290], [0.0, 0.0], [-1.0, -2.0], [1e299, -1e299, 1e-300]]
+)
 @pytest.mark.parametrize("view", [View(), View(0.25, True, (0.5, 0.501), 0.5)])
 def test_awkward_series_still_draw(values, view):
     lines = plot([series_of(values).buckets], 40, 8, view).lines

@@ -205,9 +205,10 @@ def test_a_run_gets_its_own_environment_and_secrets_stay_outside(lab, monkeypatc
     (kept,) = private_folder().glob(f"*{run.token}*")
     assert stat.S_IMODE(kept.stat().st_mode) == 0o600
     monkeypatch.delenv("API_KEY")
+    monkeypatch.setenv("XDG_STATE_HOME", str(lab.folder / "elsewhere"))
     control.set_paused(lab.workspace, False)
     assert lab.ended(run.id).metrics == {"score": 7, "shown": 4}
-    assert inheritance.recall(run.token) is None
+    assert inheritance.recall(run) is None
     assert not any(
         b"hunter2" in path.read_bytes() for path in lab.workspace.root.rglob("*") if path.is_file()
     )
@@ -226,9 +227,10 @@ def test_the_commit_and_a_dirty_diff_are_recorded(lab):
         git(*arguments)
     assert lab.train("toy").git["dirty"] is False
     lab.write("model.py", "width = 2\n")
+    lab.write("untracked.py", "depth = 3\n")
     run = lab.train("toy")
     assert (run.git["commit"], run.git["dirty"]) == (git("rev-parse", "HEAD").strip(), True)
-    assert "+width = 2" in (run.dir / "git.diff").read_text()
+    assert {"+width = 2", "+depth = 3"} <= set((run.dir / "git.diff").read_text().splitlines())
     assert {"python", "lab-cockpit"} <= set(run.versions)
 
 

@@ -33,7 +33,7 @@ def test_the_nearest_workspace_is_found_upwards(lab, monkeypatch, sign, root):
 
 
 def test_the_flag_outranks_the_variable_wherever_it_stands(lab):
-    lab("-w", "other", "note", "first")
+    lab("-w", "other", "note", "-5% with a lower rate")
     assert len(lab.json("journal", "--workspace=other")) == 1
     assert lab.json("journal") == []
 
@@ -44,7 +44,8 @@ def test_the_flag_outranks_the_variable_wherever_it_stands(lab):
 )
 def test_bad_settings_are_refused(lab, settings, complaint):
     lab.settings(**settings)
-    assert complaint in lab("ls", code=2).stderr
+    assert complaint in lab("run", "drone_quick", code=2).stderr
+    assert complaint in lab("ls", code=2 if "format" in settings else 0).stderr
 
 
 def test_best_and_latest_belong_to_a_task_and_survive_a_move(lab):
@@ -64,11 +65,15 @@ def test_best_and_latest_belong_to_a_task_and_survive_a_move(lab):
     ]
     assert (moved / "models/best.pt").read_text() == "3"
     assert json.loads((moved / "runs/best.json").read_text())["run_id"] == least.id
+    longer = lab.json("-w", moved, "resume", high.id, "--set", "train.total_timesteps=6")
+    assert (longer["state"], longer["steps"]) == ("finished", 6)
 
 
 def test_resume_from_is_resolved_at_launch_and_never_starts_fresh(lab):
     assert "no best checkpoint" in lab("run", lab.script(), "--resume", "best", code=2).stderr
     assert "does not exist" in lab("run", "toy", "--resume", "./gone.pt", code=2).stderr
+    missing = "--set", "autopilot.resume_mode=continue", "--set", "autopilot.resume_from=~nobody-here/a.pt"
+    assert "does not exist" in lab("check", "toy", *missing, code=2).stderr
     control.set_paused(lab.workspace, True)
     warm = {"autopilot.resume_mode": "continue", "autopilot.resume_from": "latest"}
     first, second = lab.queue("toy"), lab.queue("toy", warm)

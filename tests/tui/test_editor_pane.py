@@ -42,7 +42,7 @@ async def test_raw_json_and_the_form_are_one_draft(lab, cockpit):
         await seat.sees("Not queued")
         await seat.press(*"0.25", "ctrl+t")
         await seat.sees("*train.lr", "0.25", without="Override as JSON")
-        await seat.press("escape", "q")
+        await seat.press("ctrl+q")
         await seat.sees("The override you edited was not queued")
 
 
