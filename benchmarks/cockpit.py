@@ -105,13 +105,13 @@ def key_latencies(terminal: Terminal) -> dict[str, list[float]]:
     """Each key is timed to text that only its own paint can bring."""
     cursor = "\u258c".encode()
     latencies: dict[str, list[float]] = {"run list": [], "log": []}
-    for press in range(200):
+    for press in range(120):
         terminal.send("\x1b[B" if press % 4 < 2 else "\x1b[A")
         latencies["run list"].append(wait_for(terminal, b"the last line" if press % 2 == 0 else cursor))
         drain(terminal, 0.15)
     terminal.send("\r")
     drain(terminal, 1)
-    for press in range(100):
+    for press in range(60):
         terminal.send("f" if press % 2 else "\x1b[5~")
         latencies["log"].append(wait_for(terminal, b"following" if press % 2 else b"f follows"))
         drain(terminal, 0.15)
@@ -151,7 +151,7 @@ def main() -> None:
                 drain(terminal, 0.5)
             terminal.send("1")
             drain(terminal, 3)
-            print(f"idle, every pane opened: {usage(terminal, 30)}")
+            print(f"idle, every pane opened: {usage(terminal, 25)}")
             delays = []
             for number in range(1, 21):
                 (root / "proposals" / "next_config.json").write_text(
@@ -179,7 +179,7 @@ def main() -> None:
             drain(terminal, 1)
             terminal.send("\x1b[H")
             wait_for(terminal, b"clipfrac", b"success_rate")
-            print(f"watching drone_quick: {usage(terminal, 25)}")
+            print(f"watching drone_quick: {usage(terminal, 20)}")
             lab("stop", drone["run_id"])
             terminal.send("q")
             drain(terminal, 1)

@@ -52,11 +52,10 @@ class Catalog:
 
     def refresh_active(self) -> bool:
         """The cheap refresh: only runs that are queued or running can change by themselves."""
-        known = dict(self._known)
-        for run in self.runs:
-            if run.active and (stamp := _stamp(str(run.dir))) != known[run.id][0]:
-                known[run.id] = stamp, read_run(run.dir)
-        return self._adopt(known)
+        stamps = {run.dir: _stamp(str(run.dir)) for run in self.runs if run.active}
+        stale = {folder: stamp for folder, stamp in stamps.items() if stamp != self._known[folder.name][0]}
+        fresh = {folder.name: (stamp, read_run(folder)) for folder, stamp in stale.items()}
+        return bool(fresh) and self._adopt(self._known | fresh)
 
     def _adopt(self, known: dict[str, tuple[tuple[int, int], Run]]) -> bool:
         changed = known.keys() != self._known.keys() or any(known[n] is not self._known[n] for n in known)

@@ -103,6 +103,7 @@ def _exact(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else formatting.number(value)
 
 
-def default_metric(run: Run, names: list[str]) -> str | None:
+def by_interest(run: Run, names: list[str]) -> list[str]:
+    """Metrics' names, the run's headline ones first."""
     preferred = [*run.headline, *(f"eval/{name}" for name in run.headline), *names]
-    return next((name for name in preferred if name in names), None)
+    return [name for name in dict.fromkeys(preferred) if name in names]

@@ -35,6 +35,7 @@ class LogFile:
         """Counts the times that the file was truncated or replaced, after which old offsets mean nothing."""
         self._sentinel = Tail(path)
         self._frame: tuple[int, int] | None = None
+        self._window = 0, b""
         self._unbroken = (0, 0)  # the longest stretch known to hold no newline
 
     def refresh(self) -> bool:
@@ -47,6 +48,8 @@ class LogFile:
         restarted = self._sentinel.restarts != self.generation
         if restarted:
             self.generation, self.size, self._frame, self._unbroken = self._sentinel.restarts, 0, None, (0, 0)
+        if restarted or size != self.size:
+            self._window = 0, b""
         if size == self.size:
             return restarted
         self._sentinel.skip_to(size)
@@ -158,6 +161,16 @@ class LogFile:
         return None
 
     def _read(self, start: int, end: int) -> bytes:
+        """Rows are read in many small pieces, so those come from one larger read around them."""
+        if end - start > BLOCK // 2:
+            return self._fetch(start, end)
+        base, data = self._window
+        if not base <= start <= end <= base + len(data):
+            base = max(0, start - BLOCK // 2)
+            self._window = base, (data := self._fetch(base, base + BLOCK))
+        return data[start - base : end - base]
+
+    def _fetch(self, start: int, end: int) -> bytes:
         try:
             descriptor = os.open(self.path, os.O_RDONLY)
         except OSError:

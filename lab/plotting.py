@@ -73,15 +73,17 @@ def plot(curves: Sequence[Floats], width: int, height: int, view: View) -> Plot:
         broken = trace[2].reshape(columns, 2).any(axis=1)
         codes[0, broken], pens[0, broken] = ord(NAN_MARK), BROKEN_MARK
 
-    for row in range(rows):
+    # A blank takes the pen before it, which makes for few and long stretches.
+    inked = np.maximum.accumulate(np.where(codes != ord(" "), np.arange(columns), 0), axis=1)
+    pens = np.take_along_axis(pens, inked, axis=1)
+    text = codes.astype("<u4").tobytes().decode("utf-32-le")
+    for row, row_pens in enumerate(pens.tolist()):
         level = top - (top - bottom) * row / (rows - 1)
         labelled = row in (0, rows - 1) or (rows >= 7 and row == rows // 2)
         label = _label(10**level if view.log else level, top - bottom) if labelled else ""
-        line = [(f"{label:>{GUTTER - 1}}" + ("\u2524" if labelled else "\u2502"), AXIS)]
-        for pen, cells_of_pen in groupby(
-            zip(codes[row].tolist(), pens[row].tolist(), strict=True), lambda c: c[1]
-        ):
-            line.append(("".join(chr(code) for code, _ in cells_of_pen), pen))
+        line, start = [(f"{label:>{GUTTER - 1}}" + ("\u2524" if labelled else "\u2502"), AXIS)], row * columns
+        for pen, stretch in groupby(row_pens):
+            line.append((text[start : (start := start + len(list(stretch)))], pen))
         result.lines.append(line)
     result.lines.append([(_step_axis(left, right, columns), AXIS)])
     return result

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +94,7 @@ class Run:
         record = {name: getattr(self, name) for name in _RECORDED}
         write_json((folder or self.dir) / "run.json", {"format": FORMAT, "run_id": self.id, **record})
 
-    @property
+    @cached_property
     def id(self) -> str:
         return self.dir.name
 

@@ -9,7 +9,9 @@ from pathlib import Path
 from watchfiles import watch
 
 
-def wakeups(folders: list[Path], stop: threading.Event, poll: float) -> Iterator[set[Path]]:
+def wakeups(
+    folders: list[Path], stop: threading.Event, poll: float, step_ms: int = 20
+) -> Iterator[set[Path]]:
     """Yields the paths that changed directly in the folders; none at the start and every `poll` seconds."""
 
     def existing() -> list[Path]:
@@ -25,8 +27,8 @@ def wakeups(folders: list[Path], stop: threading.Event, poll: float) -> Iterator
             for changes in watch(
                 *watched,
                 watch_filter=lambda _, path: not path.endswith((".tmp", ".lock")),
-                debounce=60,
-                step=30,
+                debounce=step_ms,
+                step=step_ms,
                 stop_event=stop,
                 rust_timeout=int(poll * 1000),
                 yield_on_timeout=True,

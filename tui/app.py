@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from textual import on
+from textual import events, on
 from textual.app import App, ComposeResult, SystemCommand
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
@@ -75,9 +75,10 @@ class Cockpit(App[None]):
         self.runs.update()
         self.show_scene()
         self.theme_changed_signal.subscribe(self, lambda _: self.call_after_refresh(self._recolour))
-        self.call_after_refresh(self._start_readers)
+        self.call_after_refresh(self.set_timer, 0.1, self._start_readers)
 
     def _recolour(self) -> None:
+        self.runs.update()
         self.show_scene()
         self.banner.show_proposal(self.snapshot.catalog, self.banner.text)
 
@@ -85,6 +86,11 @@ class Cockpit(App[None]):
         for reader in (self.feed.run, self.metrics.serve):
             threading.Thread(target=reader, daemon=True).start()
         self.set_timer(0.3, lambda: self.requests.perform(_load_engines))
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key):
+            self.metrics.hold()
+        await super().on_event(event)
 
     def on_unmount(self) -> None:
         self.feed.stopped.set()

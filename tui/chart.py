@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
+from rich.segment import Segment
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
@@ -14,7 +15,7 @@ from lab.plotting import AXIS, BROKEN_MARK, CURSOR, GUTTER, UNSMOOTHED, View, pl
 from lab.series import BROKEN, Series
 from tui.canvas import Canvas
 from tui.dialogs import Picker
-from tui.text import Part, styled
+from tui.text import Line, Part, style, styled
 
 SMOOTHINGS = (0.0, 0.02, 0.08, 0.25)
 FIXED_PENS = {AXIS: "dim", BROKEN_MARK: "bad bold", CURSOR: "warn", UNSMOOTHED: "faint"}
@@ -48,7 +49,7 @@ class Chart(Canvas, can_focus=True):
         self.default: str | None = None
         self.picked: str | None = None
         self.view = View()
-        self._drawn: tuple[object, list[object], list[Text]] = None, [], []
+        self._drawn: tuple[object, list[object], list[Line]] = None, [], []
 
     @property
     def names(self) -> list[str]:
@@ -62,7 +63,7 @@ class Chart(Canvas, can_focus=True):
         self.curves, self.default = curves, default
         self.redraw()
 
-    def draw(self, width: int, height: int) -> list[Text]:
+    def draw(self, width: int, height: int) -> list[Line]:
         metric = self.metric
         if metric is None:
             self.set_titles(styled(self, "Chart"))
@@ -74,7 +75,7 @@ class Chart(Canvas, can_focus=True):
             self._drawn = inputs, list(buckets), self._plot(metric, shown, width, height)
         return self._drawn[2]
 
-    def _plot(self, metric: str, shown: list[tuple[Curve, Series]], width: int, height: int) -> list[Text]:
+    def _plot(self, metric: str, shown: list[tuple[Curve, Series]], width: int, height: int) -> list[Line]:
         view = self.view
         drawn = plot([series.buckets for _, series in shown], width, height, view)
         values = drawn.cursor_values or [series.last for _, series in shown]
@@ -92,7 +93,8 @@ class Chart(Canvas, can_focus=True):
         notes += [(f"zoom {zoom:.0f}", "")] * (zoom > 1.01)
         self.set_titles(styled(self, *title), Text(", ").join(styled(self, note) for note in notes))
         pens = FIXED_PENS | {pen: curve.role for pen, (curve, _) in enumerate(shown)}
-        return [styled(self, *((text, pens[pen]) for text, pen in line)) for line in drawn.lines]
+        inks = {pen: style(self, role) for pen, role in pens.items()}
+        return [[Segment(text, inks[pen]) for text, pen in line] for line in drawn.lines]
 
     def _look(self, view: View) -> None:
         self.view = view

@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.containers import ScrollableContainer
 from textual.widgets import Static
 
-from lab.comparing import Comparison, default_metric
+from lab.comparing import Comparison, by_interest
 from lab.runs import Run
 from tui.chart import Chart, Curve
 from tui.pane import Pane, Scene
@@ -44,7 +44,7 @@ class ComparePane(Pane):
             self.table.update(self._table(comparison))
         curves = [Curve(run.id, self._pens[run.id], scene.metrics.series(run)) for run in runs]
         names = [name for curve in curves for name in curve.series]
-        self.chart.show_curves(curves, default_metric(runs[0], names) if runs else None)
+        self.chart.show_curves(curves, by_interest(runs[0], names)[0] if names else None)
 
     def _table(self, comparison: Comparison) -> Text:
         if len(comparison.runs) < 2:

@@ -83,8 +83,10 @@ class EditorPane(Pane):
         super().__init__()
         self.form, self.label = Form(id="form"), Static(id="label")
         self.input = Input(compact=True, select_on_focus=True)
+        self.input.cursor_blink = False
         self.entry = Horizontal(self.label, self.input, id="entry")
         self.json = TextArea(compact=True, id="json", classes="boxed", tab_behavior="focus")
+        self.json.cursor_blink = False
         self.verdict = Paragraphs("verdict")
         self.draft: Draft | None = None
         self.config: Config | None = None

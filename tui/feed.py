@@ -21,9 +21,9 @@ from lab.queue import Queue
 from lab.watching import wakeups
 from lab.workspace import Workspace
 
-POLL_SECONDS = 0.5
-GAUGE_SECONDS = 3.0
-RESCAN_SECONDS = 15.0
+POLL_SECONDS, EVENT_MS = 1.0, 70
+GAUGE_SECONDS = 2.9
+RESCAN_SECONDS = 30.0
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Feed:
     def run(self) -> None:
         workspace = self.workspace
         folders = [workspace.root, workspace.runs, workspace.internals, workspace.inbox.parent]
-        for _ in wakeups([*folders, workspace.labbook.parent], self.stopped, POLL_SECONDS):
+        for _ in wakeups([*folders, workspace.labbook.parent], self.stopped, POLL_SECONDS, EVENT_MS):
             try:
                 self.look()
             except (LabError, OSError) as error:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import time
+
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Grid
+from textual.timer import Timer
 
-from lab import formatting, recipes, resuming
+from lab import comparing, formatting, recipes, resuming
 from lab.runs import FAILED, LOST, Run
 from tui.chart import Chart, Curve
 from tui.log_view import LogView
@@ -14,6 +17,7 @@ from tui.pane import Pane, Paragraphs, Scene
 from tui.run_list import STATE_ROLES
 from tui.text import styled
 
+CHART_SECONDS, SETTLE_SECONDS = 2.0, 0.06
 CHART_WIDTH = 38
 TWO_ROWS_HEIGHT = 48
 
@@ -25,15 +29,24 @@ class LivePane(Pane):
         self.grid = Grid(id="charts")
         self.charts: list[Chart] = []
         self._scene: Scene | None = None
+        self._timer: Timer | None = None
+        self._charted: object = None
+        self._charted_at = 0.0
 
     def compose(self) -> ComposeResult:
         yield from (self.summary, self.grid, self.log_view)
 
-    async def on_resize(self) -> None:
-        columns = max(1, min(3, self.size.width // CHART_WIDTH))
-        rows = 2 if self.size.height >= TWO_ROWS_HEIGHT else 1
+    def on_resize(self) -> None:
+        self.grid.styles.height = max(8, round(self.size.height * (0.55 if self._two_rows else 0.42)))
+        self.call_after_refresh(self._fit_charts)
+
+    @property
+    def _two_rows(self) -> bool:
+        return self.size.height >= TWO_ROWS_HEIGHT
+
+    async def _fit_charts(self) -> None:
+        columns, rows = max(1, min(3, self.size.width // CHART_WIDTH)), 1 + self._two_rows
         self.grid.styles.grid_size_columns, self.grid.styles.grid_size_rows = columns, rows
-        self.grid.styles.height = max(8, round(self.size.height * (0.55 if rows == 2 else 0.42)))
         while len(self.charts) > columns * rows:
             await self.charts.pop().remove()
         added = [Chart() for _ in range(columns * rows - len(self.charts))]
@@ -61,18 +74,24 @@ class LivePane(Pane):
         if run is None:
             self.grid.display = False
             return
-        curves = [
-            Curve(
-                "" if shown is run else "best behind",
-                "accent" if shown is run else "faint",
-                scene.metrics.series(shown),
-            )
-            for shown in self.charted(scene)
-        ]
-        names = list(curves[0].series)
         self.grid.display = bool(run.active or (run.metrics and not run.imported))
-        wanted = [*run.headline, *(f"eval/{name}" for name in run.headline), *names]
-        defaults = [name for name in dict.fromkeys(wanted) if name in names]
+        # Charts cost most, so they let the cursor and the log go first, and follow a live run sparingly.
+        settled = self._charted == (run.id, self.app.theme, len(self.charts)) and self.charts[0].metric
+        wait = self._charted_at + CHART_SECONDS - time.monotonic() if settled else 0
+        if self._timer is None or not settled:
+            if self._timer:
+                self._timer.stop()
+            self._timer = self.set_timer(max(SETTLE_SECONDS, wait), self._show_charts)
+
+    def _show_charts(self) -> None:
+        scene, self._timer = self._scene, None
+        if scene is None or scene.run is None or not self.charts:
+            return
+        run, *behind = self.charted(scene)
+        self._charted, self._charted_at = (run.id, self.app.theme, len(self.charts)), time.monotonic()
+        curves = [Curve("", "accent", scene.metrics.series(run))]
+        curves += [Curve("best behind", "faint", scene.metrics.series(best)) for best in behind]
+        defaults = comparing.by_interest(run, list(curves[0].series))
         for place, chart in enumerate(self.charts):
             chart.show_curves(curves, defaults[place] if place < len(defaults) else None)
 

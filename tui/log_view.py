@@ -19,7 +19,7 @@ from lab.logs import ERROR_WORDS, LogFile, Row
 from tui.canvas import Canvas
 from tui.text import from_log, style, styled
 
-POLL_SECONDS = 0.25
+POLL_SECONDS = 0.5
 MOST_WRAPS = 8
 
 
@@ -63,7 +63,7 @@ class LogView(Canvas, can_focus=True):
 
     def _poll(self, force: bool = False) -> None:
         generation = self.file and self.file.generation
-        if (self.file and self.size.width and self.file.refresh()) or force:
+        if (self.file and self.file.refresh()) or force:
             if self.file and self.file.generation != generation:
                 self.bottom = self.match = None
             self.redraw()

@@ -14,7 +14,7 @@ from lab.series import Metrics, Series
 from tui.feed import Latest
 
 KEPT_RUNS = 12
-REPORT_SECONDS = 0.5
+REPORT_SECONDS, HOLD_SECONDS = 1.0, 0.12
 
 
 class MetricsLoaded(Latest):
@@ -28,6 +28,7 @@ class MetricsStore:
         self._wanted: list[Metrics] = []
         self._asked = threading.Event()
         self._closed = False
+        self._held_until = 0.0
 
     def want(self, runs: list[Run]) -> None:
         """Brings these up to date, and forgets those that were wanted longest ago."""
@@ -38,6 +39,10 @@ class MetricsStore:
         self._wanted = [self._loaded[run.dir] for run in runs]
         self._asked.set()
 
+    def hold(self) -> None:
+        """Leaves the interpreter to the interface for a moment, as while it answers a key."""
+        self._held_until = time.monotonic() + HOLD_SECONDS
+
     def series(self, run: Run) -> dict[str, Series]:
         return self._loaded[run.dir].series if run.dir in self._loaded else {}
 
@@ -47,7 +52,7 @@ class MetricsStore:
             reported, news = time.monotonic(), False
             while not self._closed and any([metrics.read_more() for metrics in self._wanted]):  # noqa: C419
                 news = True
-                time.sleep(0.002)  # lets the interface take the interpreter
+                time.sleep(max(0.001, self._held_until - time.monotonic()))
                 if time.monotonic() - reported > REPORT_SECONDS:
                     reported = time.monotonic()
                     self._post(MetricsLoaded())

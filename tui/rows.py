@@ -15,7 +15,7 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from tui.text import to_strip
+from tui.text import segments_of
 
 T = TypeVar("T")
 
@@ -65,6 +65,13 @@ class Rows(ScrollView, Generic[T], can_focus=True):
             self.call_after_refresh(self._reveal_cursor)
         self.refresh()
 
+    def replace_items(self, items: Sequence[T]) -> None:
+        """For the same rows in the same order: repaints only those that are other objects now."""
+        before, self.items = self.items, items
+        for index, (old, new) in enumerate(zip(before, items, strict=True)):
+            if old is not new:
+                self.refresh_lines(index * self.LINES_PER_ROW, self.LINES_PER_ROW)
+
     def move_to(self, index: int) -> None:
         before, self.cursor = self.cursor, max(0, min(index, len(self.items) - 1))
         self._reveal_cursor()
@@ -106,4 +113,5 @@ class Rows(ScrollView, Generic[T], can_focus=True):
         text = Text("\u258c" if selected and line == 0 else " ", end="")
         text += self.describe(self.items[index], line, self.scrollable_content_region.width - 1)
         highlight = Style(bgcolor=self.get_component_rich_style("rows--cursor").bgcolor) if selected else None
-        return to_strip(self, text, highlight)
+        base = self.rich_style + highlight
+        return Strip(segments_of(self, text, base)).crop_extend(0, self.size.width, base)

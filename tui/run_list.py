@@ -50,10 +50,15 @@ class RunList(Rows[Run]):
         """A run to select as soon as it appears."""
 
     def update(self, snapshot: Snapshot | None = None) -> None:
-        self.snapshot = snapshot = snapshot or self.snapshot
+        before, self.snapshot = self.snapshot, snapshot or self.snapshot
+        snapshot = self.snapshot
         places = {run_id: place for place, run_id in enumerate(snapshot.queue.order)}
         words = self.filter.lower().split()
-        runs = [run for run in snapshot.catalog.runs if all(word in _searchable(run) for word in words)]
+        runs = [
+            run
+            for run in snapshot.catalog.runs
+            if not words or all(word in _searchable(run) for word in words)
+        ]
         active = sorted(
             (run for run in runs if run.active), key=lambda run: (run.state == QUEUED, places.get(run.id, 0))
         )
@@ -63,6 +68,14 @@ class RunList(Rows[Run]):
         ids, selected = [run.id for run in runs], self.current and self.current.id
         if self.wanted in ids:
             selected, self.wanted = self.wanted, None
+        same_frame = snapshot is not before and (snapshot.queue, snapshot.best) == (before.queue, before.best)
+        if (
+            same_frame
+            and ids == [run.id for run in self.items]
+            and selected == (self.current and self.current.id)
+        ):
+            self.replace_items(runs)
+            return
         self.show_items(runs, ids.index(selected) if selected in ids else None)
         about = [f"by {self.sort}"] * (self.sort != "newest") + [f"/{self.filter}"] * bool(self.filter)
         self.border_title = styled(self, " ".join([f"Runs {len(runs)}", *about]))

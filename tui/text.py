@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
+from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 from textual.dom import DOMNode
-from textual.strip import Strip
 from textual.widget import Widget
 
 from lab.formatting import plain
@@ -15,14 +15,18 @@ from lab.formatting import plain
 COLOUR_CODE = re.compile(r"(\x1b\[[0-9;]{0,40}m)")
 ROLES = {"good": "text-success", "bad": "text-error", "warn": "text-warning", "accent": "text-primary"}
 Part = str | tuple[str, str]
+Line = Text | list[Segment]
+_styles: dict[tuple[object, str], Style] = {}
 
 
 def style(node: DOMNode, role: str) -> Style:
     """A role is `good`, `bad`, `warn`, `accent` or `faint` in the theme's colours, or a Rich style."""
-    theme = node.app.theme_variables
-    colours = {name: theme[variable][:7] for name, variable in ROLES.items()}
-    colours["faint"] = "#5c6370" if node.app.current_theme.dark else "#aab0b8"
-    return Style.parse(" ".join(colours.get(word, word) for word in role.split()))
+    known = (node.app.theme_variables["text-primary"], role)
+    if known not in _styles:
+        colours = {name: node.app.theme_variables[variable][:7] for name, variable in ROLES.items()}
+        colours["faint"] = "#5c6370" if node.app.current_theme.dark else "#9aa0a8"
+        _styles[known] = Style.parse(" ".join(colours.get(word, word) for word in role.split()))
+    return _styles[known]
 
 
 def styled(node: DOMNode, *parts: Part) -> Text:
@@ -52,6 +56,7 @@ def spread(left: Text, right: Text, width: int) -> Text:
     return fitted(left, width - right.cell_len - 1) + " " + right if right.cell_len else fitted(left, width)
 
 
-def to_strip(widget: Widget, text: Text, base: Style | None = None) -> Strip:
-    base = widget.rich_style + base
-    return Strip(text.render(widget.app.console)).apply_style(base).crop_extend(0, widget.size.width, base)
+def segments_of(widget: Widget, line: Line, base: Style) -> list[Segment]:
+    if isinstance(line, Text):
+        line = list(line.render(widget.app.console)) if line.spans else [Segment(line.plain)]
+    return [Segment(text, base + own) for text, own, _ in line if text]

@@ -10,7 +10,7 @@ from rich.text import Text
 from lab import control, formatting
 from lab.cli import session
 from lab.cli.session import Json, Task
-from lab.comparing import Comparison, default_metric
+from lab.comparing import Comparison, by_interest
 from lab.errors import LabError, suggestion
 from lab.plotting import View, plot
 from lab.series import Metrics, Series
@@ -46,7 +46,7 @@ def _chart(comparison: Comparison, metric: str | None) -> None:
     if metric and metric not in names:
         known = f"they report {', '.join(names) or 'nothing'}"
         raise LabError(f"these runs have no metric {metric}; {suggestion(metric, names, known)}")
-    metric = metric or default_metric(comparison.runs[0], names)
+    metric = metric or next(iter(by_interest(comparison.runs[0], names)), None)
     if metric is None:
         return
     colours = [COLOURS[pen % len(COLOURS)] for pen, _ in pens]
