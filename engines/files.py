@@ -61,10 +61,11 @@ def _spell_non_finite(value: Any) -> Any:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def read_object(path: Path) -> dict[str, Any] | None:
+def read_object(path: Path | str) -> dict[str, Any] | None:
     """The JSON object in a file, or None where the file is missing or holds anything else."""
     try:
-        document = json.loads(path.read_bytes())
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (listing runs calls this thousands of times)
+            document = json.loads(file.read())
     except (OSError, ValueError):
         return None
     return document if isinstance(document, dict) else None

@@ -18,7 +18,7 @@ IMPORTED_SCORE = "imported.json"
 
 def read_run(folder: Path) -> Run:
     """Never raises: a damaged run is shown as lost, and hides no other."""
-    record = read_object(folder / "run.json")
+    record = read_object(f"{folder}/run.json")
     try:
         if record is not None and "format" in record:
             return Run.from_record(folder, record)
@@ -40,13 +40,13 @@ class Catalog:
 
     def refresh(self) -> bool:
         """True if anything changed."""
-        known, folder = {}, str(self.workspace.runs)
-        for entry in os.scandir(folder) if self.workspace.runs.is_dir() else ():
+        known, folder = {}, self.workspace.runs
+        for entry in os.scandir(folder) if folder.is_dir() else ():
             if entry.name.startswith(".") or not entry.is_dir():
                 continue
             stamp, before = _stamp(entry.path), self._known.get(entry.name)
             known[entry.name] = (
-                before if before and before[0] == stamp else (stamp, read_run(Path(entry.path)))
+                before if before and before[0] == stamp else (stamp, read_run(folder / entry.name))
             )
         return self._adopt(known)
 
@@ -120,17 +120,18 @@ class Catalog:
         rival = self.imported("best", env_name or trained[-1].env_name)
         if rival and rival.task == task:
             return rival
-        ranked = [run for run in trained if run.state == FINISHED and run.rank]
+        ranked = [run for run in trained if run.state == FINISHED and run.eval]
         if rival and rival.checkpoint and (rival.dir / rival.checkpoint).is_file():
             scored = read_object(self.workspace.models / task / IMPORTED_SCORE)
             if scored is None:
                 return rival
             if ranked and scored.get("eval"):
                 ranked.insert(0, replace(rival, eval=scored["eval"], objective=ranked[0].objective))
-        return max(ranked, key=lambda run: run.rank or (), default=None)
+        leader = max(ranked, key=lambda run: run.rank or (), default=None)
+        return leader if leader and leader.rank else None
 
     def best_ids(self) -> set[str]:
-        leaders = (self.best(task) for task in {run.task for run in self.runs if run.rank})
+        leaders = (self.best(task) for task in {run.task for run in self.runs if run.eval})
         return {run.id for run in leaders if run}
 
     def pace(self, task: str) -> float | None:

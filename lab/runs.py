@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import asdict, dataclass, field, fields
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ QUEUED, RUNNING, FINISHED, FAILED, STOPPED, LOST = (
     "lost",
 )
 EVALUATED, SELF_REPORTED, TRAINING_AVERAGE = "evaluation", "self-reported", "training average"
+_objective = cache(Objective)
 IMPORTED_SUFFIX = "-imported"
 SHUT_DOWN = "its runner was told to terminate"
 
@@ -88,7 +89,13 @@ class Run:
     def from_record(cls, folder: Path, record: dict[str, Any]) -> Run:
         if record["format"] > FORMAT:
             return cls(folder, LOST, f"written in format {record['format']}; upgrade lab-cockpit to read it")
-        return cls(folder, **{name: value for name, value in record.items() if name in _RECORDED})
+        # Several times quicker than forty keyword arguments, which shows at a thousand runs.
+        run = cls(folder)
+        vars(run).update(record)
+        for name in record.keys() - _RECORDED.keys():
+            del vars(run)[name]
+        run.dir = folder
+        return run
 
     def save(self, folder: Path | None = None) -> None:
         record = {name: getattr(self, name) for name in _RECORDED}
@@ -155,12 +162,12 @@ class Run:
         """Orders the runs of one task; None for a run without a usable score."""
         if self.void or not self.objective or not self.eval:
             return None
-        return Objective(**self.objective).rank(self.eval["metrics"])
+        return _objective(**self.objective).rank(self.eval["metrics"])
 
     @property
     def score(self) -> float | None:
         rank = self.rank
-        return rank[0] * Objective(**self.objective).sign if rank and self.objective else None
+        return rank[0] * _objective(**self.objective).sign if rank and self.objective else None
 
     @property
     def interval(self) -> list[float] | None:

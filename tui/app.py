@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import threading
 from collections.abc import Iterable
@@ -287,3 +288,4 @@ def _load_engines() -> None:
     importlib.import_module("lab.submitting")
     for name in registry.names():
         registry.load(name)
+    gc.freeze()  # or each full collection would walk every module, and hold up a key

@@ -15,6 +15,10 @@ def tui() -> None:
 
 
 def open_cockpit(workspace: Workspace, run_id: str | None = None) -> None:
+    import textual.constants
+
+    # A key waits for the next frame. Frames cost nothing while nothing changes.
+    textual.constants.MAX_FPS = 240  # type: ignore[misc]
     from tui.app import Cockpit
 
     workspace.check_format()

@@ -22,7 +22,7 @@ from lab.watching import wakeups
 from lab.workspace import Workspace
 
 POLL_SECONDS, EVENT_MS = 1.0, 70
-GAUGE_SECONDS = 2.9
+GAUGE_SECONDS = 4.9
 RESCAN_SECONDS = 30.0
 
 

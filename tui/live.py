@@ -17,7 +17,7 @@ from tui.pane import Pane, Paragraphs, Scene
 from tui.run_list import STATE_ROLES
 from tui.text import styled
 
-CHART_SECONDS, SETTLE_SECONDS = 2.0, 0.06
+CHART_SECONDS, SETTLE_SECONDS = 3.0, 0.06
 CHART_WIDTH = 38
 TWO_ROWS_HEIGHT = 48
 
@@ -37,15 +37,14 @@ class LivePane(Pane):
         yield from (self.summary, self.grid, self.log_view)
 
     def on_resize(self) -> None:
-        self.grid.styles.height = max(8, round(self.size.height * (0.55 if self._two_rows else 0.42)))
-        self.call_after_refresh(self._fit_charts)
-
-    @property
-    def _two_rows(self) -> bool:
-        return self.size.height >= TWO_ROWS_HEIGHT
+        self.set_timer(SETTLE_SECONDS, self._fit_charts)
 
     async def _fit_charts(self) -> None:
-        columns, rows = max(1, min(3, self.size.width // CHART_WIDTH)), 1 + self._two_rows
+        columns, rows = (
+            max(1, min(3, self.size.width // CHART_WIDTH)),
+            1 + (self.size.height >= TWO_ROWS_HEIGHT),
+        )
+        self.grid.set_class(rows == 2, "tall")
         self.grid.styles.grid_size_columns, self.grid.styles.grid_size_rows = columns, rows
         while len(self.charts) > columns * rows:
             await self.charts.pop().remove()
