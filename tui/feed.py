@@ -21,7 +21,7 @@ from lab.queue import Queue
 from lab.watching import wakeups
 from lab.workspace import Workspace
 
-POLL_SECONDS, EVENT_MS = 1.0, 70
+POLL_SECONDS, EVENT_MS = 1.0, 100
 GAUGE_SECONDS = 4.9
 RESCAN_SECONDS = 30.0
 

@@ -54,7 +54,13 @@ class LogView(Canvas, can_focus=True):
         self._rows_in_view = 1
 
     def on_mount(self) -> None:
-        self.set_interval(POLL_SECONDS, self._poll)
+        self._timer = self.set_interval(POLL_SECONDS, self._poll)
+
+    def on_hide(self) -> None:
+        self._timer.pause()
+
+    def on_show(self) -> None:
+        self._timer.resume()
 
     def open(self, path: Path | None) -> None:
         if path != (self.file and self.file.path):

@@ -71,6 +71,7 @@ def main() -> int:
         arguments = session.take_workspace(arguments)
         code = build_app(arguments)(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
+        gc.freeze()  # nor is anything worth collecting on the way out
         return int(code or 0)
     except CycloptsError as error:
         command = f"lab {arguments[0]}" if arguments and arguments[0] in COMMANDS else "lab"
