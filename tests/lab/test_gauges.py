@@ -1,11 +1,16 @@
+import itertools
+import os
 import subprocess
 import sys
 import time
 
+import pytest
 from support import SAMPLES, needs_samples
 
-from lab.gauges import TreeGauges
+from lab.gauges import MachineGauges, TreeGauges
 from lab.gpu import GpuReading, parse_ioreg
+from lab.monitor import Monitor
+from lab.runs import Run
 
 
 def test_ioreg_keys_are_matched_exactly():
@@ -33,3 +38,25 @@ def test_a_tree_counts_its_children():
         tree.communicate(b"\n")
     assert busy["memory"] > 100e6
     assert busy["cpu"] > idle["cpu"]
+
+
+@pytest.mark.parametrize(
+    ("growth", "machine_cpu", "gpu", "names"),
+    [
+        (0, 90, None, []),
+        (0.005, 90, None, ["growing memory"]),
+        (0, 10, None, ["idle cores"]),
+        (0, 10, 80, []),
+    ],
+)
+def test_alerts_follow_minutes_of_gauges(lab, monkeypatch, growth, machine_cpu, gpu, names):
+    memory = (1e9 * (1 + growth) ** second for second in itertools.count())
+    monkeypatch.setattr(TreeGauges, "read", lambda _: {"memory": next(memory)})
+    monkeypatch.setattr(MachineGauges, "read", lambda _: {"machine_cpu": machine_cpu, "gpu": gpu})
+    monkeypatch.setattr("lab.monitor.usable_cores", lambda: 16)
+    monitor = Monitor(Run(lab.folder), lab.resolve("drone_quick").engine, os.getpid())
+    monitor.read_gauges(stalled=False)
+    assert monitor.alerts() == []
+    for _ in range(300):
+        monitor.read_gauges(stalled=False)
+    assert [alert["name"] for alert in monitor.alerts()] == names
