@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from lab.jobs import JobProcess
 from lab.tail import Tail
 from lab.workspace import Workspace
 
-# Timings repeat to within a few percent, so a smaller gain is not worth a change.
+# Short timings are noisy, so a smaller gain is not worth a change.
 LEAST_GAIN = 1.05
 
 
@@ -53,24 +52,12 @@ def _time(workspace: Workspace, config: Config, changes: dict[str, Any], seconds
     longest = config.keys[STEPS].high or config.values[STEPS]
     endless = {STEPS: longest, "eval.interval": longest, MODE: "fresh"}
     config = resolve(workspace, config.recipe.setting(endless))
-    engine, rows = config.engine, []
+    rows: list[dict[str, Any]] = []
     with tempfile.TemporaryDirectory() as scratch, Path(scratch, "log").open("wb") as log:
         Path(scratch, "checkpoints").mkdir()
-        request: dict[str, Any] = {"kind": "train", "module": engine.job_module, "config": config.nested}
-        request |= {"run_dir": scratch, "objective": asdict(engine.objective) if engine.objective else None}
-        job = JobProcess(
-            engine.python,
-            request,
-            Path(scratch, "train.json"),
-            folder=".",
-            environment=os.environ,
-            token=os.urandom(12).hex(),
-            output=log,
-        )
-        tail, deadline = (
-            Tail(Path(scratch, "metrics.jsonl")),
-            time.monotonic() + workspace.settings().startup_seconds,
-        )
+        job = JobProcess.outside_any_run(config, "train", Path(scratch), ".", log)
+        tail = Tail(Path(scratch, "metrics.jsonl"))
+        deadline = time.monotonic() + workspace.settings().startup_seconds
         try:
             while not job.ended(0.25) and time.monotonic() < deadline:
                 rows += tail.rows()

@@ -67,6 +67,10 @@ class Catalog:
     def get(self, run_id: str) -> Run | None:
         return self._known[run_id][1] if run_id in self._known else None
 
+    def holding(self, path: Path) -> Run | None:
+        """The run in whose folder a resolved path lies."""
+        return next((run for run in self.runs if run.dir.resolve() in path.parents), None)
+
     def find(self, name: str, task: str | None = None) -> Run:
         """The run that RUN means: an id, a unique part of one, a name, `latest` or `best`."""
         if name in ("latest", "best"):

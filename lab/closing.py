@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 from engines import registry
 from engines.files import read_object, write_json
@@ -13,11 +14,14 @@ from lab.errors import LabError
 from lab.runs import FINISHED, Run
 from lab.workspace import Workspace
 
+if TYPE_CHECKING:
+    from engines.spec import Engine
 
-def find_checkpoints(run: Run) -> None:
+
+def find_checkpoints(run: Run, engine: Engine[Any] | None = None) -> None:
     """Notes the run's checkpoints. `checkpoint` is the one that stands for it: its best, else its last."""
     with suppress(LabError, LookupError, ValueError):
-        found = registry.engine_for(run.config()).checkpoints(run.dir / "checkpoints")
+        found = (engine or registry.engine_for(run.config())).checkpoints(run.dir / "checkpoints")
         best, last = (os.path.relpath(path, run.dir) if path else None for path in found)
         if last is None and run.finishing and run.resume:
             last = os.path.relpath(run.resume["checkpoint"], run.dir)

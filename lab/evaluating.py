@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import random
 import sys
 import tempfile
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +26,7 @@ def locate(catalog: Catalog, target: str, task: str | None) -> tuple[Checkpoint,
     """The checkpoint that RUN or PATH means, the recipe it was trained with, and the folder it ran in."""
     if resuming.is_path(target) and not Path(target).is_dir():
         path = user_path(target).resolve()
-        run = next((run for run in catalog.runs if run.dir.resolve() in path.parents), None)
+        run = catalog.holding(path)
     else:
         run = catalog.find(Path(target).name, task)
         if run.checkpoint is None:
@@ -82,22 +80,7 @@ def evaluate(
     }
     with tempfile.TemporaryDirectory() as scratch:
         write_json(Path(scratch, "config.json"), nested)
-        request: dict[str, Any] = {
-            "kind": "evaluate",
-            "module": engine.job_module,
-            "config": nested,
-            "run_dir": scratch,
-        }
-        request |= {"objective": asdict(engine.objective) if engine.objective else None, "arguments": given}
-        job = JobProcess(
-            engine.python,
-            request,
-            Path(scratch, "evaluate.json"),
-            folder=folder,
-            environment=os.environ,
-            token=os.urandom(12).hex(),
-            output=sys.stderr,
-        )
+        job = JobProcess.outside_any_run(config, "evaluate", Path(scratch), folder, sys.stderr, **given)
         try:
             job.process.wait()
         finally:

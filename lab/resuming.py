@@ -58,7 +58,7 @@ def _locate(catalog: Catalog, source: str, task: str, env_name: str) -> tuple[Ru
         path = user_path(source)
         path = (path if path.exists() else catalog.workspace.root / path).resolve()
         if not path.is_dir():
-            return next((run for run in catalog.runs if run.dir.resolve() in path.parents), None), path
+            return catalog.holding(path), path
         source = path.name
     if source in ROLES:
         run = catalog.best(task, env_name) if source == "best" else catalog.latest_saved(task, env_name)

@@ -242,7 +242,7 @@ class Runner:
         if monitor:
             monitor.read_metrics()
             monitor.read_gauges(stalled)
-            closing.find_checkpoints(run)
+            closing.find_checkpoints(run, self.engine)
             run.phase = "starting" if job.warming_up and not run.metrics else "training"
             alerts = monitor.alerts()
         if stalled:

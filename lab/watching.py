@@ -9,22 +9,20 @@ from pathlib import Path
 from watchfiles import watch
 
 
-def wakeups(
-    folders: list[Path], stop: threading.Event, poll: float, step_ms: int = 20
-) -> Iterator[set[Path]]:
-    """Yields the paths that changed directly in the folders; none at the start and every `poll` seconds."""
+def wakeups(folders: list[Path], stop: threading.Event, poll: float, step_ms: int = 20) -> Iterator[None]:
+    """Yields at the start, whenever something directly in the folders changes, and every `poll` seconds."""
 
     def existing() -> list[Path]:
         return [folder for folder in folders if folder.is_dir()]
 
     while not stop.is_set():
-        yield set()
+        yield
         watched = existing()
         try:
             if not watched:
                 stop.wait(poll)
                 continue
-            for changes in watch(
+            for _ in watch(
                 *watched,
                 watch_filter=lambda _, path: not path.endswith((".tmp", ".lock")),
                 debounce=step_ms,
@@ -35,7 +33,7 @@ def wakeups(
                 recursive=False,
                 raise_interrupt=False,
             ):
-                yield {Path(path) for _, path in changes}
+                yield
                 if existing() != watched:
                     break
         except (OSError, RuntimeError):
