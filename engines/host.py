@@ -6,12 +6,17 @@ import os
 import platform
 import shutil
 import sys
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import psutil
+
+
+def _no_runs(name: str) -> Path:
+    raise LookupError(f"there is no workspace to find {name} in")
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,8 @@ class Host:
     folder: Path  # the config's own, from which its relative paths start
     python: str | None = None  # the workspace's default interpreter for environments that are not ours
     anywhere: bool = False
+    # A run's checkpoint, by any name that RUN can be. Raises LookupError with the remedy.
+    checkpoint_of: Callable[[str], Path] = field(default=_no_runs, compare=False)
 
     def locate(self, program: str) -> str | None:
         """A program's absolute path, or None. Links are kept: a virtual environment is one."""

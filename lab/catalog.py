@@ -154,6 +154,17 @@ class Catalog:
         self.runs = [run if known.id == run.id else known for known in self.runs]
 
 
+def checkpoint_of(workspace: Workspace, name: str) -> Path:
+    """The checkpoint that stands for a run, for an engine that lets a config name one."""
+    try:
+        run = Catalog(workspace).find(name)
+    except LabError as error:
+        raise LookupError(str(error)) from None
+    if run.checkpoint is None:
+        raise LookupError(f"run {run.id} has no checkpoint; name another run, or a file")
+    return (run.dir / run.checkpoint).resolve()
+
+
 def _stamp(folder: str) -> tuple[int, int]:
     try:
         status = os.stat(folder + "/run.json")  # noqa: PTH116 (a Path each costs more than the call)

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -17,6 +18,7 @@ from engines.host import Host
 from engines.settings import Key, Settings, declaration
 from engines.spec import Derived, Engine, Origin, Problem
 from engines.tables import flatten, nest
+from lab.catalog import checkpoint_of
 from lab.documents import Document
 from lab.errors import LabError, suggestion
 from lab.knobs import apply_knobs, split_knobs
@@ -90,7 +92,7 @@ def resolve(workspace: Workspace, recipe: Recipe, any_host: bool = False) -> Con
     python = workspace.settings().python
     if python:
         python = Host(workspace.root).locate(python) or python
-    config = Config(recipe, Host(recipe.folder, python, any_host), [])
+    config = Config(recipe, Host(recipe.folder, python, any_host, partial(checkpoint_of, workspace)), [])
     for document in (recipe.baseline, recipe.override):
         config.problems += [Problem(document.source, warning, "warning") for warning in document.warnings]
     try:

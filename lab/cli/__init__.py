@@ -25,7 +25,7 @@ COMMANDS = {
     "wait": "lab.cli.runs:wait",
     "queue": "lab.cli.runs:queue_",
     "compare": "lab.cli.comparing:compare",
-    "eval": "lab.cli.training:eval_",
+    "eval": "lab.cli.evaluating:eval_",
     "autopilot": "autopilot.commands:autopilot",
     "campaign": "autopilot.commands:campaign",
     "brief": "autopilot.commands:brief",

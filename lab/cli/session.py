@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
 from engines.files import to_json
 from lab.errors import LabError
@@ -24,6 +24,7 @@ Override = Annotated[Path | None, Parameter(help="A JSON or TOML file of changes
 Task = Annotated[str | None, Parameter(help="The task that `latest` and `best` refer to.")]
 RunName = Annotated[str, Parameter(help="An id, a unique part of one, a name, `latest` or `best`.")]
 ConfigName = Annotated[str, Parameter(help="A config's path, or a baseline's name.")]
+Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
 
 _named_workspace: str | None = None
 

@@ -1,4 +1,4 @@
-"""`lab run`, `lab resume` and `lab eval`."""
+"""`lab run` and `lab resume`."""
 
 from __future__ import annotations
 
@@ -8,13 +8,12 @@ import sys
 from collections.abc import Iterator
 from typing import Annotated
 
-from cyclopts import Parameter, validators
+from cyclopts import Parameter
 
-from engines.settings import MAX_SEED
-from lab import control, documents, evaluating, following, formatting, inbox, queue, submitting
-from lab.catalog import Catalog, read_run
+from lab import control, documents, following, inbox, queue, submitting
+from lab.catalog import read_run
 from lab.cli import session
-from lab.cli.session import ConfigName, Json, Override, RunName, Sets, Task
+from lab.cli.session import ConfigName, Count, Json, Override, RunName, Sets, Task
 from lab.config import resolve
 from lab.errors import DONE, LabError
 from lab.recipes import Recipe, load_recipe, parse_assignments
@@ -22,7 +21,6 @@ from lab.submitting import Order
 from lab.workspace import Workspace
 
 MOST_RUNS = 1000
-Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
 Headless = Annotated[bool, Parameter(help="Follow it here to its end. Implied without a terminal.")]
 Detach = Annotated[bool, Parameter(help="Queue it and return at once.")]
 Name = Annotated[str | None, Parameter(help="A name to find the run by.")]
@@ -144,44 +142,3 @@ def _start(
     reports = [ended.document() for ended in runs]
     session.answer(reports if listed else reports[0], "", as_json)
     return code
-
-
-def eval_(
-    target: str,
-    /,
-    *,
-    episodes: Count = None,
-    seed: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=MAX_SEED))] = None,
-    sets: Sets = None,
-    config: str | None = None,
-    task: Task = None,
-    as_json: Json = False,
-) -> None:
-    """Score a checkpoint on fresh episodes. This never changes which run is best.
-
-    Parameters
-    ----------
-    target
-        A run, or a checkpoint's path.
-    episodes
-        How many. The default is the config's eval.final_episodes.
-    seed
-        Makes the score repeatable. The default is a new seed each time.
-    config
-        The config to score under, for a checkpoint that does not carry its own.
-    """
-    catalog = Catalog(session.workspace())
-    checkpoint, recipe, folder = evaluating.locate(catalog, target, task)
-    if config:
-        recipe = load_recipe(catalog.workspace, config)
-    if recipe is None:
-        raise LabError(f"{checkpoint.path} does not say what it was trained on; add --config CONFIG")
-    result = evaluating.evaluate(
-        catalog, checkpoint, recipe, parse_assignments(sets or []), folder, episodes, seed
-    )
-    rows = [
-        [name, formatting.with_interval(value, result["intervals"].get(name))]
-        for name, value in result["metrics"].items()
-    ]
-    heading = f"{checkpoint.path}: {result['episodes']} episodes, seed {result['seed']}, 95% intervals"
-    session.answer(result, f"{heading}\n{formatting.table(rows)}", as_json)
