@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from engines.envs.actions import action_codec
 from engines.envs.episodic import EpisodicEnv, Logs, Transition
 
 
@@ -32,7 +33,7 @@ class GymnasiumBatch(EpisodicEnv):
         self.single_observation_space = spaces.Box(
             -np.inf, np.inf, (spaces.flatdim(self._observed),), np.float32
         )
-        self.single_action_space, self._decode = _action_codec(self._acted)
+        self.single_action_space, self._decode = action_codec(self._acted)
         self.num_agents = num_envs
         super().__init__(("mean_reward", "episode_length"), stream, buf)
         self._reward_scale = reward_scale
@@ -63,26 +64,3 @@ class GymnasiumBatch(EpisodicEnv):
     def close(self) -> None:
         for env in self.envs:
             env.close()
-
-
-def _action_codec(space: spaces.Space[Any]) -> tuple[spaces.Space[Any], Callable[[Any], Any]]:
-    """The space that the policy acts in, and the function that turns its actions into the environment's."""
-    if isinstance(space, spaces.Discrete):
-        return spaces.Discrete(int(space.n)), lambda action: int(action) + int(space.start)
-    if isinstance(space, spaces.MultiDiscrete):
-        flat = spaces.MultiDiscrete(space.nvec.ravel())
-        return flat, lambda action: action.reshape(space.shape) + space.start
-    if isinstance(space, spaces.MultiBinary):
-        flat = spaces.MultiDiscrete([2] * spaces.flatdim(space))
-        return flat, lambda action: action.reshape(space.shape).astype(space.dtype)
-    if isinstance(space, spaces.Box):
-        bounded = space.is_bounded()
-        centre, half = ((space.high + space.low) / 2, (space.high - space.low) / 2) if bounded else (0, 1)
-        limit = 1.0 if bounded else np.inf
-
-        def decode(action: NDArray[Any]) -> Any:
-            scaled = centre + half * action.reshape(space.shape)
-            return np.clip(scaled, space.low, space.high).astype(space.dtype)
-
-        return spaces.Box(-limit, limit, (spaces.flatdim(space),), np.float32), decode
-    raise ValueError(f"action space {space} is not supported; wrap it as Box, Discrete or MultiDiscrete")

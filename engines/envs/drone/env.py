@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from engines.envs.drone import physics
 from engines.envs.episodic import EpisodicEnv, Logs, Transition
+from engines.envs.randomness import generator_from
 
 
 class Drone(EpisodicEnv):
@@ -23,11 +24,11 @@ class Drone(EpisodicEnv):
         self.num_agents = num_envs * num_drones
         super().__init__(physics.OUTCOMES, stream, buf)
         self.arenas = np.zeros((num_envs, num_drones), physics.DRONE)
-        self._generator = self.seeds(seed).generate_state(1, np.uint64).astype(np.uint64)
+        self._generator = generator_from(self.seeds(seed))
 
     def reset(self, seed: int | None = None) -> tuple[NDArray[np.float32], Logs]:
         if seed is not None:
-            self._generator = self.seeds(seed).generate_state(1, np.uint64).astype(np.uint64)
+            self._generator = generator_from(self.seeds(seed))
         self.arenas.fill(0)
         physics.reset(self.arenas, self._generator, self.observations)
         return self.observations, []

@@ -9,6 +9,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from engines.envs.randomness import Generator, uniform
+
 Floats = NDArray[np.float32]
 Record = Any  # one element of a DRONE array; Numba reads its fields as attributes
 
@@ -44,16 +46,6 @@ _FIELDS = (
     "box_x box_y pad_x pad_y box_mass carrying steps total_reward potential"
 )
 DRONE = np.dtype([(name, np.float64) for name in _FIELDS.split()])
-
-
-@njit(cache=True, fastmath=True)
-def _uniform(generator: NDArray[np.uint64], low: float, high: float) -> float:
-    """SplitMix64. Each environment owns its state, so evaluating one never disturbs another."""
-    generator[0] += np.uint64(0x9E3779B97F4A7C15)
-    bits = generator[0]
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return low + (high - low) * float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / 2.0**53
 
 
 @njit(cache=True, fastmath=True, inline="always")
@@ -112,23 +104,23 @@ def _potential(drone: Record, neighbour: Record) -> float:
 
 
 @njit(cache=True, fastmath=True)
-def _spawn(arena: NDArray[Any], index: int, generator: NDArray[np.uint64]) -> None:
+def _spawn(arena: NDArray[Any], index: int, generator: Generator) -> None:
     drone, span = arena[index], SPAWN_HALF_WIDTH
     for _ in range(32):
-        drone.x, drone.y = _uniform(generator, -span, span), _uniform(generator, -span, span)
-        drone.z = _uniform(generator, 2.0, 6.0)
+        drone.x, drone.y = uniform(generator, -span, span), uniform(generator, -span, span)
+        drone.z = uniform(generator, 2.0, 6.0)
         if _nearest(arena, index)[1] > 4 * COLLISION_DISTANCE:
             break
-    drone.box_x, drone.box_y = _uniform(generator, -span, span), _uniform(generator, -span, span)
+    drone.box_x, drone.box_y = uniform(generator, -span, span), uniform(generator, -span, span)
     while True:
-        drone.pad_x, drone.pad_y = _uniform(generator, -span, span), _uniform(generator, -span, span)
+        drone.pad_x, drone.pad_y = uniform(generator, -span, span), uniform(generator, -span, span)
         if _norm(drone.pad_x - drone.box_x, drone.pad_y - drone.box_y, 0.0) >= MIN_CARRY_DISTANCE:
             break
-    heading = _uniform(generator, -math.pi, math.pi)
+    heading = uniform(generator, -math.pi, math.pi)
     drone.qw, drone.qx, drone.qy, drone.qz = math.cos(heading / 2), 0.0, 0.0, math.sin(heading / 2)
     drone.vx = drone.vy = drone.vz = drone.wx = drone.wy = drone.wz = 0.0
     drone.motor0 = drone.motor1 = drone.motor2 = drone.motor3 = 0.5
-    drone.box_mass = MASS * _uniform(generator, LIGHTEST_BOX, HEAVIEST_BOX)
+    drone.box_mass = MASS * uniform(generator, LIGHTEST_BOX, HEAVIEST_BOX)
     drone.carrying = drone.steps = drone.total_reward = 0.0
     drone.potential = _potential(drone, arena[_nearest(arena, index)[0]])
 
@@ -242,7 +234,7 @@ def _judge(drone: Record, neighbour: Record, gap: float, outcome: Floats) -> tup
 
 
 @njit(cache=True, fastmath=True)
-def reset(arenas: NDArray[Any], generator: NDArray[np.uint64], observations: Floats) -> None:
+def reset(arenas: NDArray[Any], generator: Generator, observations: Floats) -> None:
     for number in range(len(arenas)):
         arena = arenas[number]
         for index in range(len(arena)):
@@ -253,7 +245,7 @@ def reset(arenas: NDArray[Any], generator: NDArray[np.uint64], observations: Flo
 @njit(cache=True, fastmath=True)
 def step(
     arenas: NDArray[Any],
-    generator: NDArray[np.uint64],
+    generator: Generator,
     actions: Floats,
     observations: Floats,
     rewards: Floats,
