@@ -50,6 +50,12 @@ def summarise(samples: Mapping[str, Sequence[float]], episodes: int) -> dict[str
     return {"episodes": episodes, "metrics": means, "intervals": intervals}
 
 
+def by_episode(columns: Mapping[str, Sequence[Any]], wanted: bool) -> dict[str, Any]:
+    """What `lab eval --verbose` adds to that document."""
+    rows = zip(*columns.values(), strict=True)
+    return {"by_episode": [dict(zip(columns, row, strict=True)) for row in rows]} if wanted else {}
+
+
 def _interval(values: Sequence[float]) -> Interval:
     # Student's interval has no width when every episode succeeds; Wilson's does.
     if all(value in (0, 1) for value in values):

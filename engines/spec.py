@@ -94,6 +94,11 @@ class Engine(ABC, Generic[S]):
         return {}
 
     @classmethod
+    def adopts(cls, checkpoint: Checkpoint) -> Values | None:
+        """A config under which to score a file that another trainer wrote, if this engine can read it."""
+        return None
+
+    @classmethod
     def diagnose(cls, host: Host) -> Iterable[Finding]:
         return ()
 
@@ -129,6 +134,11 @@ class Engine(ABC, Generic[S]):
         """Whether there is an `evaluate` job. Without one, `train` returns a self-reported evaluation."""
         return True
 
+    @property
+    def watch_module(self) -> str | None:
+        """The module whose `watch(job)` prints scenes of a checkpoint at play, if there is one."""
+        return None
+
     def checkpoints(self, folder: Path) -> tuple[Path | None, Path | None]:
         """A run's best and last checkpoint."""
         return checkpoints.kept(folder)
@@ -139,6 +149,10 @@ class Engine(ABC, Generic[S]):
 
         `finishing` completes an interrupted run. Otherwise this is a new run with a warm start.
         """
+
+    def check_playable(self, checkpoint: Checkpoint) -> None:
+        """Raises CheckpointError where the checkpoint cannot be scored or watched under this config."""
+        self.restoration(checkpoint, finishing=False)
 
     def topologies(self) -> list[list[dict[str, Any]]]:
         """For `lab probe`: rounds of alternative values for the tunable keys that decide speed."""

@@ -6,15 +6,14 @@ import importlib
 import inspect
 import multiprocessing
 import os
-import sys
 import threading
 from collections.abc import Callable
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from engines.envs.factories import gymnasium_factory, own_factory
 from engines.puffer import library
 from engines.puffer.naming import DRONE, backend_for, envs_per_batch, is_foreign
 from engines.runtime import JobError, seed_everything
@@ -31,16 +30,9 @@ def find_factory(env_name: str) -> tuple[Callable[..., Any], bool]:
         package = library.stock_arguments(env_name)["package"]
         module = "pufferlib.ocean" if package == "ocean" else f"pufferlib.environments.{package}"
         return importlib.import_module(module).env_creator(env_name), True
-    module, _, name = env_name.rpartition(":")
-    if module:
-        if str(Path.cwd()) not in sys.path:
-            sys.path.append(str(Path.cwd()))
-        if name.isidentifier():
-            factory = getattr(importlib.import_module(module), name)
-            return factory, "buf" in inspect.signature(factory).parameters
-    import gymnasium
-
-    return partial(gymnasium.make, env_name), False
+    if factory := own_factory(env_name):
+        return factory, "buf" in inspect.signature(factory).parameters
+    return gymnasium_factory(env_name), False
 
 
 def make_env(

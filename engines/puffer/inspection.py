@@ -5,10 +5,9 @@ from __future__ import annotations
 import difflib
 import inspect
 import sys
-import sysconfig
-from pathlib import Path
 from typing import Any
 
+from engines import probe
 from engines.puffer import library
 from engines.puffer.environments import find_factory, make_env
 from engines.puffer.naming import is_foreign
@@ -39,19 +38,7 @@ def describe(job: Job) -> dict[str, Any]:
 
 
 def _sources(env_name: str) -> list[str]:
-    """PufferLib's loaded files, and loaded code that is the user's rather than an installed package's."""
-    installed = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib"))
-    files = {
-        vars(module).get("__file__") for module in list(sys.modules.values()) if inspect.ismodule(module)
-    }
-    own = {
-        file
-        for file in files
-        if isinstance(file, str)
-        and Path(file).is_absolute()
-        and (file.startswith(str(library.folder())) or "-packages" not in file)
-        and (file.startswith(str(library.folder())) or not file.startswith(installed))
-    }
+    own = probe.loaded_own_code(str(library.folder()))
     if is_foreign(env_name):
         inis = (library.folder() / "config").rglob("*.ini")
         own |= {str(ini) for ini in inis if ini.stem == "default" or env_name in ini.read_text().split()}

@@ -14,6 +14,7 @@ from torch.distributions import Normal
 from engines.checkpoints import CheckpointError
 from engines.puffer import library
 from engines.puffer.naming import is_foreign
+from engines.torch_setup import read_tensors
 
 
 class MlpPolicy(nn.Module):
@@ -65,16 +66,6 @@ def make_policy(config: dict[str, Any], env: Any, device: str) -> Any:
 
 def is_recurrent(config: dict[str, Any]) -> bool:
     return is_foreign(config["env_name"]) and library.stock_arguments(config["env_name"])["train"]["use_rnn"]
-
-
-def read_tensors(path: Path) -> Any:
-    """Loads tensors and plain containers only, so a checkpoint can never run code."""
-    try:
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:
-        raise CheckpointError(
-            f"{path} is damaged or holds more than tensors ({type(error).__name__}); name another checkpoint"
-        ) from None
 
 
 def load_weights(policy: nn.Module, path: Path) -> None:

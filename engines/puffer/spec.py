@@ -11,10 +11,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from engines import probe
 from engines.checkpoints import Checkpoint, CheckpointError
 from engines.health import WINDOW, Alert, History, recent_mean
 from engines.host import Host, usable_cores
-from engines.puffer import probe, rules
+from engines.puffer import rules
 from engines.puffer.naming import DRONE, DRONE_PP, is_foreign
 from engines.puffer.settings import DroneSettings, ForeignSettings, GymnasiumSettings, PufferSettings, Train
 from engines.scores import Objective
@@ -40,6 +41,7 @@ FOREIGN_DEFAULTS = {"objective": "score", "eval.deterministic": False, "eval.int
 NOT_FROM_INI = ("device", "batch_size")
 EPISODE_METRICS = ("mean_reward", "episode_length")
 DRONE_STEPS = 400
+DEFAULTS, DESCRIBE = "engines.puffer.inspection:defaults", "engines.puffer.inspection:describe"
 INSTALL_CORE = "use Python 3.11 or 3.12 on Linux x86-64 or Apple silicon, where pufferlib-core has wheels"
 
 
@@ -71,7 +73,7 @@ class PufferEngine(Engine[PufferSettings]):
         if is_foreign(env_name) and not host.anywhere:
             environ = {name: str(value) for name, value in _table(values, "environ").items()}
             python = host.locate(str(values.get("python") or host.python or sys.executable))
-            tables = probe.ask(python, "defaults", env_name, {}, environ).get("tables") if python else None
+            tables = probe.ask(python, DEFAULTS, env_name, {}, environ).get("tables") if python else None
             found |= _from_ini(tables, values) if tables else {}
         return found
 
@@ -85,7 +87,7 @@ class PufferEngine(Engine[PufferSettings]):
                 yield Finding(package, "not installed", remedy)
         for python, env_name in ((sys.executable, DRONE), (host.python, "CartPole-v1")):
             if python:
-                error = probe.ask(host.locate(python) or python, "describe", env_name, {}, {}).get("error")
+                error = probe.ask(host.locate(python) or python, DESCRIBE, env_name, {}, {}).get("error")
                 remedy = "install PufferLib 3.0 and its training dependencies there" if error else ""
                 yield Finding(env_name, error or f"loads under {python}", remedy)
 
@@ -150,10 +152,10 @@ class PufferEngine(Engine[PufferSettings]):
             return {}
         name, options = self.settings.env_name, self._env_options
         if is_foreign(name) and "error" in (
-            stock := probe.ask(python, "defaults", name, {}, self.settings.environ)
+            stock := probe.ask(python, DEFAULTS, name, {}, self.settings.environ)
         ):
             return stock
-        return probe.ask(python, "describe", name, options, self.settings.environ)
+        return probe.ask(python, DESCRIBE, name, options, self.settings.environ)
 
     def problems(self, origin: Origin[PufferSettings]) -> Iterator[Problem]:
         settings, baseline = self.settings, origin.baseline

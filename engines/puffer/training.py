@@ -11,7 +11,8 @@ import torch
 
 from engines.checkpoints import Checkpoint
 from engines.puffer.evaluation import evaluate_policy, with_aliases
-from engines.puffer.policy import load_weights, make_policy, read_tensors
+from engines.puffer.policy import load_weights, make_policy
+from engines.torch_setup import read_tensors
 from engines.puffer.trainer import make_trainer, set_schedule
 from engines.runtime import Job
 

@@ -1,0 +1,1 @@
+"""Hockey as every engine meets it: players, opponents, shaping, evaluation, the league and the tournament."""

@@ -1,0 +1,71 @@
+"""What a network sees of the game. Checkpoints depend on every number here, so none may change."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from engines.envs.hockey.rink import kernel
+from engines.envs.hockey.rules import ACTIONS, SHOT_SPEED, Floats
+
+_RACKET_SCALES = (2.5, 1.5, 0.7, 5.0, 5.0, 8.0)
+SCALES = np.array([*_RACKET_SCALES, *_RACKET_SCALES, 2.5, 1.5, 15.0, 10.0, 10.0, 10.0], np.float32)
+DERIVED = 14
+PUCK_WALL, PUCK_GOAL, GOAL_MOUTH = 3.11, 3.86, 1.05  # as far as the puck's centre gets
+
+
+@kernel
+def _crossing(x: float, y: float, vx: float, vy: float, line: float) -> float:
+    """Where a puck would cross a line of constant x, after its bounces off the side walls."""
+    unfolded = (y + vy * (line - x) / vx + PUCK_WALL) % (4 * PUCK_WALL)
+    return PUCK_WALL - abs(unfolded - 2 * PUCK_WALL)
+
+
+@kernel
+def _shot(seen: Floats, at: int, sign: float, line: float) -> float:
+    """The crossing of a shot that one of the rackets takes now."""
+    vx = max(SHOT_SPEED * math.cos(seen[at + 2]) + sign * seen[at + 3], 5.0)
+    vy = sign * SHOT_SPEED * math.sin(seen[at + 2]) + seen[at + 4]
+    return _crossing(float(seen[at]), float(seen[at + 1]), sign * vx, vy, float(line))
+
+
+@kernel
+def _derive(observations: Floats, derived: Floats) -> None:
+    for game in range(len(observations)):
+        seen, out = observations[game], derived[game]
+        x, y, puck_x, puck_y = float(seen[0]), float(seen[1]), float(seen[12]), float(seen[13])
+        puck_vx, puck_vy = float(seen[14]), float(seen[15])
+        out[0], out[1] = (puck_x - x) / 2.5, (puck_y - y) / 1.5
+        out[2], out[3] = math.tanh(puck_x - x), math.tanh(2 * (puck_y - y))
+
+        landing = _shot(seen, 0, 1.0, PUCK_GOAL)
+        clearance = _shot(seen, 0, 1.0, seen[6]) - seen[7]
+        out[4], out[5] = landing / 1.5, math.tanh(3 * (GOAL_MOUTH - abs(landing)))
+        out[6], out[7] = math.tanh(clearance), min(abs(clearance), 2.0) - 1
+
+        out[8] = out[9] = out[10] = 0.0
+        if seen[17] > 0:
+            out[8], out[9] = (_shot(seen, 6, -1.0, x) - y) / 1.5, _shot(seen, 6, -1.0, -PUCK_GOAL) / 1.5
+        elif puck_vx < -0.5 and seen[16] == 0:
+            out[8] = (_crossing(puck_x, puck_y, puck_vx, puck_vy, min(x + 0.3, puck_x)) - y) / 1.5
+            out[9] = _crossing(puck_x, puck_y, puck_vx, puck_vy, -PUCK_GOAL) / 1.5
+            out[10] = 1 / (1 + 4 * max(puck_x - x, 0.0) / -puck_vx)
+        out[11], out[12], out[13] = seen[16] > 0, seen[17] > 0, math.tanh(puck_vx / 2)
+
+
+class Inputs:
+    """Turns raw observations into a network's inputs, as a config's `env` table says."""
+
+    def __init__(self, env: dict[str, Any]) -> None:
+        self.observed, self.action_size = (18, ACTIONS) if env["keep_mode"] else (16, ACTIONS - 1)
+        self.size = self.observed + (DERIVED if env["derived_inputs"] else 0)
+
+    def __call__(self, observations: Floats) -> Floats:
+        scaled = observations[:, : self.observed] / SCALES[: self.observed]
+        if self.size == self.observed:
+            return scaled
+        derived = np.empty((len(observations), DERIVED), np.float32)
+        _derive(np.ascontiguousarray(observations), derived)
+        return np.concatenate([scaled, derived], axis=1)

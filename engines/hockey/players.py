@@ -1,0 +1,132 @@
+"""Every kind of player, behind one interface: raw observations in, four actions within bounds out."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from engines import registry
+from engines.arena.contract import Flags, Floats, Indices, Policy
+from engines.checkpoints import Checkpoint, CheckpointError
+from engines.envs.factories import own_factory
+from engines.envs.hockey.bots import Bots
+from engines.envs.hockey.rules import ACTIONS, OBSERVATIONS
+from engines.hockey.inputs import Inputs
+from engines.hockey.naming import BOTS, HOCKEY, is_factory
+from engines.policy_files import config_of
+from engines.runtime import JobError
+
+SCRIPTS_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class Player:
+    seat: Callable[[int, int, bool], Policy]
+    """Readies it for so many games at once, given a seed and the games' keep mode."""
+    keep_mode: bool | None = None
+    """The kind of game that it learnt; None if it plays both."""
+    most_games: int = 1024
+
+
+def load_player(name: str) -> Player:
+    """A player by any name that `locate_player` gives."""
+    if name in BOTS:
+        return Player(lambda count, seed, _: Bots(name, count, seed))
+    if name == "random":
+        return Player(lambda count, seed, _: _Random(seed))
+    if is_factory(name):
+        return _scripted(name)
+    from engines.torch_setup import read_tensors
+
+    checkpoint = Checkpoint.read(Path(name))
+    config, saved = config_of(checkpoint), read_tensors(checkpoint.path)
+    if config is None:
+        from engines.td3.foreign import ForeignActor
+
+        actor = ForeignActor(saved, checkpoint.path)
+        return Player(lambda *_: _Bounded(actor), keep_mode=actor.observed == OBSERVATIONS)
+    if config["env_name"] != HOCKEY:
+        raise CheckpointError(f"{name} was trained on {config['env_name']}; name a hockey player")
+    jobs = importlib.import_module(registry.load(config["engine"]).job_module)
+    return trained(partial(jobs.policy_from, saved, config), config["env"])
+
+
+def trained(make_policy: Callable[[], Policy], env: dict[str, Any]) -> Player:
+    """A network, with the inputs and the action repeat of the `env` table that it was trained under."""
+    return Player(lambda count, *_: _Trained(_Bounded(make_policy()), env, count), env["keep_mode"])
+
+
+class _Bounded:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+
+    def act(self, inputs: Floats, games: Indices, first: Flags) -> Floats:
+        wanted, actions = (
+            self._policy.act(inputs, games, first)[:, :ACTIONS],
+            np.zeros((len(games), ACTIONS), np.float32),
+        )
+        actions[:, : wanted.shape[1]] = np.where(np.isnan(wanted), 0, wanted.clip(-1, 1))
+        return actions
+
+
+class _Trained:
+    def __init__(self, policy: Policy, env: dict[str, Any], count: int) -> None:
+        self._policy, self._inputs, self._repeat = policy, Inputs(env), env["action_repeat"]
+        self._held = np.zeros((count, ACTIONS), np.float32)
+        self._steps = np.zeros(count, np.int64)
+
+    def act(self, observations: Floats, games: Indices, first: Flags) -> Floats:
+        steps = np.where(first, 0, self._steps[games] + 1)
+        self._steps[games] = steps
+        due = steps % self._repeat == 0
+        if due.any():
+            self._held[games[due]] = self._policy.act(self._inputs(observations[due]), games[due], first[due])
+        return self._held[games]
+
+
+class _Random:
+    def __init__(self, seed: int) -> None:
+        self._rng = np.random.default_rng(seed)
+
+    def act(self, observations: Floats, games: Indices, first: Flags) -> Floats:
+        return self._rng.uniform(-1, 1, (len(games), ACTIONS)).astype(np.float32)
+
+
+def _scripted(name: str) -> Player:
+    try:
+        factory: Any = own_factory(name)
+    except (AttributeError, ImportError) as error:
+        raise JobError(
+            f"cannot load the player {name}: {error}; run from its folder, or install it"
+        ) from None
+    return Player(
+        lambda count, _, keep_mode: _Bounded(_Scripts(name, factory, keep_mode)), None, SCRIPTS_AT_ONCE
+    )
+
+
+class _Scripts:
+    """Somebody's own agent, one for each game: a function of an observation, or an object with `act`."""
+
+    def __init__(self, name: str, factory: Callable[[], Any], keep_mode: bool) -> None:
+        self._name, self._factory, self._observed = name, factory, OBSERVATIONS if keep_mode else 16
+        self._agents: dict[int, Any] = {}
+
+    def act(self, observations: Floats, games: Indices, first: Flags) -> Floats:
+        actions = np.zeros((len(games), ACTIONS), np.float32)
+        for row, game in enumerate(games.tolist()):
+            if game not in self._agents:
+                self._agents[game] = self._factory()
+            agent = self._agents[game]
+            if first[row] and hasattr(agent, "reset"):
+                agent.reset()
+            action = np.ravel(getattr(agent, "act", agent)(observations[row, : self._observed].astype(float)))
+            if len(action) not in (ACTIONS - 1, ACTIONS):
+                raise JobError(f"the player {self._name} answered {action}; it must return 3 or 4 numbers")
+            actions[row, : len(action)] = action
+        return actions

@@ -1,0 +1,25 @@
+"""Potential-based shaping, which guides learning without changing which policy is best."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from engines.arena.contract import Flags, Floats
+from engines.envs.hockey.rules import FAST_PUCK
+
+TERMS = ("distance", "velocity")
+
+
+class Shaping:
+    def __init__(self, scale: float, velocity_weight: float, gamma: float) -> None:
+        self._weights = np.array([-scale, scale * velocity_weight / FAST_PUCK], np.float32)
+        self._gamma = gamma
+
+    def potential(self, seen: Floats) -> Floats:
+        """A column for each term: nearness to the puck, and its speed towards the other goal."""
+        apart = np.hypot(seen[:, 12] - seen[:, 0], seen[:, 13] - seen[:, 1])
+        return np.stack([apart, seen[:, 14]], axis=1) * self._weights
+
+    def rewards(self, before: Floats, after: Floats, final: Flags) -> Floats:
+        """From two potentials. That of a final state is 0, so an episode's sum depends on its start alone."""
+        return np.where(final[:, None], 0, self._gamma * after) - before

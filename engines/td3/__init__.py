@@ -1,0 +1,1 @@
+"""TD3 in PyTorch, for hockey and continuous Gymnasium environments."""

@@ -1,0 +1,41 @@
+"""Reads the TD3 checkpoints that people already have."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from engines.checkpoints import CheckpointError
+from engines.td3.networks import ActorPolicy
+
+LAYOUTS = "a tuple (Q1, Q2, policy), the same under agent_state, or a dict of policy, Q1 and Q2"
+
+
+class ForeignActor(ActorPolicy):
+    """It takes the raw observation, or its first 16 values, and decides at every step."""
+
+    def __init__(self, saved: Any, path: Path) -> None:
+        try:
+            super().__init__(_actor_in(saved))
+            widths = (
+                self.observed,
+                self.act(np.zeros((1, 18), np.float32), np.zeros(1, int), np.ones(1, bool)).shape[1],
+            )
+        except (AttributeError, IndexError, KeyError, RuntimeError, TypeError):
+            raise CheckpointError(
+                f"{path} holds no hockey actor of layers.N and output_layer; a TD3 checkpoint is {LAYOUTS}"
+            ) from None
+        if widths[0] not in (16, 18) or widths[1] < 3:
+            raise CheckpointError(
+                f"{path} maps {widths[0]} inputs to {widths[1]} actions, and a hockey actor 16 or 18 to 3 or 4; "
+                "name another checkpoint"
+            )
+
+
+def _actor_in(saved: Any) -> Any:
+    if isinstance(saved, Mapping):
+        saved = saved.get("agent_state", saved)
+    return saved.get("policy", saved) if isinstance(saved, Mapping) else saved[2]

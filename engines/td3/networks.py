@@ -1,0 +1,139 @@
+"""The actor, the twin critics, and how each is stepped."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import math
+from typing import Any, Generic, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from engines.arena.contract import Config, Flags, Floats, Indices, State, Weights
+
+M = TypeVar("M", bound=nn.Module)
+SMOOTHING_BINS = 0.75  # the spread of a value's target distribution
+
+
+class Actor(nn.Module):
+    def __init__(self, sizes: list[int]) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(sizes[:-1]))
+        self.output_layer = nn.Linear(*sizes[-2:])
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Actions before their tanh."""
+        for layer in self.layers:
+            inputs = layer(inputs).relu_()
+        return self.output_layer(inputs)  # type: ignore[no-any-return]
+
+
+class ActorPolicy:
+    """An actor's weights at play."""
+
+    def __init__(self, weights: Weights) -> None:
+        names = [
+            *(f"layers.{depth}" for depth in range(len(weights)) if f"layers.{depth}.weight" in weights),
+            "output_layer",
+        ]
+        self._layers = [
+            (weights[f"{name}.weight"].float(), weights[f"{name}.bias"].float()) for name in names
+        ]
+        self.observed: int = self._layers[0][0].shape[1]
+
+    def act(self, inputs: Floats, games: Indices, first: Flags) -> Floats:
+        hidden = torch.from_numpy(inputs[:, : self.observed])
+        for weight, bias in self._layers[:-1]:
+            hidden = functional.linear(hidden, weight, bias).relu_()
+        return functional.linear(hidden, *self._layers[-1]).tanh_().numpy(force=True)
+
+
+class Critics(nn.Module):
+    """Two critics with their weights stacked. Each gives one value, or logits over bins of values."""
+
+    edges: Tensor
+    centres: Tensor
+
+    def __init__(self, inputs: int, settings: Config, stacked: bool) -> None:
+        super().__init__()
+        sizes = [inputs, *[settings["hidden_size"]] * settings["num_layers"], settings["bins"]]
+        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
+        for depth, (before, after) in enumerate(itertools.pairwise(sizes)):
+            bound = (1 if depth else settings["input_gain"]) / math.sqrt(before)
+            self.weights.append(torch.empty(2, before, after).uniform_(-bound, bound))
+            self.biases.append(torch.empty(2, 1, after).uniform_(-bound, bound))
+        edges = torch.linspace(settings["value_min"], settings["value_max"], settings["bins"] + 1)
+        self.register_buffer("edges", edges, persistent=False)
+        self.register_buffer("centres", (edges[1:] + edges[:-1]) / 2, persistent=False)
+        self._limits = settings["value_min"], settings["value_max"]
+        self._activation, self._stacked = getattr(functional, settings["activation"]), stacked
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if not self._stacked:
+            return torch.stack([self.one(inputs, 0), self.one(inputs, 1)])
+        hidden = inputs.expand(2, -1, -1)
+        for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            hidden = torch.baddbmm(bias, self._activation(hidden) if depth else hidden, weight)
+        return hidden
+
+    def one(self, hidden: Tensor, twin: int) -> Tensor:
+        for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            hidden = torch.addmm(bias[twin], self._activation(hidden) if depth else hidden, weight[twin])
+        return hidden
+
+    def values(self, outputs: Tensor) -> Tensor:
+        return outputs.squeeze(-1) if len(self.centres) == 1 else outputs.softmax(-1) @ self.centres
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Both critics' together: squared error, or cross-entropy with a Gaussian around each target."""
+        if len(self.centres) == 1:
+            return (outputs.squeeze(-1) - targets).square().sum() / len(targets)
+        low, high = self._limits
+        spread = SMOOTHING_BINS * (high - low) / len(self.centres) * math.sqrt(2)
+        masses = torch.erf((self.edges - targets.clamp(low, high)[:, None]) / spread).diff()
+        return (outputs.log_softmax(-1) * (masses / masses.sum(-1, keepdim=True) / -len(targets))).sum()
+
+
+class Trained(Generic[M]):
+    """A network with its target and optimiser. Its weights lie in one tensor, so each step is one kernel."""
+
+    def __init__(self, network: M, rate: float, train: Config, device: str) -> None:
+        self.live, self.target = network.to(device), copy.deepcopy(network).to(device).requires_grad_(False)
+        self._parameters = list(self.live.parameters())
+        self._flat, self._flat_target = _flatten(self.live), _flatten(self.target)
+        self._flat.grad = self._gradient = torch.zeros_like(self._flat)
+        self._optimiser = torch.optim.Adam([self._flat], rate, fused=train["fused_adam"])
+        self._rate, self._longest, self._tau = rate, train["max_grad_norm"], train["tau"]
+
+    def descend(self, loss: Tensor, rate_scale: float) -> Tensor:
+        """Takes a step, and returns the gradient's norm before clipping."""
+        torch.cat(
+            [part.flatten() for part in torch.autograd.grad(loss, self._parameters)], out=self._gradient
+        )
+        norm = self._gradient.dot(self._gradient).sqrt()
+        if self._longest:
+            self._gradient.mul_((self._longest / (norm + 1e-6)).clamp(max=1))
+        self._optimiser.param_groups[0]["lr"] = self._rate * rate_scale
+        self._optimiser.step()
+        return norm
+
+    def move_target(self) -> None:
+        self._flat_target.lerp_(self._flat, self._tau)
+
+    def state(self) -> State:
+        moments = self._optimiser.state_dict()["state"]
+        return {"live": self.live.state_dict(), "target": self.target.state_dict(), "moments": moments}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.live.load_state_dict(state["live"])
+        self.target.load_state_dict(state["target"])
+        self._optimiser.load_state_dict({**self._optimiser.state_dict(), "state": state["moments"]})
+
+
+def _flatten(network: nn.Module) -> Tensor:
+    """One tensor, of which the network's parameters become views."""
+    flat = nn.utils.parameters_to_vector(network.parameters()).detach()
+    nn.utils.vector_to_parameters(flat, network.parameters())
+    return flat

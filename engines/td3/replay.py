@@ -1,0 +1,101 @@
+"""Replay of n-step transitions, one row each, kept on the learner's device."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from engines.arena.contract import Arena, State, Transition
+
+
+class Batch(NamedTuple):
+    inputs: Tensor
+    rival_actions: Tensor
+    actions: Tensor
+    next_inputs: Tensor
+    next_rival_actions: Tensor
+    returns: Tensor
+    discounts: Tensor
+    """What the value of the next inputs counts for: 0 after a final state, but not after a timeout."""
+
+
+class Replay:
+    def __init__(
+        self, arena: Arena, capacity: int, n_step: int, gamma: float, rivals: bool, device: str
+    ) -> None:
+        self._rival_size = arena.rival_action_size if rivals else 0
+        self._widths = [
+            arena.input_size,
+            self._rival_size,
+            arena.action_size,
+            arena.input_size,
+            self._rival_size,
+            1,
+            1,
+        ]
+        self._rows = torch.empty(capacity, sum(self._widths), device=device)
+        self._n_step, self._gamma = n_step, gamma
+        # One more than is summed, for the rival's next action.
+        self._pending: deque[Transition] = deque(maxlen=n_step + rivals)
+        self._written = 0
+
+    def __len__(self) -> int:
+        return min(self._written, len(self._rows))
+
+    def add(self, transition: Transition) -> None:
+        self._pending.append(transition)
+        if len(self._pending) == self._pending.maxlen:
+            self._append(torch.from_numpy(self._oldest()))
+
+    def _oldest(self) -> np.ndarray:
+        """Rows for the oldest pending step of each game. No sum runs past the end of its episode."""
+        steps, start = list(self._pending), self._pending[0]
+        ended = np.array([step.terminated | step.truncated for step in steps[: self._n_step]])
+        over = ended.any(0)
+        last, games = np.where(over, ended.argmax(0), self._n_step - 1), np.arange(len(over))
+        ages = np.arange(self._n_step)[:, None]
+        rewards = np.array([step.rewards for step in steps[: self._n_step]])
+        returns = (rewards * self._gamma**ages * (ages <= last)).sum(0)
+        final = np.array([step.terminated for step in steps])[last, games]
+        reached = np.array([step.reached for step in steps])[last, games]
+        rivals = np.array([step.rival_actions[:, : self._rival_size] for step in steps])
+        # After a timeout the rival acts no more, and its last action stands in.
+        next_rivals = rivals[np.minimum(last + ~over, len(steps) - 1), games]
+        discounts = self._gamma ** (last + 1) * ~final
+        columns = [
+            start.inputs,
+            rivals[0],
+            start.actions,
+            reached,
+            next_rivals,
+            returns[:, None],
+            discounts[:, None],
+        ]
+        return np.concatenate(columns, axis=1, dtype=np.float32)
+
+    def _append(self, rows: Tensor) -> None:
+        at = self._written % len(self._rows)
+        head, tail = rows[: len(self._rows) - at], rows[len(self._rows) - at :]
+        self._rows[at : at + len(head)] = head
+        if len(tail):
+            self._rows[: len(tail)] = tail
+        self._written += len(rows)
+
+    def sample(self, size: int) -> Batch:
+        chosen = torch.randint(len(self), (size,), device=self._rows.device)
+        *columns, returns, discounts = self._rows.index_select(0, chosen).split_with_sizes(self._widths, 1)
+        return Batch._make([*columns, returns.squeeze(1), discounts.squeeze(1)])
+
+    def state(self) -> State:
+        # Saving a slice would save the whole of its storage.
+        rows = self._rows if len(self) == len(self._rows) else self._rows[: len(self)].clone()
+        return {"rows": rows, "oldest": self._written % len(self) if len(self) else 0}
+
+    def restore(self, state: State) -> None:
+        """Into a smaller replay, the newest rows."""
+        for rows in state["rows"].tensor_split([state["oldest"]])[::-1]:
+            self._append(rows[-len(self._rows) :])

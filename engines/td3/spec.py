@@ -1,0 +1,103 @@
+"""The TD3 engine's spec."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from engines.arena.spec import ArenaEngine
+from engines.checkpoints import Checkpoint, CheckpointError
+from engines.health import Alert, History, recent_mean
+from engines.hockey import spec as hockey
+from engines.hockey.naming import HOCKEY
+from engines.host import Host
+from engines.policy_files import config_of
+from engines.spec import Finding, Origin, Problem, Restoration, Values
+from engines.td3.settings import Critic, Td3OnGymnasium, Td3OnHockey
+
+GOAL_REWARD = 10
+
+
+class Td3Engine(ArenaEngine):
+    name = "td3"
+    job_module = "engines.td3.job"
+    on_hockey, on_gymnasium = Td3OnHockey, Td3OnGymnasium
+    takes_discrete_actions = False
+    shape_keys = (
+        "actor.hidden_size",
+        "actor.num_layers",
+        *(f"critic.{name}" for name in Critic.model_fields if name != "input_gain"),
+    )
+    replay_keys = ("train.gamma", "train.n_step")
+    rules_in_words = (
+        "`train.buffer_size` holds at least `train.batch_size` and `env.num_envs` steps.",
+        "`train.warmup_steps` is less than `train.total_timesteps`.",
+    )
+
+    @classmethod
+    def defaults(cls, values: Values, host: Host) -> Values:
+        return {"train.q_clip_mode": "hard"} if values.get("env_name") == HOCKEY else {}
+
+    @classmethod
+    def adopts(cls, checkpoint: Checkpoint) -> Values | None:
+        # A pickle spells out its keys, so they can be seen without loading it.
+        with checkpoint.path.open("rb") as file:
+            known = b"output_layer.weight" in file.read(1 << 22)
+        return {"engine": cls.name, "env_name": HOCKEY} if known else None
+
+    @classmethod
+    def diagnose(cls, host: Host) -> Iterator[Finding]:
+        yield hockey.diagnose()
+
+    @property
+    def headline(self) -> list[str]:
+        return [*super().headline, "q/mean", "critic/loss"]
+
+    def problems(self, origin: Origin[Any]) -> Iterator[Problem]:
+        yield from super().problems(origin)
+        settings: Any = self.settings
+        train, critic = settings.train, settings.critic
+        if train.buffer_size < (least := max(train.batch_size, settings.env.num_envs)):
+            message = f"{train.buffer_size} cannot hold a batch and a step of every game; use {least} or more"
+            yield Problem("train.buffer_size", message, nearest=least)
+        if train.warmup_steps >= train.total_timesteps:
+            message = f"{train.warmup_steps} random steps leave none of {train.total_timesteps} to learn from"
+            yield Problem("train.warmup_steps", f"{message}; lower it", nearest=train.total_timesteps // 10)
+        if critic.bins > 1 and critic.value_min >= critic.value_max:
+            yield Problem(
+                "critic.value_max", f"must exceed critic.value_min ({critic.value_min:g}); raise it"
+            )
+        if critic.sees_both_actions and not self.plays_hockey:
+            yield Problem("critic.sees_both_actions", "only hockey has two players; use false", nearest=False)
+
+    def health(self, history: History) -> Iterator[Alert]:
+        settings: Any = self.settings
+        value, saturated = recent_mean(history, "q/mean"), recent_mean(history, "actor/saturated")
+        if self.plays_hockey and value is not None and abs(value) > 1.5 * GOAL_REWARD:
+            message = f"Q averages {value:.3g}, where a goal pays {GOAL_REWARD}"
+            yield Alert(
+                "Q blow-up", message, "lower train.lr_critic or train.gamma, or set train.twin_target=min"
+            )
+        elif settings.train.q_clip_mode != "off" and abs(value or 0) > 0.9 * settings.train.q_clip:
+            yield Alert("Q clipped", f"Q averages {value:.3g}, at its limit", "raise train.q_clip")
+        if saturated is not None and saturated > 0.95:
+            message = f"{saturated:.0%} of actions are at their bounds, where the actor cannot learn"
+            yield Alert("saturated actor", message, "raise train.saturation_penalty, or lower train.lr_actor")
+        if (draws := recent_mean(history, "stats/draw_rate")) is not None and draws > 0.9:
+            yield Alert(
+                "passive play",
+                f"{draws:.0%} of games are drawn",
+                "raise env.pbrs_scale or train.passivity_penalty",
+            )
+
+    def check_playable(self, checkpoint: Checkpoint) -> None:
+        if config_of(checkpoint) or not (self.plays_hockey and self.adopts(checkpoint)):
+            super().check_playable(checkpoint)
+
+    def restoration(self, checkpoint: Checkpoint, finishing: bool) -> Restoration:
+        if config_of(checkpoint) is None and self.adopts(checkpoint):
+            raise CheckpointError(
+                f"{checkpoint.path} is from another trainer, so it can play but not train on; "
+                "start fresh, perhaps with it as env.opponent"
+            )
+        return super().restoration(checkpoint, finishing)
