@@ -12,7 +12,7 @@ from engines.envs.hockey.rules import ACTIONS, SHOT_SPEED, Floats
 
 _RACKET_SCALES = (2.5, 1.5, 0.7, 5.0, 5.0, 8.0)
 SCALES = np.array([*_RACKET_SCALES, *_RACKET_SCALES, 2.5, 1.5, 15.0, 10.0, 10.0, 10.0], np.float32)
-DERIVED = 14
+DERIVED = 16
 PUCK_WALL, PUCK_GOAL, GOAL_MOUTH = 3.11, 3.86, 1.05  # as far as the puck's centre gets
 
 
@@ -53,6 +53,11 @@ def _derive(observations: Floats, derived: Floats) -> None:
             out[9] = _crossing(puck_x, puck_y, puck_vx, puck_vy, -PUCK_GOAL) / 1.5
             out[10] = 1 / (1 + 4 * max(puck_x - x, 0.0) / -puck_vx)
         out[11], out[12], out[13] = seen[16] > 0, seen[17] > 0, math.tanh(puck_vx / 2)
+
+        # How far to turn to aim at the corner that is left open, directly and off the nearer wall.
+        corner = -0.8 * math.tanh(4 * (seen[7] - 0.1 * y))
+        for bank, target in enumerate((corner, math.copysign(2 * PUCK_WALL, y) + 0.05 * y)):
+            out[14 + bank] = math.tanh(4 * (math.atan2(target - y, PUCK_GOAL - x) - seen[2]))
 
 
 class Inputs:

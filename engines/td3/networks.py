@@ -10,9 +10,18 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim.adam import adam
 
 from engines.arena.contract import Config, Flags, Floats, Indices, State, Weights
 
+ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "weight_decay": 0,
+    "amsgrad": False,
+    "maximize": False,
+}
 M = TypeVar("M", bound=nn.Module)
 SMOOTHING_BINS = 0.75  # the spread of a value's target distribution
 
@@ -22,12 +31,23 @@ class Actor(nn.Module):
         super().__init__()
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(sizes[:-1]))
         self.output_layer = nn.Linear(*sizes[-2:])
+        self._pairs = _in_pairs(self)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Actions before their tanh."""
-        for layer in self.layers:
-            inputs = layer(inputs).relu_()
-        return self.output_layer(inputs)  # type: ignore[no-any-return]
+        return _perceptron(self._pairs, inputs)
+
+
+def _in_pairs(network: nn.Module) -> list[tuple[Tensor, Tensor]]:
+    """Weights and biases as a plain list. Going through modules would take a fifth of an update."""
+    parameters: list[Tensor] = list(network.parameters())
+    return list(zip(parameters[::2], parameters[1::2], strict=True))
+
+
+def _perceptron(layers: list[tuple[Tensor, Tensor]], hidden: Tensor) -> Tensor:
+    for weight, bias in layers[:-1]:
+        hidden = functional.linear(hidden, weight, bias).relu_()
+    return functional.linear(hidden, *layers[-1])
 
 
 class ActorPolicy:
@@ -44,10 +64,9 @@ class ActorPolicy:
         self.observed: int = self._layers[0][0].shape[1]
 
     def act(self, inputs: Floats, games: Indices, first: Flags) -> Floats:
-        hidden = torch.from_numpy(inputs[:, : self.observed])
-        for weight, bias in self._layers[:-1]:
-            hidden = functional.linear(hidden, weight, bias).relu_()
-        return functional.linear(hidden, *self._layers[-1]).tanh_().numpy(force=True)
+        return (
+            _perceptron(self._layers, torch.from_numpy(inputs[:, : self.observed])).tanh_().numpy(force=True)
+        )
 
 
 class Critics(nn.Module):
@@ -59,11 +78,12 @@ class Critics(nn.Module):
     def __init__(self, inputs: int, settings: Config, stacked: bool) -> None:
         super().__init__()
         sizes = [inputs, *[settings["hidden_size"]] * settings["num_layers"], settings["bins"]]
-        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
+        self.stacks = nn.ParameterList()
         for depth, (before, after) in enumerate(itertools.pairwise(sizes)):
             bound = (1 if depth else settings["input_gain"]) / math.sqrt(before)
-            self.weights.append(torch.empty(2, before, after).uniform_(-bound, bound))
-            self.biases.append(torch.empty(2, 1, after).uniform_(-bound, bound))
+            self.stacks.append(torch.empty(2, before, after).uniform_(-bound, bound))
+            self.stacks.append(torch.empty(2, 1, after).uniform_(-bound, bound))
+        self._pairs = _in_pairs(self)
         edges = torch.linspace(settings["value_min"], settings["value_max"], settings["bins"] + 1)
         self.register_buffer("edges", edges, persistent=False)
         self.register_buffer("centres", (edges[1:] + edges[:-1]) / 2, persistent=False)
@@ -74,12 +94,12 @@ class Critics(nn.Module):
         if not self._stacked:
             return torch.stack([self.one(inputs, 0), self.one(inputs, 1)])
         hidden = inputs.expand(2, -1, -1)
-        for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+        for depth, (weight, bias) in enumerate(self._pairs):
             hidden = torch.baddbmm(bias, self._activation(hidden) if depth else hidden, weight)
         return hidden
 
     def one(self, hidden: Tensor, twin: int) -> Tensor:
-        for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+        for depth, (weight, bias) in enumerate(self._pairs):
             hidden = torch.addmm(bias[twin], self._activation(hidden) if depth else hidden, weight[twin])
         return hidden
 
@@ -103,8 +123,9 @@ class Trained(Generic[M]):
         self.live, self.target = network.to(device), copy.deepcopy(network).to(device).requires_grad_(False)
         self._parameters = list(self.live.parameters())
         self._flat, self._flat_target = _flatten(self.live), _flatten(self.target)
-        self._flat.grad = self._gradient = torch.zeros_like(self._flat)
-        self._optimiser = torch.optim.Adam([self._flat], rate, fused=train["fused_adam"])
+        self._gradient, *self._moments = torch.zeros(3, len(self._flat), device=device)
+        self._fused: bool = train["fused_adam"]
+        self._steps = torch.zeros((), device=device if self._fused else "cpu")
         self._rate, self._longest, self._tau = rate, train["max_grad_norm"], train["tau"]
 
     def descend(self, loss: Tensor, rate_scale: float) -> Tensor:
@@ -115,21 +136,22 @@ class Trained(Generic[M]):
         norm = self._gradient.dot(self._gradient).sqrt()
         if self._longest:
             self._gradient.mul_((self._longest / (norm + 1e-6)).clamp(max=1))
-        self._optimiser.param_groups[0]["lr"] = self._rate * rate_scale
-        self._optimiser.step()
+        tensors = [self._flat], [self._gradient], self._moments[:1], self._moments[1:], [], [self._steps]
+        adam(*tensors, fused=self._fused, foreach=False, lr=self._rate * rate_scale, **ADAM)
         return norm
 
     def move_target(self) -> None:
         self._flat_target.lerp_(self._flat, self._tau)
 
     def state(self) -> State:
-        moments = self._optimiser.state_dict()["state"]
-        return {"live": self.live.state_dict(), "target": self.target.state_dict(), "moments": moments}
+        optimiser = [*self._moments, self._steps]
+        return {"live": self.live.state_dict(), "target": self.target.state_dict(), "optimiser": optimiser}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.live.load_state_dict(state["live"])
         self.target.load_state_dict(state["target"])
-        self._optimiser.load_state_dict({**self._optimiser.state_dict(), "state": state["moments"]})
+        for own, saved in zip([*self._moments, self._steps], state["optimiser"], strict=True):
+            own.copy_(saved)
 
 
 def _flatten(network: nn.Module) -> Tensor:

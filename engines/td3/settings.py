@@ -49,7 +49,7 @@ class Actor(Table):
 
 
 class Critic(Actor):
-    activation: Literal["relu", "silu"] = setting("relu", "Between its layers")
+    activation: Literal["relu", "silu", "hardswish"] = setting("relu", "Between its layers")
     input_gain: float = setting(1.0, "Widens the first layer's initial weights", 0.01, 100)
     bins: int = setting(1, "1 predicts a value; more, a distribution over values", 1, 1024)
     value_min: float = setting(-11.0, "The lowest value that the bins cover")
