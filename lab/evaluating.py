@@ -1,30 +1,54 @@
-"""Scores a checkpoint on fresh episodes, outside any run. It changes nothing in the workspace."""
+"""Finds a checkpoint and the config to play it under, and scores it on fresh episodes."""
 
 from __future__ import annotations
 
 import random
-import sys
-import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from engines import registry
 from engines.checkpoints import Checkpoint, CheckpointError
-from engines.files import user_path, write_json
+from engines.files import user_path
+from engines.policy_files import config_of
 from engines.settings import MAX_SEED
 from engines.tables import flatten
 from lab import resuming
 from lab.catalog import Catalog
-from lab.config import InvalidConfig, resolve
+from lab.config import Config, InvalidConfig, resolve
 from lab.documents import Document
-from lab.errors import JobFailed, LabError
-from lab.jobs import JobProcess
-from lab.recipes import Recipe
-from lab.runs import EVALUATED
+from lab.errands import Errand
+from lab.errors import LabError
+from lab.recipes import Recipe, load_recipe
+from lab.runs import EVALUATED, Run
+from lab.workspace import Workspace
 
 
-def locate(catalog: Catalog, target: str, task: str | None) -> tuple[Checkpoint, Recipe | None, str]:
-    """The checkpoint that RUN or PATH means, the recipe it was trained with, and the folder it ran in."""
-    if resuming.is_path(target) and not Path(target).is_dir():
+@dataclass(frozen=True)
+class Subject:
+    checkpoint: Checkpoint
+    config: Config
+    run: Run | None
+
+    def errand(self, kind: str, seed: int | None, **arguments: Any) -> Errand:
+        folder = self.run.folder if self.run and Path(self.run.folder or "?").is_dir() else "."
+        given = {"checkpoint": str(self.checkpoint.path), "seed": fresh_seed(seed), **arguments}
+        return Errand.under(self.config, kind, folder, **given)
+
+
+def fresh_seed(seed: int | None) -> int:
+    return random.SystemRandom().randint(0, MAX_SEED) if seed is None else seed
+
+
+def names_a_file(target: str) -> bool:
+    return resuming.is_path(target) and not Path(target).is_dir()
+
+
+def subject(
+    catalog: Catalog, target: str, task: str | None, config: str | None, sets: dict[str, str]
+) -> Subject:
+    """What RUN or PATH means. Unless `config` names another, it plays under the one it was trained with."""
+    if names_a_file(target):
         path = user_path(target).resolve()
         run = catalog.holding(path)
     else:
@@ -34,57 +58,44 @@ def locate(catalog: Catalog, target: str, task: str | None) -> tuple[Checkpoint,
         path = run.dir / run.checkpoint
     try:
         checkpoint = Checkpoint.read(path)
+        if config:
+            recipe = load_recipe(catalog.workspace, config)
+        else:
+            recipe = Recipe.saved_in(run.dir) if run else _own_recipe(checkpoint)
+        resolved = _resolve(catalog.workspace, recipe, sets)
+        if not resolved.engine.evaluates:
+            raise LabError(f"{recipe.name} cannot score a checkpoint; give its config an eval_command")
+        resolved.engine.check_playable(checkpoint)
     except CheckpointError as error:
         raise LabError(str(error)) from None
-    if run:
-        return checkpoint, Recipe.saved_in(run.dir), run.folder if Path(run.folder or "?").is_dir() else "."
-    if checkpoint.config:
-        return (
-            checkpoint,
-            Recipe(path.name, path.parent, Document(path.name, flatten(checkpoint.config))),
-            ".",
-        )
-    return checkpoint, None, "."
+    return Subject(checkpoint, resolved, run)
 
 
-def evaluate(
-    catalog: Catalog,
-    checkpoint: Checkpoint,
-    recipe: Recipe,
-    sets: dict[str, str],
-    folder: str,
-    episodes: int | None,
-    seed: int | None,
-) -> dict[str, Any]:
+def _own_recipe(checkpoint: Checkpoint) -> Recipe:
+    path, adopters = checkpoint.path, (registry.load(name).adopts(checkpoint) for name in registry.names())
+    values = config_of(checkpoint) or next(filter(None, adopters), None)
+    if values is None:
+        raise LabError(f"{path} does not say what it was trained on; add --config CONFIG")
+    return Recipe(path.name, path.parent, Document(path.name, flatten(values)))
+
+
+def _resolve(workspace: Workspace, recipe: Recipe, sets: dict[str, str]) -> Config:
     # Evaluation has its own value for such keys, which would otherwise silently win.
-    values = resolve(catalog.workspace, recipe, any_host=True).values
+    values = resolve(workspace, recipe, any_host=True).values
     recipe = recipe.setting(
         {f"eval.{name}" if f"eval.{name}" in values else name: v for name, v in sets.items()}
     )
     # Rules about this machine's cores and devices are about training.
-    config = resolve(catalog.workspace, recipe)
-    if not config.ok and not (anywhere := resolve(catalog.workspace, recipe, any_host=True)).ok:
+    config = resolve(workspace, recipe)
+    if not config.ok and not (anywhere := resolve(workspace, recipe, any_host=True)).ok:
         raise InvalidConfig(recipe.name, anywhere.problems)
-    engine, nested = config.engine, config.nested
-    if not engine.evaluates:
-        raise LabError(f"{recipe.name} cannot score a checkpoint; give its config an eval_command")
-    try:
-        engine.restoration(checkpoint, finishing=False)
-    except CheckpointError as error:
-        raise LabError(str(error)) from None
-    seed = random.SystemRandom().randint(0, MAX_SEED) if seed is None else seed
-    given = {
-        "checkpoint": str(checkpoint.path),
-        "seed": seed,
-        "episodes": episodes or nested["eval"]["final_episodes"],
-    }
-    with tempfile.TemporaryDirectory() as scratch:
-        write_json(Path(scratch, "config.json"), nested)
-        job = JobProcess.outside_any_run(config, "evaluate", Path(scratch), folder, sys.stderr, **given)
-        try:
-            job.process.wait()
-        finally:
-            result = job.finish()
-    if "error" in result:
-        raise JobFailed(f"evaluation failed: {result['error']}")
-    return {**result, "seed": seed, "source": EVALUATED, "checkpoint": str(checkpoint.path)}
+    return config
+
+
+def evaluate(
+    scored: Subject, episodes: int | None, seed: int | None, verbose: bool = False
+) -> dict[str, Any]:
+    episodes = episodes or scored.config.nested["eval"]["final_episodes"]
+    errand = scored.errand("evaluate", seed, episodes=episodes, verbose=verbose, on_request=True)
+    about = {"seed": errand.arguments["seed"], "source": EVALUATED, "checkpoint": str(scored.checkpoint.path)}
+    return {**errand.perform("evaluation"), **about}

@@ -43,6 +43,7 @@ PANES = {
     "Override": "tui.editor:EditorPane",
     "Labbook": "tui.labbook:LabbookPane",
     "Autopilot": "tui.autopilot:AutopilotPane",
+    "Watch": "tui.watch:WatchPane",
 }
 
 

@@ -59,8 +59,11 @@ class TabRow(Canvas):
         self.active = 0
 
     def _labels(self) -> list[str]:
-        roomy = self.size.width >= sum(len(title) + 4 for title in self.titles)
-        return [f" {n} {title} " if roomy else f" {title} " for n, title in enumerate(self.titles, 1)]
+        for form in (" {0} {1} ", " {1} ", "{1} "):
+            labels = [form.format(*numbered) for numbered in enumerate(self.titles, 1)]
+            if sum(map(len, labels)) <= self.size.width:
+                break
+        return labels
 
     def draw(self, width: int, height: int) -> list[Text]:
         roles = [

@@ -18,6 +18,7 @@ from engines.spec import Derived, Finding, Origin, Problem
 
 OBJECTIVE = Objective("win_rate", tie_breaker="mean_reward")
 JOBS = "engines.hockey.jobs"
+RATES = ("win_rate", "draw_rate", "loss_rate")
 SHAPE_KEYS = ("env.keep_mode", "env.derived_inputs")
 GET_OFFICIAL = "install github.com/martius-lab/hockey-env"
 

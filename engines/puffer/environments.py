@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from engines.envs.factories import gymnasium_factory, own_factory
+from engines.hockey.naming import HOCKEY
 from engines.puffer import library
 from engines.puffer.naming import DRONE, backend_for, envs_per_batch, is_foreign
 from engines.runtime import JobError, seed_everything
@@ -26,6 +27,10 @@ def find_factory(env_name: str) -> tuple[Callable[..., Any], bool]:
         from engines.envs.drone.env import Drone
 
         return Drone, True
+    if env_name == HOCKEY:
+        from engines.puffer.hockey import Hockey
+
+        return Hockey, True
     if is_foreign(env_name):
         package = library.stock_arguments(env_name)["package"]
         module = "pufferlib.ocean" if package == "ocean" else f"pufferlib.environments.{package}"

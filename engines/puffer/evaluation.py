@@ -13,12 +13,13 @@ import torch
 from numpy.typing import NDArray
 from torch.distributions import Normal
 
+from engines.hockey.naming import HOCKEY
 from engines.puffer import library
 from engines.puffer.environments import find_factory, make_env
 from engines.puffer.naming import DRONE
-from engines.puffer.policy import is_recurrent
+from engines.puffer.policy import MeanActions, is_recurrent
 from engines.runtime import Job, JobError
-from engines.scores import summarise
+from engines.scores import by_episode, summarise
 
 Actor = Callable[[NDArray[Any]], NDArray[Any]]
 # A log-only environment plays on until every agent has finished once, or for this many steps.
@@ -28,6 +29,11 @@ AGENTS_AT_ONCE = 1024
 
 def evaluate_policy(job: Job, policy: Any, device: str, seed: int, episodes: int) -> dict[str, Any]:
     """The evaluation document. Training's random numbers are left as they were."""
+    if job.config["env_name"] == HOCKEY:
+        from engines.hockey import evaluation, players
+
+        player = players.trained(lambda: MeanActions(policy, device), job.config["env"])
+        return evaluation.score(job, player, seed, episodes)
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.default_generator.manual_seed(seed)
         env = _make_eval_env(job.config, episodes)
@@ -42,7 +48,8 @@ def evaluate_policy(job: Job, policy: Any, device: str, seed: int, episodes: int
             f"objective {job.objective.metric!r} is not among the metrics of {job.config['env_name']} "
             f"({', '.join(sorted(samples)) or 'none'}); name one of them, or raise eval.max_steps"
         )
-    return summarise(samples, played)
+    listed = play is _one_episode_each and job.arguments.get("verbose", False)
+    return summarise(samples, played) | by_episode(samples, listed)
 
 
 def with_aliases(metrics: dict[str, Any], aliases: dict[str, str]) -> dict[str, Any]:

@@ -6,13 +6,16 @@ from typing import Any
 
 import torch
 
+from engines.hockey.naming import HOCKEY
 from engines.puffer.environments import make_env, make_vecenv
 from engines.puffer.evaluation import evaluate_policy
 from engines.puffer.naming import is_foreign
-from engines.puffer.policy import load_weights, make_policy
+from engines.puffer.policy import load_weights, make_policy, policy_from
 from engines.puffer.training import Training, fail_when_a_worker_dies
 from engines.runtime import Job, JobError, seed_everything, use_threads
 from engines.torch_setup import pick_device
+
+__all__ = ["evaluate", "policy_from", "train"]
 
 
 def train(job: Job) -> None:
@@ -35,6 +38,10 @@ def evaluate(job: Job) -> dict[str, Any]:
     config, checkpoint = job.config, job.checkpoint
     if checkpoint is None:
         raise JobError("there is no checkpoint to evaluate")
+    if config["env_name"] == HOCKEY:
+        from engines.hockey import evaluation
+
+        return evaluation.evaluate(job)
     device = _device(config, fall_back=True)
     seed_everything(job.arguments["seed"])
     env = make_env(config["env_name"], {**config["env"], **config["eval"]["env"]})

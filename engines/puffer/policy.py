@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import nn
 from torch.distributions import Normal
 
@@ -52,6 +53,30 @@ def _linear(inputs: int, outputs: int, gain: float) -> nn.Linear:
     nn.init.orthogonal_(layer.weight, gain)
     nn.init.zeros_(layer.bias)
     return layer
+
+
+class MeanActions:
+    """A continuous policy at play, without its noise."""
+
+    def __init__(self, network: Any, device: str = "cpu") -> None:
+        self._network, self._device = network, device
+
+    @torch.no_grad()
+    def act(self, inputs: NDArray[Any], games: NDArray[Any], first: NDArray[Any]) -> NDArray[Any]:
+        actions: Normal = self._network(torch.from_numpy(inputs).to(self._device))[0]
+        return actions.loc.clamp(-1, 1).cpu().numpy()
+
+
+def policy_from(weights: dict[str, torch.Tensor], config: dict[str, Any]) -> MeanActions:
+    """A continuous `MlpPolicy`, sized by its weights."""
+    spaces = {
+        "single_observation_space": SimpleNamespace(shape=weights["trunk.0.weight"].shape[1:]),
+        "single_action_space": SimpleNamespace(shape=weights["actor.bias"].shape),
+    }
+    with torch.random.fork_rng(devices=[]):
+        network = MlpPolicy(SimpleNamespace(**spaces), **config["policy"])
+    network.load_state_dict(weights)
+    return MeanActions(network)
 
 
 def make_policy(config: dict[str, Any], env: Any, device: str) -> Any:

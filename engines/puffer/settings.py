@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
+from engines.hockey.settings import HockeyEvaluation, Rink
 from engines.settings import MAX_SEED, Device, OpenTable, Settings, Table, setting, table
 
 MOST_STEPS = 1_000_000_000
@@ -95,6 +96,16 @@ class DroneEnv(Table):
 
 class DroneSettings(PufferSettings):
     env: DroneEnv = table(DroneEnv)
+    policy: Mlp = table(Mlp)
+
+
+class PufferRink(Rink):
+    gamma: float | None = setting(None, "The discount that shaping assumes", derived=True)
+
+
+class HockeySettings(PufferSettings):
+    env: PufferRink = table(PufferRink)
+    eval: HockeyEvaluation = table(HockeyEvaluation)  # type: ignore[assignment]
     policy: Mlp = table(Mlp)
 
 

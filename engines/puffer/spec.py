@@ -14,12 +14,23 @@ from typing import Any
 from engines import probe
 from engines.checkpoints import Checkpoint, CheckpointError
 from engines.health import WINDOW, Alert, History, recent_mean
+from engines.hockey import spec as hockey
+from engines.hockey.naming import HOCKEY
 from engines.host import Host, usable_cores
+from engines.policy_files import config_of
 from engines.puffer import rules
 from engines.puffer.naming import DRONE, DRONE_PP, is_foreign
-from engines.puffer.settings import DroneSettings, ForeignSettings, GymnasiumSettings, PufferSettings, Train
+from engines.puffer.settings import (
+    DroneSettings,
+    ForeignSettings,
+    GymnasiumSettings,
+    HockeySettings,
+    PufferSettings,
+    Train,
+)
 from engines.scores import Objective
 from engines.spec import Derived, Engine, Finding, Origin, Problem, Restoration, Values
+from engines.tables import flatten
 
 OWN_DEFAULTS: dict[str, dict[str, Any]] = {
     DRONE: {
@@ -29,6 +40,7 @@ OWN_DEFAULTS: dict[str, dict[str, Any]] = {
         "eval.final_episodes": 1024,
         "eval.env.num_drones": 4,
     },
+    HOCKEY: {"objective": hockey.OBJECTIVE.metric, "tie_breaker": hockey.OBJECTIVE.tie_breaker},
     DRONE_PP: {
         "objective": "perfect_deliv",
         "tie_breaker": "score",
@@ -62,13 +74,15 @@ class PufferEngine(Engine[PufferSettings]):
         env_name = str(values.get("env_name", DRONE))
         if env_name == DRONE:
             return DroneSettings
+        if env_name == HOCKEY:
+            return HockeySettings
         return ForeignSettings if is_foreign(env_name) else GymnasiumSettings
 
     @classmethod
     def defaults(cls, values: Values, host: Host) -> Values:
         env_name = str(values.get("env_name"))
         found = (FOREIGN_DEFAULTS if is_foreign(env_name) else {}) | OWN_DEFAULTS.get(env_name, {})
-        if host.python and env_name != DRONE:
+        if host.python and env_name not in (DRONE, HOCKEY):
             found["python"] = host.python
         if is_foreign(env_name) and not host.anywhere:
             environ = {name: str(value) for name, value in _table(values, "environ").items()}
@@ -104,12 +118,18 @@ class PufferEngine(Engine[PufferSettings]):
         names = [self.settings.objective, self.settings.tie_breaker, "entropy", "clipfrac", "value_loss"]
         return [name for name in names if name]
 
+    @property
+    def watch_module(self) -> str | None:
+        return {DRONE: "engines.puffer.watching", HOCKEY: hockey.JOBS}.get(self.settings.env_name)
+
     @cached_property
     def _env_options(self) -> dict[str, Any]:
         return dict(self.settings.env.model_dump(exclude_none=True))
 
     def task(self) -> dict[str, Any]:
         settings = self.settings
+        if settings.env_name == HOCKEY:
+            return hockey.task(settings) | {"objective": [settings.objective, settings.goal]}
         env = self._env_options | settings.eval.env
         if not is_foreign(settings.env_name):
             # These change how training sees the environment, not what a score means.
@@ -126,6 +146,9 @@ class PufferEngine(Engine[PufferSettings]):
             derived["python"] = Derived(python, "as an absolute path")
         if agents := self._agents(origin.host):
             derived |= rules.batch_sizes(settings.train, agents, origin)
+        if settings.env_name == HOCKEY:
+            discount = {"env.gamma": Derived(settings.train.gamma, "the same as train.gamma")}
+            return derived | discount | hockey.derive(settings, origin.host)
         # A proposal may make training easier, never the evaluation.
         for name, value in origin.baseline.env.model_dump(exclude_none=True).items():
             sized_by_us = name == "num_envs" and not is_foreign(settings.env_name)
@@ -163,10 +186,13 @@ class PufferEngine(Engine[PufferSettings]):
         yield from rules.batch_problems(settings.train)
         yield from rules.idle_settings(settings.train, baseline.train)
         count = self._env_options.get("num_envs") or 0
-        if count > 256 and count != baseline.env.num_envs:
+        if count > 256 and count != baseline.env.num_envs and settings.env_name != HOCKEY:
             yield Problem("env.num_envs", f"{count} is outside 1..256; use 256", nearest=256)
         if settings.env_name == DRONE:
             yield from self._drone_problems()
+        elif settings.env_name == HOCKEY:
+            yield from self._unreported((*hockey.RATES, *EPISODE_METRICS))
+            yield from hockey.problems(settings, origin)
         elif not is_foreign(settings.env_name) and ":" not in settings.env_name:
             yield from self._unreported(EPISODE_METRICS)
         if not origin.host.anywhere:
@@ -197,7 +223,9 @@ class PufferEngine(Engine[PufferSettings]):
             yield Problem("python", f"{self.python} is not a program; give an interpreter's full path")
         elif not self.settings.python and importlib.util.find_spec("pufferlib") is None:
             yield Problem("engine", f"PufferLib is not installed; {INSTALL_CORE}")
-        elif (name != DRONE or self.settings.python) and "error" in (found := self._description(host)):
+        elif (name not in (DRONE, HOCKEY) or self.settings.python) and "error" in (
+            found := self._description(host)
+        ):
             for argument, close in found.get("unknown", {}).items():
                 remedy = f"did you mean env.{close[0]}?" if close else "remove it"
                 yield Problem(f"env.{argument}", f"{name} takes no such argument; {remedy}")
@@ -223,18 +251,18 @@ class PufferEngine(Engine[PufferSettings]):
                 yield Alert("entropy collapse", message, "raise train.ent_coef")
 
     def restoration(self, checkpoint: Checkpoint, finishing: bool) -> Restoration:
-        path, before, now = checkpoint.path, checkpoint.config, self.settings.model_dump()
+        path, before, now = checkpoint.path, config_of(checkpoint), self.settings.model_dump()
         if before and before["engine"] != self.name:
             raise CheckpointError(f"{path} is a checkpoint of the {before['engine']} engine; name another")
         if not zipfile.is_zipfile(path):
             raise CheckpointError(f"{path} is damaged or not a PyTorch file; name another checkpoint")
-        if before is None:
+        for name in ("policy.hidden_size", "policy.num_layers", *hockey.SHAPE_KEYS):
+            was, wanted = flatten(before or {}).get(name), flatten(now).get(name)
+            if None not in (was, wanted) and was != wanted:
+                raise CheckpointError(f"{path} has {name} {was}, not {wanted}; set it to {was}")
+        if before is None or checkpoint.config is None:
             why = "the file holds weights only"
             return Restoration(("weights",), dict.fromkeys(("optimiser", "step", "schedule"), why))
-        for name in ("hidden_size", "num_layers"):
-            was, wanted = before["policy"].get(name), now["policy"].get(name)
-            if was and wanted and was != wanted:
-                raise CheckpointError(f"{path} has policy.{name} {was}, not {wanted}; set it to {was}")
         loses = {}
         if not checkpoint.companion(".state.pt").exists():
             loses["optimiser"] = "its state file is missing"
@@ -262,8 +290,9 @@ class PufferEngine(Engine[PufferSettings]):
         return [splits, threads, [{"env.num_envs": 2 * each} if each else {"vec.num_envs": 2 * copies}]]
 
     def sources(self, host: Host) -> list[Path]:
-        ours = [*super().sources(host), *(Path(__file__).parents[1] / "envs").rglob("*.py")]
-        theirs = self._description(host).get("sources", []) if self.settings.env_name != DRONE else []
+        root, name = Path(__file__).parents[1], self.settings.env_name
+        ours = [*super().sources(host), *(root / "envs").rglob("*.py"), *(root / "hockey").glob("*.py")]
+        theirs = self._description(host).get("sources", []) if name not in (DRONE, HOCKEY) else []
         return [*ours, *map(Path, theirs)]
 
 

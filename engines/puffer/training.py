@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from functools import partial
 from multiprocessing.connection import wait
 from typing import Any
 
@@ -12,9 +13,9 @@ import torch
 from engines.checkpoints import Checkpoint
 from engines.puffer.evaluation import evaluate_policy, with_aliases
 from engines.puffer.policy import load_weights, make_policy
-from engines.torch_setup import read_tensors
 from engines.puffer.trainer import make_trainer, set_schedule
 from engines.runtime import Job
+from engines.torch_setup import read_tensors, write_policy
 
 STATE = ".state.pt"
 HOLDS = ("weights", "optimiser", "step", "schedule")
@@ -106,7 +107,7 @@ class Training:
     def _save(self, evaluation: dict[str, float] | None = None) -> None:
         weights = {name: value.cpu() for name, value in self.policy.state_dict().items()}
         state = {"optimiser": _plain(self.trainer.optimizer.state_dict()["state"])}
-        writers = {".pt": lambda path: torch.save(weights, path), STATE: lambda path: torch.save(state, path)}
+        writers = {".pt": partial(write_policy, weights, self.job.config), STATE: partial(torch.save, state)}
         self.job.save(writers, HOLDS, evaluation)
 
 

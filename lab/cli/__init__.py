@@ -26,6 +26,8 @@ COMMANDS = {
     "queue": "lab.cli.runs:queue_",
     "compare": "lab.cli.comparing:compare",
     "eval": "lab.cli.evaluating:eval_",
+    "watch": "lab.cli.evaluating:watch",
+    "league": "lab.cli.league:league",
     "autopilot": "autopilot.commands:autopilot",
     "campaign": "autopilot.commands:campaign",
     "brief": "autopilot.commands:brief",

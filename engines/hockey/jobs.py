@@ -1,0 +1,91 @@
+"""The jobs that are about players rather than engines."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from engines.checkpoints import Checkpoint
+from engines.envs.hockey.scene import rink_scene
+from engines.hockey import ratings
+from engines.hockey.evaluation import terms_for
+from engines.hockey.matches import Match, Terms, play
+from engines.hockey.naming import BOTS, MIXED, short_name
+from engines.hockey.players import load_player
+from engines.runtime import Job, seed_everything
+from engines.scenes import Scene
+from engines.showing import Episodes, show
+
+STEPS_PER_SCENE = 2
+
+
+def watch(job: Job) -> None:
+    opponent, seeds = job.config["eval"]["opponent"], itertools.count(job.arguments["seed"])
+    names = BOTS if opponent == MIXED else (opponent,)
+    rivals = {short_name(name): load_player(name) for name in names}
+
+    def load(checkpoint: Checkpoint) -> Episodes:
+        player, tally = load_player(str(checkpoint.path)), Counter[int]()
+        terms = terms_for(job.config, player)
+        matches = itertools.cycle(
+            [(name, Match(player, rival, terms, 1, next(seeds))) for name, rival in rivals.items()]
+        )
+
+        def game() -> Iterator[Scene]:
+            name, match = next(matches)
+
+            def scene() -> Scene:
+                caption = f"v {name}   won {tally[1]}, drew {tally[0]}, lost {tally[-1]}"
+                return rink_scene(
+                    match.games.observations[0, match.results["side"][0]], caption, STEPS_PER_SCENE
+                )
+
+            yield from (scene() for _ in itertools.islice(match.round(), 0, None, STEPS_PER_SCENE))
+            tally[int(match.results["winner"][0])] += 1
+            yield scene()
+
+        return game
+
+    show(job, load)
+
+
+def league(job: Job) -> dict[str, Any]:
+    names, games, seed = list(job.arguments["players"]), job.arguments["games"], job.arguments["seed"]
+    players = [load_player(located) for located in job.arguments["players"].values()]
+    seed_everything(seed)
+    learnt = {player.keep_mode for player in players} - {None}
+    terms = Terms(job.arguments["backend"], keep_mode=learnt != {False})
+    results = np.zeros((len(names), len(names), 3), int)
+    for one, other in itertools.combinations(range(len(names)), 2):
+        winners = play(players[one], players[other], terms, games, seed, job.beat)["winner"]
+        results[one, other] = [np.sum(winners == winner) for winner in (1, 0, -1)]
+        results[other, one] = results[one, other, ::-1]
+        print("{} v {}: won {}, drew {}, lost {}".format(names[one], names[other], *results[one, other]))
+    rated, intervals = ratings.rate(results), ratings.intervals(results, seed)
+    table = [
+        {
+            "player": names[place],
+            "rating": rated[place],
+            "interval": intervals[place].tolist(),
+            **_record(results[place].sum(0)),
+            "against": {
+                name: _record(row) for name, row in zip(names, results[place], strict=True) if row.any()
+            },
+        }
+        for place in np.argsort(-rated, kind="stable")
+    ]
+    return {
+        "games": games,
+        "seed": seed,
+        "backend": terms.backend,
+        "keep_mode": terms.keep_mode,
+        "players": table,
+    }
+
+
+def _record(counts: Any) -> dict[str, int]:
+    return dict(zip(("wins", "draws", "losses"), counts.tolist(), strict=True))

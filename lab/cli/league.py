@@ -1,0 +1,72 @@
+"""`lab league`."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from engines.checkpoints import CheckpointError
+from engines.hockey import spec as hockey
+from engines.hockey.naming import PLAYERS, locate_player
+from engines.host import Host
+from lab import formatting
+from lab.catalog import checkpoint_of
+from lab.cli import session
+from lab.cli.evaluating import Seed
+from lab.cli.session import Count, Json
+from lab.errands import Errand
+from lab.errors import LabError
+from lab.evaluating import fresh_seed
+
+
+def located(player: str) -> str:
+    host = Host(Path.cwd(), checkpoint_of=partial(checkpoint_of, session.workspace()))
+    try:
+        hockey.check_player(found := locate_player(player, host))
+    except (CheckpointError, LookupError) as error:
+        raise LabError(str(error)) from None
+    return found
+
+
+def league(
+    *players: str,
+    games: Count = 200,
+    seed: Seed = None,
+    backend: Literal["fast", "official"] = "fast",
+    as_json: Json = False,
+) -> None:
+    """Play a round robin of hockey, and rate the players.
+
+    Parameters
+    ----------
+    players
+        Runs, checkpoints, `weak`, `strong`, `random` or `module:factory`.
+    games
+        For each pair. Sides and serves alternate.
+    backend
+        Our simulator, or the hockey package.
+    """
+    if len(set(players)) < 2:
+        raise LabError(f"name two players or more, as in `lab league latest weak strong`; {PLAYERS}")
+    if backend == "official" and not hockey.has_official():
+        raise LabError(f"the hockey package is not installed; leave out --backend, or {hockey.GET_OFFICIAL}")
+    entrants = {player: located(player) for player in players}
+    arguments = {"players": entrants, "games": games, "seed": fresh_seed(seed), "backend": backend}
+    result = Errand(hockey.JOBS, "league", arguments).perform("the league")
+    heading = (
+        f"{games} games a pair, seed {result['seed']}, backend {backend}; Elo ratings with 95% intervals"
+    )
+    session.answer(result, f"{heading}\n{_standings(result['players'])}", as_json)
+
+
+def _standings(players: list[dict[str, Any]]) -> str:
+    record = "{wins}-{draws}-{losses}".format_map
+    rows = [
+        ["", "player", "rating", "won-drew-lost", *(f"v {place}" for place in range(1, len(players) + 1))]
+    ]
+    for place, player in enumerate(players, 1):
+        rating = "{:.0f} [{:.0f}, {:.0f}]".format(player["rating"], *player["interval"])
+        against = ("" if other is player else record(player["against"][other["player"]]) for other in players)
+        rows.append([str(place), player["player"], rating, record(player), *against])
+    return formatting.table(rows)

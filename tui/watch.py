@@ -1,0 +1,101 @@
+"""The Watch pane: the selected run's newest checkpoint at play."""
+
+from __future__ import annotations
+
+import threading
+from contextlib import closing
+from dataclasses import dataclass
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.message import Message
+
+from engines.scenes import Scene as Picture
+from lab import evaluating, screening
+from lab.catalog import Catalog
+from lab.errors import LabError
+from tui.canvas import Canvas
+from tui.pane import Pane, Scene
+from tui.text import Line, styled
+
+# Scrolling through the run list should not start a player for every run that it passes.
+SETTLING_SECONDS = 0.4
+
+
+class Stage(Canvas):
+    showing: Picture | str = ""
+
+    def show(self, title: str, showing: Picture | str) -> None:
+        self.showing = showing
+        self.set_titles(
+            styled(self, title), None if isinstance(showing, str) else styled(self, showing["caption"])
+        )
+        self.redraw()
+
+    def draw(self, width: int, height: int) -> list[Line] | list[Text]:
+        if isinstance(self.showing, str):
+            return list(styled(self, (self.showing, "dim")).wrap(self.app.console, width))
+        return list[Line](screening.terminal_lines(self.showing, width, height))
+
+
+class WatchPane(Pane):
+    @dataclass
+    class Played(Message):
+        done: threading.Event
+        showing: Picture | str
+
+        def can_replace(self, message: Message) -> bool:
+            return isinstance(message, WatchPane.Played)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stage = Stage(id="stage")
+        self._watched: tuple[str, bool] | None = None
+        self._title, self._done = "Watch", threading.Event()
+
+    def compose(self) -> ComposeResult:
+        yield self.stage
+
+    def show_scene(self, scene: Scene) -> None:
+        run = scene.run
+        if (watched := run and (run.id, run.checkpoint is not None)) == self._watched and run:
+            return
+        self._stop()
+        self._watched, self._title = watched, (run.name or run.id) if run else "Watch"
+        if run is None or run.checkpoint is None:
+            self.stage.show(
+                self._title, "There is no checkpoint yet." if run else "Select a run to watch it play."
+            )
+            return
+        self.stage.show(self._title, "Starting the player.")
+        self._done = threading.Event()
+        threading.Thread(
+            target=self._play, args=(scene.snapshot.catalog, run.id, self._done), daemon=True
+        ).start()
+
+    def _play(self, catalog: Catalog, run_id: str, done: threading.Event) -> None:
+        if done.wait(SETTLING_SECONDS):
+            return
+        try:
+            shown = evaluating.subject(catalog, run_id, None, None, {})
+            with closing(screening.scenes(shown, follow=True, live=True)) as pictures:
+                for picture in pictures:
+                    if done.is_set():
+                        break
+                    self.post_message(self.Played(done, picture))
+        except (LabError, OSError) as error:
+            self.post_message(self.Played(done, str(error)))
+
+    def on_watch_pane_played(self, played: Played) -> None:
+        if not played.done.is_set():
+            self.stage.show(self._title, played.showing)
+
+    def _stop(self) -> None:
+        self._done.set()
+        self._watched = None
+
+    def on_hide(self) -> None:
+        self._stop()
+
+    def on_unmount(self) -> None:
+        self._stop()
