@@ -14,13 +14,27 @@ _RACKET_SCALES = (2.5, 1.5, 0.7, 5.0, 5.0, 8.0)
 SCALES = np.array([*_RACKET_SCALES, *_RACKET_SCALES, 2.5, 1.5, 15.0, 10.0, 10.0, 10.0], np.float32)
 DERIVED = 16
 PUCK_WALL, PUCK_GOAL, GOAL_MOUTH = 3.11, 3.86, 1.05  # as far as the puck's centre gets
+REBOUND, WALL_GRIP = 0.95, 0.195  # what a wall gives back, and takes sideways, of the speed towards it
+RACKET_SHADOW = 0.62
 
 
 @kernel
 def _crossing(x: float, y: float, vx: float, vy: float, line: float) -> float:
     """Where a puck would cross a line of constant x, after its bounces off the side walls."""
-    unfolded = (y + vy * (line - x) / vx + PUCK_WALL) % (4 * PUCK_WALL)
-    return PUCK_WALL - abs(unfolded - 2 * PUCK_WALL)
+    ahead, slope = abs(line - x), vy / abs(vx)
+    for _ in range(3):
+        wall = math.copysign(PUCK_WALL, slope)
+        if slope == 0 or abs(y + slope * ahead) <= PUCK_WALL:
+            return y + slope * ahead
+        ahead, y = ahead - max((wall - y) / slope, 0.0), wall
+        slope *= -REBOUND / max(1 - WALL_GRIP * abs(slope), 2 / 3)
+    return 0.0
+
+
+@kernel
+def _aim(seen: Floats, slope: float) -> float:
+    """Which way to turn for a shot of this slope, allowing for the racket's own drift and spin."""
+    return math.tanh(4 * (math.atan(slope) - seen[4] / SHOT_SPEED - seen[2] - 0.04 * seen[5]))
 
 
 @kernel
@@ -43,7 +57,8 @@ def _derive(observations: Floats, derived: Floats) -> None:
         landing = _shot(seen, 0, 1.0, PUCK_GOAL)
         clearance = _shot(seen, 0, 1.0, seen[6]) - seen[7]
         out[4], out[5] = landing / 1.5, math.tanh(3 * (GOAL_MOUTH - abs(landing)))
-        out[6], out[7] = math.tanh(clearance), min(abs(clearance), 2.0) - 1
+        margin = min(GOAL_MOUTH - abs(landing), abs(clearance) - RACKET_SHADOW)
+        out[6], out[7] = math.tanh(clearance), 1 + math.tanh(5 * margin + 0.3)
 
         out[8] = out[9] = out[10] = 0.0
         if seen[17] > 0:
@@ -55,9 +70,10 @@ def _derive(observations: Floats, derived: Floats) -> None:
         out[11], out[12], out[13] = seen[16] > 0, seen[17] > 0, math.tanh(puck_vx / 2)
 
         # How far to turn to aim at the corner that is left open, directly and off the nearer wall.
-        corner = -0.8 * math.tanh(4 * (seen[7] - 0.1 * y))
-        for bank, target in enumerate((corner, math.copysign(2 * PUCK_WALL, y) + 0.05 * y)):
-            out[14 + bank] = math.tanh(4 * (math.atan2(target - y, PUCK_GOAL - x) - seen[2]))
+        corner, ahead = -0.88 * math.tanh(10 * (seen[7] - 0.1 * y)), max(PUCK_GOAL - x, 1.0)
+        back = PUCK_WALL - 0.6
+        banked = (PUCK_WALL - abs(y) + back / REBOUND) / (ahead + back * WALL_GRIP / REBOUND)
+        out[14], out[15] = _aim(seen, (corner - y) / ahead), _aim(seen, math.copysign(banked, y))
 
 
 class Inputs:
