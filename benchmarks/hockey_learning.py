@@ -15,7 +15,11 @@ from typing import Any
 
 from common import lab
 
-RUNS = (*(f"{baseline}:{seed}" for baseline in ("td3_hockey", "hockey_ppo") for seed in (1, 2, 3)), "td3_quick:1", "td3_selfplay:1")
+RUNS = (
+    *(f"{baseline}:{seed}" for baseline in ("td3_hockey", "hockey_ppo") for seed in (1, 2, 3)),
+    "td3_quick:1",
+    "td3_selfplay:1",
+)
 GAMES = 1000
 
 
@@ -37,7 +41,9 @@ def main(workspace: str, *names: str) -> None:
     os.environ["LAB_WORKSPACE"] = str(Path(workspace).resolve())
     runs = [trained(name) for name in names or RUNS]  # first, so that no scoring disturbs their clocks
     for run in runs:
-        seconds = (datetime.fromisoformat(run["ended_at"]) - datetime.fromisoformat(run["started_at"])).seconds
+        seconds = (
+            datetime.fromisoformat(run["ended_at"]) - datetime.fromisoformat(run["started_at"])
+        ).seconds
         print(f"{run['name']}: {seconds} s from launch to score; won/drew/lost, in percent:", flush=True)
         rivals = [other["name"] for other in runs if other["name"].startswith(("td3_hockey", "hockey_ppo"))]
         for bot in ("weak", "strong"):

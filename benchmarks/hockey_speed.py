@@ -77,7 +77,11 @@ def official_game() -> Work:
 
 
 def our_updates(hidden: int) -> Work:
-    tables = {"train": settings.Train(), "actor": settings.Actor(hidden_size=hidden), "critic": settings.Critic(hidden_size=hidden)}
+    tables = {
+        "train": settings.Train(),
+        "actor": settings.Actor(hidden_size=hidden),
+        "critic": settings.Critic(hidden_size=hidden),
+    }
     arena = HockeyArena(Rink().model_dump(), 0.99, 0)
     td3 = Td3({name: table.model_dump() for name, table in tables.items()}, arena, "cpu")
     while len(td3.replay) < 2000:

@@ -23,7 +23,7 @@ TIMEOUT_SECONDS = 180
 def ask(
     python: str, job: str, env_name: str, options: dict[str, Any], environ: dict[str, str]
 ) -> dict[str, Any]:
-    """The result of a `module:function` job. A good answer is cached until a file that it rests on changes."""
+    """The result of a `module:function` job. A good one is cached until a file that it rests on changes."""
     config = {
         "env_name": env_name,
         "env": options,

@@ -42,7 +42,7 @@ class Errand:
 
     @contextmanager
     def running(self, output: IO[Any] | int) -> Iterator[JobProcess]:
-        """In this process's environment, with a scratch folder in place of a run's. Ends with `result` set."""
+        """In this process's environment, with a scratch folder for a run's. Ends with `result` set."""
         with tempfile.TemporaryDirectory() as scratch:
             write_json(Path(scratch, "config.json"), self.config)
             request = {

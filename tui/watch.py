@@ -58,7 +58,8 @@ class WatchPane(Pane):
 
     def show_scene(self, scene: Scene) -> None:
         run = scene.run
-        if (watched := run and (run.id, run.checkpoint is not None)) == self._watched and run:
+        watched = (run.id, run.checkpoint is not None) if run else None
+        if run and watched == self._watched:
             return
         self._stop()
         self._watched, self._title = watched, (run.name or run.id) if run else "Watch"

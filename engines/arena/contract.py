@@ -36,7 +36,7 @@ class Transition:
 
 class Policy(Protocol):
     def act(self, inputs: Floats, games: Indices, first: Flags) -> Actions:
-        """Plays without exploring. A policy with a memory keeps one for each of `games`, cleared at `first`."""
+        """Plays without exploring. Any memory is kept for each of `games`, and cleared at `first`."""
 
 
 PolicyFrom = Callable[[Weights, Config], Policy]

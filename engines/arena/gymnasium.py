@@ -107,7 +107,8 @@ def play(
             beat()
             if totals[:, 1].max() > limit:
                 raise JobError(
-                    f"an episode outlasted eval.max_steps ({limit:,}); raise that, or give the environment a time limit"
+                    f"an episode outlasted eval.max_steps ({limit:,}); "
+                    "raise that, or give the environment a time limit"
                 )
         outcomes.append(totals)
     arena.close()

@@ -12,7 +12,7 @@ import torch
 from engines.arena import gymnasium
 from engines.arena.contract import Arena, Config, Learner, Policy, PolicyFrom
 from engines.arena.naming import HOLDS, REPLAY, STATE
-from engines.checkpoints import Checkpoint
+from engines.checkpoints import Checkpoint, Writers
 from engines.hockey.naming import HOCKEY
 from engines.policy_files import config_of
 from engines.runtime import Job, JobError, seed_everything, use_threads
@@ -108,7 +108,7 @@ class Training:
             "arena": self.arena.state(),
             "episodes": self.arena.episodes,
         }
-        writers = {
+        writers: Writers = {
             ".pt": partial(write_policy, weights, job.config),
             STATE: partial(torch.save, state),
             REPLAY: lambda path: torch.save(self.learner.replay_state(), path),

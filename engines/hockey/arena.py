@@ -78,7 +78,7 @@ class HockeyArena:
         self.inputs[ended] = self._inputs(self.games.observations[ended, 0])
 
     def metrics(self) -> dict[str, float]:
-        """Rates are over recent games, and goals since the start. Shaping is each term's mean size per step."""
+        """Rates are over recent games, goals since the start, and shaping is a mean size per step."""
         sizes = (self._shaped / max(1, self._decisions)).tolist()
         self._shaped, self._decisions = np.zeros(len(TERMS)), 0
         return {

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from engines.envs.hockey.rink import kernel
+from engines.envs.hockey.rink import entry_kernel, kernel
 from engines.envs.hockey.rules import ACTIONS, SHOT_SPEED, Floats
 
 _RACKET_SCALES = (2.5, 1.5, 0.7, 5.0, 5.0, 8.0)
@@ -45,7 +45,7 @@ def _shot(seen: Floats, at: int, sign: float, line: float) -> float:
     return _crossing(float(seen[at]), float(seen[at + 1]), sign * vx, vy, float(line))
 
 
-@kernel
+@entry_kernel
 def _derive(observations: Floats, derived: Floats) -> None:
     for game in range(len(observations)):
         seen, out = observations[game], derived[game]

@@ -60,12 +60,12 @@ class Opponents:
         for game, winner in zip(games.tolist(), winners.tolist(), strict=True):
             rival = self._facing[game]
             self._games_of[rival][game] = False
-            if not self._games_of[rival].any():
-                del self._games_of[rival]
             if isinstance(rival, Snapshot):
                 rival.record(winner)
             self._recent["stats"].append(winner)
             self._recent[f"stats/{rival if isinstance(rival, str) else SELF}"].append(winner)
+        for rival in [rival for rival, facing in self._games_of.items() if not facing.any()]:
+            del self._games_of[rival]
         if self._pool:
             self._pool.count_episodes(len(games))
 

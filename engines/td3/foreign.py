@@ -30,8 +30,8 @@ class ForeignActor(ActorPolicy):
             ) from None
         if widths[0] not in (16, 18) or widths[1] < 3:
             raise CheckpointError(
-                f"{path} maps {widths[0]} inputs to {widths[1]} actions, and a hockey actor 16 or 18 to 3 or 4; "
-                "name another checkpoint"
+                f"{path} maps {widths[0]} inputs to {widths[1]} actions, not 16 or 18 to 3 or 4; "
+                "name a hockey actor"
             )
 
 

@@ -30,7 +30,7 @@ class Actor(nn.Module):
     def __init__(self, sizes: list[int]) -> None:
         super().__init__()
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(sizes[:-1]))
-        self.output_layer = nn.Linear(*sizes[-2:])
+        self.output_layer = nn.Linear(sizes[-2], sizes[-1])
         self._pairs = _in_pairs(self)
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -133,10 +133,17 @@ class Trained(Generic[M]):
         torch.cat(
             [part.flatten() for part in torch.autograd.grad(loss, self._parameters)], out=self._gradient
         )
-        norm = self._gradient.dot(self._gradient).sqrt()
+        norm: Tensor = self._gradient.dot(self._gradient).sqrt()
         if self._longest:
             self._gradient.mul_((self._longest / (norm + 1e-6)).clamp(max=1))
-        tensors = [self._flat], [self._gradient], self._moments[:1], self._moments[1:], [], [self._steps]
+        tensors: tuple[Any, ...] = (
+            [self._flat],
+            [self._gradient],
+            self._moments[:1],
+            self._moments[1:],
+            [],
+            [self._steps],
+        )
         adam(*tensors, fused=self._fused, foreach=False, lr=self._rate * rate_scale, **ADAM)
         return norm
 

@@ -56,7 +56,7 @@ class Replay:
         steps, start = list(self._pending), self._pending[0]
         ended = np.array([step.terminated | step.truncated for step in steps[: self._n_step]])
         over = ended.any(0)
-        last, games = np.where(over, ended.argmax(0), self._n_step - 1), np.arange(len(over))
+        last, games = np.where(over, ended.argmax(0), self._n_step - 1), np.arange(len(start.rewards))
         ages = np.arange(self._n_step)[:, None]
         rewards = np.array([step.rewards for step in steps[: self._n_step]])
         returns = (rewards * self._gamma**ages * (ages <= last)).sum(0)

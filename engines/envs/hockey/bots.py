@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engines.envs.hockey.rink import kernel
+from engines.envs.hockey.rink import entry_kernel, kernel
 from engines.envs.hockey.rules import ACTIONS, WIDEST_ANGLE, Floats
 from engines.envs.randomness import Generator, generator_from, uniform
 
@@ -22,7 +22,7 @@ def _steer(error: float, speed: float, gain: float, braking_seconds: float) -> f
     return min(max(gain * error - 0.5 * speed * braking, -1.0), 1.0)
 
 
-@kernel
+@entry_kernel
 def decide(seen: NDArray[Any], gain: float, phase: float, action: NDArray[Any]) -> None:
     x, y, puck_x, puck_y = float(seen[0]), float(seen[1]), float(seen[12]), float(seen[13])
     if seen[14] >= 0.5:
@@ -38,7 +38,7 @@ def decide(seen: NDArray[Any], gain: float, phase: float, action: NDArray[Any]) 
     action[3] = len(seen) > 16 and 0 < seen[16] < 7
 
 
-@kernel
+@entry_kernel
 def _play(
     observations: Floats,
     games: NDArray[np.int64],

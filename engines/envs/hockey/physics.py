@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from engines.envs.hockey.geometry import (
@@ -37,6 +38,7 @@ PUCK_RESTITUTION = 0.95
 LONGEST_MOVE, WIDEST_TURN = 2.0, math.pi / 2
 MOST_IMPACTS, IMPACT_TOLERANCE = 9, SLOP / 4
 REST_SPEED, REST_SPIN, REST_SECONDS = 0.01, math.radians(2), 0.5
+_variable: Any = np.int64  # given a constant, Numba would compile the callee anew for it
 
 
 @kernel
@@ -73,14 +75,14 @@ def _touch_solids(bodies: Bodies, index: int, contacts: Contacts, count: int) ->
     if near:
         for solid in range(RACKET_SHAPE):
             if near >> solid & 1:
-                count = _touch(bodies, GROUND, solid, index, contacts, count)
+                count = _touch(bodies, _variable(GROUND), solid, index, contacts, count)
     return count
 
 
 @kernel
 def find_contacts(bodies: Bodies, contacts: Contacts) -> tuple[int, int]:
     """How many contacts there are, and a bit for each racket that touches the puck."""
-    count = touching = 0
+    count = touching = _variable(0)
     for second in range(PUCK + 1):
         count = _touch_solids(bodies, second, contacts, count)
         for first in range(second):
@@ -145,8 +147,8 @@ def _bounce_off_solids(bodies: Bodies, index: int, contacts: Contacts) -> None:
         if share == 1.0:
             return
         _rewind(body, body.x, body.y, body.angle, share)
-        count = _touch_solids(bodies, index, contacts, 0)
-        solve_positions(bodies, contacts, count, 0.75, 1.5 * SLOP, 20)
+        count = _touch_solids(bodies, index, contacts, _variable(0))
+        solve_positions(bodies, contacts, count, 0.75, 1.5 * SLOP, _variable(20))
         body.start_x, body.start_y, body.start_angle = body.x, body.y, body.angle
         solve_velocities(bodies, contacts, count)
         seconds *= 1 - share
@@ -169,7 +171,7 @@ def move(bodies: Bodies, contacts: Contacts, count: int) -> None:
     for index in range(PUCK + 1):
         _advance(bodies[index], index, STEP_SECONDS)
     if count:
-        solve_positions(bodies, contacts, count, 0.2, 3 * SLOP, 60)
+        solve_positions(bodies, contacts, count, 0.2, 3 * SLOP, _variable(60))
     for index in range(PUCK + 1):
         _come_to_rest(bodies[index])
         _bounce_off_solids(bodies, index, contacts)

@@ -55,7 +55,16 @@ def bodies_at_rest() -> Any:
     return bodies
 
 
+# Nothing here allocates, and counting references would cost more than the physics.
+_OPTIONS: dict[str, Any] = {"fastmath": {"contract", "arcp", "nsz"}, "error_model": "numpy", "_nrt": False}
+_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+def entry_kernel(function: F) -> F:
+    """Compiles a function that Python calls, once for each installation."""
+    return njit(cache=True, **_OPTIONS)(function)  # type: ignore[no-any-return]
+
+
 def kernel(function: F) -> F:
-    """Compiles a function that allocates nothing. Counting references would cost more than the physics."""
-    compiled: Any = njit(cache=True, fastmath={"contract", "arcp", "nsz"}, error_model="numpy", _nrt=False)
-    return compiled(function)  # type: ignore[no-any-return]
+    """Compiles a function for other kernels alone. Python must never call it."""
+    return njit(**_OPTIONS, **_NO_WRAPPERS)(function)  # type: ignore[no-any-return]

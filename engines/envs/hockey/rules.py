@@ -22,6 +22,7 @@ from engines.envs.hockey.rink import (
     SKIN,
     STEP_SECONDS,
     Record,
+    entry_kernel,
     kernel,
 )
 from engines.envs.randomness import Generator, uniform
@@ -154,7 +155,7 @@ def _observe(game: Record, bodies: Bodies, seen: Floats) -> None:
         seen[side, 14], seen[side, 15] = sign * puck.vx, sign * puck.vy
 
 
-@kernel
+@entry_kernel
 def step(
     games: NDArray[Any],
     bodies: Bodies,
@@ -182,7 +183,7 @@ def _place(body: Record, x: float, y: float, angle: float, vx: float, vy: float,
     body.vx, body.vy, body.spin, body.rest_seconds = vx, vy, spin, 0.0
 
 
-@kernel
+@entry_kernel
 def set_state(games: NDArray[Any], bodies: Bodies, states: NDArray[np.float64], observations: Floats) -> None:
     """Takes player one's observations as the state. The puck's spin, the time and contacts stay."""
     for index in range(len(games)):
@@ -195,7 +196,7 @@ def set_state(games: NDArray[Any], bodies: Bodies, states: NDArray[np.float64], 
         _observe(game, bodies[index], observations[index])
 
 
-@kernel
+@entry_kernel
 def reset(
     games: NDArray[Any],
     bodies: Bodies,

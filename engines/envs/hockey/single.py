@@ -142,7 +142,7 @@ class HockeyEnv(gymnasium.Env[Floats, Any]):
         return np.asarray(paint(rink_scene(self._games.observations[0, 0]), 600, 480))
 
     def _observation(self, side: int) -> Floats:
-        return self._games.observations[0, side, : OBSERVATIONS if self.keep_mode else 16].copy()  # type: ignore[no-any-return]
+        return self._games.observations[0, side, : OBSERVATIONS if self.keep_mode else 16].copy()
 
     def _info(self, side: int) -> Info:
         seen = self._games.observations[0, side]
@@ -155,7 +155,7 @@ class HockeyEnv(gymnasium.Env[Floats, Any]):
 
 
 class BasicOpponent:
-    """The weak or the strong bot. Without `rng`, it draws from NumPy's global generator as the official one does."""
+    """The weak or the strong bot. Without `rng` it draws from NumPy's global generator."""
 
     def __init__(self, weak: bool = True, keep_mode: bool = True, *, rng: np.random.Generator | None = None):
         self.weak, self.keep_mode, self._rng = weak, keep_mode, rng
@@ -174,7 +174,7 @@ class BasicOpponent:
 
 
 class HockeyEnv_BasicOpponent(HockeyEnv):
-    """Player one against a bot. This is `lab/Hockey-v0`, where a draw is `truncated`, so learners bootstrap."""
+    """Player one against a bot. As `lab/Hockey-v0` it truncates draws, so that learners bootstrap."""
 
     def __init__(
         self,

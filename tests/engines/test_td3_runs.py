@@ -1,0 +1,123 @@
+import shutil
+
+import pytest
+from PIL import Image
+from support import flags, metric_rows
+
+from engines.hockey.spec import has_official
+from engines.td3.spec import Td3Engine
+
+TINY = {
+    "train.total_timesteps": 6000,
+    "train.warmup_steps": 1000,
+    "train.report_interval": 1000,
+    "train.batch_size": 32,
+    "env.num_envs": 32,
+    "eval.interval": 3000,
+    "eval.episodes": 8,
+    "eval.final_episodes": 8,
+}
+SELF_PLAY = {"env.opponent": "self", "selfplay.start_episode": 4, "selfplay.interval": 8}
+
+
+@pytest.mark.parametrize(
+    ("sets", "key", "words"),
+    [
+        ({"train.buffer_size": 10}, "train.buffer_size", "cannot hold a batch"),
+        ({"train.total_timesteps": 100}, "train.warmup_steps", "leave none"),
+        ({"critic.value_max": -20}, "critic.value_max", "must exceed"),
+        ({"eval.opponent": "stronk"}, "eval.opponent", "a player is weak, strong"),
+        ({"selfplay.pool_size": 3}, "env.opponent", "ignored unless"),
+    ],
+)
+def test_rules(lab, sets, key, words):
+    assert [
+        (problem.key, words in problem.message) for problem in lab.resolve("td3_hockey", sets).problems
+    ] == [(key, True)]
+
+
+def test_how_a_player_trains_is_no_part_of_its_task(lab):
+    task = lab.resolve("td3_hockey").task
+    assert lab.resolve("td3_classic").task == lab.resolve("td3_hockey", SELF_PLAY).task == task
+    assert lab.resolve("td3_hockey", {"eval.opponent": "weak"}).task != task
+    assert "no self-play" in lab.resolve("hockey_ppo", {"env.opponent": "self"}).problems[0].message
+
+
+def test_health(lab):
+    engine = lab.resolve("td3_hockey").engine
+    assert isinstance(engine, Td3Engine)
+    history = {"q/mean": [3.0] * 20, "stats/draw_rate": [0.4] * 20}
+    assert not list(engine.health(history))
+    sick = {"q/mean": [19.0] * 20, "stats/draw_rate": [0.95] * 20}
+    assert [alert.name for alert in engine.health(sick)] == ["Q blow-up", "passive play"]
+
+
+@pytest.mark.slow
+def test_self_play_resumes_whole_and_then_plays_everywhere(lab):
+    first = lab.json("run", "td3_quick", "--name", "first", *flags(TINY | SELF_PLAY))
+    assert first["eval"]["backend"] == "fast"
+    assert [also["backend"] for also in first["eval"].get("also", [])] == ["official"] * has_official()
+    assert {"q/min", "critic/grad_norm", "shaping/distance", "stats/goals_for"} <= set(first["metrics"])
+    assert len(list(lab.run(first["run_id"]).dir.glob("checkpoints/*.replay.pt"))) == 1
+
+    second = lab.json("resume", "first", "--name", "second", "--set", "train.total_timesteps=7000")
+    assert second["resume"]["restores"] == ["weights", "optimiser", "replay", "step", "schedule", "pool"]
+    row = metric_rows(lab.run(second["run_id"]))[0]
+    for name in ("replay_size", "selfplay/pool_size", "updates", "episodes"):
+        assert row[name] >= first["metrics"][name] > 0
+    assert row["step"] > first["steps"]
+    refusal = lab("run", "td3_quick", "--resume", "first", "--set", "env.derived_inputs=false", code=2).stderr
+    assert "env.derived_inputs True" in refusal
+
+    # The file alone knows its inputs and action repeat.
+    shutil.copy(second["checkpoint"], "alone.pt")
+    arguments = ("--episodes", 8, "--seed", 1, "--set", "eval.opponent=first")
+    scored = lab.json("eval", "alone.pt", *arguments)
+    assert scored["metrics"] == lab.json("eval", "second", *arguments)["metrics"]
+    assert scored["opponent"].startswith(first["run_id"])
+
+    lab("watch", "second", "--gif", "game.gif", "--episodes", 1)
+    with Image.open("game.gif") as gif:
+        assert gif.n_frames > 5
+
+
+@pytest.mark.slow
+def test_td3_learns_a_gymnasium_environment_and_a_seed_repeats(lab):
+    lab.write(
+        "aim.py",
+        """
+        import gymnasium, numpy as np
+
+        class Aim(gymnasium.Env):
+            observation_space = gymnasium.spaces.Box(-1, 1, (1,))
+            action_space = gymnasium.spaces.Box(2, 6, (1,))
+
+            def reset(self, seed=None, options=None):
+                super().reset(seed=seed)
+                self.mark = self.np_random.uniform(-1, 1, 1).astype(np.float32)
+                return self.mark, {}
+
+            def step(self, action):
+                return self.mark, -abs(float(action[0] - 4 - self.mark[0])), True, False, {}
+        """,
+    )
+    sizes = {
+        "actor.hidden_size": 32,
+        "critic.hidden_size": 32,
+        "train.batch_size": 64,
+        "train.lr_critic": 0.01,
+    }
+    sets = {"env_name": "aim:Aim", "train.total_timesteps": 1000, "train.warmup_steps": 200, **sizes}
+    one, two = (lab.json("run", "td3_pendulum", *flags(sets)) for _ in range(2))
+    assert one["eval"]["metrics"]["mean_reward"] > -0.15
+    assert one["eval"] == two["eval"]
+    assert "discrete actions" in lab("check", "td3_pendulum", "--set", "env_name=CartPole-v1", code=2).stdout
+    assert "no picture" in lab("watch", "--gif", "no.gif", code=2).stderr
+
+
+@pytest.mark.slow
+def test_ppo_learns_hockey_and_joins_a_league(lab):
+    sets = {"train.total_timesteps": 700_000, "eval.final_episodes": 200, "eval.also_official": False}
+    run = lab.json("run", "hockey_ppo", "--name", "ppo", *flags(sets))
+    assert run["eval"]["metrics"]["win_rate"] > 0.3
+    assert lab.json("league", "random", "ppo", "--games", 100)["players"][0]["player"] == "ppo"
