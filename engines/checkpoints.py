@@ -42,7 +42,7 @@ class Checkpoint:
         if not manifest_path.exists():
             return cls(path)
         manifest = read_object(manifest_path) or {}
-        if manifest.get("format", 0) > FORMAT:
+        if isinstance(manifest.get("format"), int) and manifest["format"] > FORMAT:
             raise CheckpointError(
                 f"checkpoint {path} has format {manifest['format']} and this lab reads up to {FORMAT}; "
                 "upgrade lab-cockpit"

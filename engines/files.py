@@ -66,6 +66,6 @@ def read_object(path: Path | str) -> dict[str, Any] | None:
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (listing runs calls this thousands of times)
             document = json.loads(file.read())
-    except (OSError, ValueError):
+    except (OSError, ValueError, RecursionError):
         return None
     return document if isinstance(document, dict) else None

@@ -7,7 +7,6 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
@@ -20,10 +19,10 @@ from engines.spec import Derived, Engine, Origin, Problem
 from engines.tables import flatten, nest
 from lab.catalog import checkpoint_of
 from lab.documents import Document
-from lab.errors import LabError, suggestion
+from lab.errors import LabError
 from lab.knobs import apply_knobs, split_knobs
+from lab.layers import LayerReader, canonical
 from lab.recipes import Recipe
-from lab.values import Refused, coerce, show
 from lab.workspace import Workspace
 
 
@@ -113,23 +112,30 @@ class _Resolver:
         self.config = config
         self.problems = config.problems
         self.stated, self.knobs = split_knobs(config.recipe.baseline.values)
-        asked = {**self.stated, **config.recipe.sets}
-        self.engine_class = _engine_class(asked)
+        asked = {
+            name if "." in name else canonical(name): value
+            for name, value in (*self.stated.items(), *config.recipe.sets.items())
+        }
+        place = "" if "engine" in config.recipe.sets else config.recipe.baseline.place("engine")
+        self.engine_class = _engine_class(asked, place)
         self.model: type[Settings] = self.engine_class.model(asked)
-        self.declared = declaration(self.model)
-        self.keys = dict(self.declared.keys)
+        self.reader = LayerReader(declaration(self.model), self.knobs, self.problems)
+        self.keys = self.reader.keys
         self.beneath = {"engine": self.engine_class.name, **self.engine_class.defaults(asked, config.host)}
 
     def run(self) -> None:
-        config, recipe = self.config, self.config.recipe
+        config, recipe, reader = self.config, self.config.recipe, self.reader
         baseline = {name: key.default for name, key in self.keys.items() if not key.required}
-        baseline |= self._read({**self.beneath, **self.stated})
-        sets = self._read(recipe.sets, typed=True)
+        unstated = {name: value for name, value in self.beneath.items() if name not in self.stated}
+        baseline |= reader.read(Document(values=unstated), {})
+        baseline |= reader.read(replace(recipe.baseline, values=self.stated), self.beneath)
+        sets = reader.read(Document(values=recipe.sets), baseline, typed=True)
         self._require({**baseline, **sets})
         baseline = {name: sets[name] for name in sets if self.keys[name].required} | baseline
         config.keys, knob_problems = apply_knobs(self.keys, self.knobs, baseline)
-        self.problems += knob_problems
-        changed, restated = self._read_override(baseline, sets)
+        self.problems += [_placed(found, recipe.baseline.place(found.key)) for found in knob_problems]
+        changed, restated = reader.read_override(recipe.override, config.keys, baseline, sets)
+        reader.places |= dict.fromkeys(sets, "")
 
         tunable = frozenset(name for name, key in config.keys.items() if key.tunable)
         origin = Origin(config.host, self._engine(baseline).settings, frozenset(sets), tunable)
@@ -145,73 +151,16 @@ class _Resolver:
             right = {name: d.value for name, d in config.derived.items()}
             self._check_derived({name: v for name, v in restated.items() if right.get(name) != v}, alone)
         refused = {problem.key for problem in self.problems}
-        self.problems += [found for found in config.checked.problems(origin) if found.key not in refused]
+        self.problems += [
+            _placed(found, reader.places.get(found.key, ""))
+            for found in config.checked.problems(origin)
+            if found.key not in refused
+        ]
         self.problems += _common_problems(config.values)
         # Defaults are written in, so that a later release or an edited baseline cannot change this run.
         whole = Document(recipe.baseline.source, baseline | flatten(self.knobs, "knobs."))
         override = Document(recipe.override.source, changed)
         config.recipe = replace(recipe, baseline=whole, override=override, sets=sets)
-
-    def _read(self, values: Mapping[str, Any], typed: bool = False) -> dict[str, Any]:
-        accepted = {}
-        for written, value in values.items():
-            if key := self._key(written, wary=typed):
-                try:
-                    accepted[key.name] = coerce(key, value, typed)
-                except Refused as refusal:
-                    self.problems.append(Problem(key.name, str(refusal), nearest=refusal.nearest))
-        return accepted
-
-    def _read_override(
-        self, baseline: Mapping[str, Any], sets: Mapping[str, Any]
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """What the override changes, and the derived values that it states."""
-        changed, restated = {}, {}
-        plain, knobs = split_knobs(self.config.recipe.override.values)
-        if any(self.knobs.get(name) != knob for name, knob in knobs.items()):
-            self.problems.append(Problem("knobs", "an override cannot change knobs; edit the baseline"))
-        for written, value in plain.items():
-            found = self._key(written, wary=True)
-            if found is None:
-                continue
-            name, key = found.name, self.config.keys.get(found.name, found)
-            unchanged = (layer[name] for layer in (baseline, sets) if name in layer)
-            if not key.derived and any(_same(found, value, other) for other in unchanged):
-                continue
-            try:
-                if key.derived:
-                    restated[name] = coerce(key, value)
-                elif key.tunable:
-                    changed[name] = coerce(key, value)
-                else:
-                    raise Refused(
-                        f"an override cannot change this (it is {show(baseline.get(name))}); "
-                        "use --set, or edit the baseline"
-                    )
-            except Refused as refusal:
-                self.problems.append(Problem(name, str(refusal), nearest=refusal.nearest))
-        return changed, restated
-
-    def _key(self, written: str, wary: bool) -> Key | None:
-        """The key that a name means. `wary` takes a near miss in an open table for a slip."""
-        for name in (written, written.strip().lower().replace("-", "_")):
-            if name in self.keys:
-                return self.keys[name]
-        tables = self.declared.open_tables
-        kind = next((tables[table] for table in tables if written.startswith(table + ".")), None)
-        if written.startswith("knobs."):
-            self.problems.append(Problem(written, "knobs belong in the baseline; edit that"))
-        elif any(name.startswith(written + ".") for name in self.keys) or written in tables:
-            self.problems.append(Problem(written, f"is a table; set its keys, as {written}.KEY"))
-        elif kind is None or (wary and kind is object and get_close_matches(written, self.keys, 1, 0.9)):
-            last = written.rpartition(".")[2]
-            elsewhere = [name for name in self.keys if name.rpartition(".")[2] == last]
-            remedy = suggestion(written, elsewhere or self.keys, "`lab schema` lists the keys")
-            remedy = f"did you mean {' or '.join(elsewhere)}?" if elsewhere else remedy
-            self.problems.append(Problem(written, f"is not a key of this config; {remedy}"))
-        else:
-            return self.keys.setdefault(written, Key(written, kind))
-        return None
 
     def _require(self, values: Mapping[str, Any]) -> None:
         missing = [key for key in self.keys.values() if key.required and key.name not in values]
@@ -239,6 +188,7 @@ class _Resolver:
             ):
                 right = alone[name]
                 message = f"the baseline's {baseline[name]} should be {right.value} ({right.reason})"
+                message += self.config.recipe.baseline.place(name)
                 self.problems.append(
                     Problem(name, message, "error" if right.chosen else "warning", right.value)
                 )
@@ -248,24 +198,21 @@ class _Resolver:
             right = derived.get(name)
             if right and self.keys[name].derived and value not in (None, right.value):
                 message = f"{value} should be {right.value} ({right.reason}); use that, or leave it out"
-                self.problems.append(Problem(name, message, nearest=right.value))
+                self.problems.append(Problem(name, message + self.reader.places[name], nearest=right.value))
 
 
-def _same(key: Key, written: Any, value: Any) -> bool:
-    try:
-        return bool(coerce(key, written) == value)
-    except Refused:
-        return False
+def _placed(problem: Problem, place: str) -> Problem:
+    return replace(problem, message=problem.message + place)
 
 
-def _engine_class(values: Mapping[str, Any]) -> type[Engine[Any]]:
+def _engine_class(values: Mapping[str, Any], place: str) -> type[Engine[Any]]:
     name = values.get("engine") or registry.claimant(str(values.get("env_name", "")))
     if name is None:
         raise _Unusable(Problem("engine", f"is missing; add one of {', '.join(registry.names())}"))
     try:
         return registry.load(str(name).strip().lower())
     except LookupError as error:
-        raise _Unusable(Problem("engine", str(error))) from None
+        raise _Unusable(Problem("engine", f"{error}{place}")) from None
 
 
 def _common_problems(values: Mapping[str, Any]) -> list[Problem]:
@@ -273,6 +220,4 @@ def _common_problems(values: Mapping[str, Any]) -> list[Problem]:
     if values["autopilot.resume_mode"] == "fresh" and values["autopilot.resume_from"]:
         message = "is ignored while autopilot.resume_mode is fresh; set that to continue"
         problems.append(Problem("autopilot.resume_from", message, "warning"))
-    if values["wandb"]:
-        problems.append(Problem("wandb", "this release mirrors nothing to Weights & Biases", "warning"))
     return problems

@@ -6,43 +6,73 @@ import codecs
 import json
 import re
 import tomllib
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from lab.errors import LabError
+from lab.scanning import JSON_COMMENT, MAX_DEPTH, ODD_SPACES, Scan, TooDeep, name_of, scan_json, scan_toml
 
 MAX_BYTES = 1_000_000
-MAX_DEPTH = 32
-FENCE = re.compile(r"^[ \t]*```[a-zA-Z5]*[ \t]*\n(.*?)^[ \t]*```", re.DOTALL | re.MULTILINE)
-STRING = r'"(?:[^"\\\n]|\\.)*+"?'
-COMMENT = re.compile(rf"{STRING}|(//[^\n]*|#[^\n]*|/\*.*?(?:\*/|\Z))", re.DOTALL)
-TRAILING_COMMA = re.compile(rf"{STRING}|(,)(?=\s*+[}}\]])")
+# A fence that is never closed ends the search, or each later opening would scan the rest again.
+FENCE = re.compile(r"^[ \t]*+```++[ \t]*+(\w*+)(.*?)(?:(?<!`)(```++)[ \t]*+$|\Z)", re.DOTALL | re.MULTILINE)
+NOTHING = re.compile(rf"(?:[\s\0{ODD_SPACES}]++|{JSON_COMMENT})*+")
+TOML_PLACE = re.compile(r"(.*) \(at (?:line (\d+), column (\d+)|end of document)\)", re.DOTALL)
+# What a line that does not parse may hold, and what to do about it.
+SLIPS = (
+    (r"[:=]\s*+[-+]?\d++,\d", "write a decimal point, and no thousands separator"),
+    (r"(?i)[:=]\s*+[-+]?(nan|inf|infinity)\b", "give a finite number"),
+    ("[\u2018\u2019\u201c\u201d]", 'use straight quotes (")'),
+    (r"[:=]\s*+[-+]?\.\d", "put a 0 before the decimal point"),
+    (r"[:=]\s*+(?!true|false|null)[^\W\d]", "put text in double quotes"),
+)
+WIDE_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+LEGACY = "lab.windows-1252"
 
 
 @dataclass(frozen=True)
 class Document:
-    """A file's values under dotted keys, and what was odd about it."""
+    """A file's values under dotted keys, their lines, and what was odd about it."""
 
     source: str = ""
     values: dict[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    lines: dict[str, int] = field(default_factory=dict, compare=False)
+
+    def place(self, name: str) -> str:
+        """Where a key was written, to end a message with. Empty for one that came from no file."""
+        return f" ({Path(self.source).name}, line {self.lines[name]})" if name in self.lines else ""
+
+
+def _as_legacy(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", errors="replace"), error.end
+
+
+codecs.register_error(LEGACY, _as_legacy)
 
 
 def encoding_of(data: bytes) -> str:
-    if data.startswith(codecs.BOM_UTF16_LE) or data[1:4:2] == b"\0\0":
-        return "utf-16-le"
-    if data.startswith(codecs.BOM_UTF16_BE) or data[0:3:2] == b"\0\0":
-        return "utf-16-be"
-    return "utf-8"
+    marked = next((name for name in WIDE_ENCODINGS if data.startswith("\ufeff".encode(name))), None)
+    zeros = [byte == 0 for byte in data[:4]]
+    if marked is None and zeros in ([False, True] * 2, [True, False] * 2):
+        return "utf-16-be" if zeros[0] else "utf-16-le"
+    return marked or "utf-8"
 
 
-def decode(data: bytes) -> str:
-    text = data.decode(encoding_of(data), errors="replace")
+def decode(data: bytes, encoding: str | None = None) -> str:
+    """Bytes that are not UTF-8 are taken for Windows-1252, in which older editors save accents."""
+    encoding = encoding or encoding_of(data)
+    text = data.decode(encoding, errors=LEGACY if encoding == "utf-8" else "replace")
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_text(path: Path) -> str:
+    return decode(_read_bytes(path))
+
+
+def _read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -50,82 +80,123 @@ def read_text(path: Path) -> str:
         raise LabError(f"{path}: {error.strerror}; check the path") from None
     if len(data) > MAX_BYTES:
         raise LabError(f"{path}: larger than 1 MB, so not a config; check the path")
-    return decode(data)
+    return data
+
+
+def is_empty(text: str) -> bool:
+    """Whether it holds only space and comments."""
+    return bool(NOTHING.fullmatch(text))
 
 
 def read(path: Path) -> Document:
-    text = read_text(path)
-    is_toml = path.suffix.lower() == ".toml" or (path.suffix.lower() != ".json" and "=" in text.split("{")[0])
-    return parse_toml(text, str(path)) if is_toml else parse_json(text, str(path))
+    data = _read_bytes(path)
+    text, suffix = decode(data), path.suffix.lower()
+    if is_empty(text):
+        return Document(str(path))
+    is_toml = suffix == ".toml" or (suffix != ".json" and _looks_like_toml(text))
+    document = parse_toml(text, str(path)) if is_toml else parse_json(text, str(path))
+    if encoding_of(data) == "utf-8" and data.decode(errors="ignore").encode() != data:
+        return replace(document, warnings=(*document.warnings, "not UTF-8, so read as Windows-1252"))
+    return document
+
+
+def _looks_like_toml(text: str) -> bool:
+    opening = NOTHING.match(text)
+    return "=" in text[opening.end() if opening else 0 :].partition("{")[0]
 
 
 def parse_toml(text: str, source: str) -> Document:
     try:
-        return Document(source, _dotted(tomllib.loads(text), source))
-    except tomllib.TOMLDecodeError as error:
-        raise LabError(f"{source}: not valid TOML: {error}; mend that line") from None
-    except RecursionError:
-        raise _too_deep(source) from None
+        return _parse(text, source, scan_toml, _load_toml)
+    except LabError:
+        # A fence may also stand inside a string, so the text gets its chance as it is.
+        if (inner := _unfenced(text, source, "toml")) is None:
+            raise
+    return _fenced(_parse(inner, source, scan_toml, _load_toml))
 
 
 def parse_json(text: str, source: str) -> Document:
-    warnings = []
-    if fenced := FENCE.search(text):
-        warnings.append("read from inside a Markdown fence")
-        text = "\n" * text.count("\n", 0, fenced.start(1)) + fenced[1]
-    for pattern, what in ((COMMENT, "comments"), (TRAILING_COMMA, "a trailing comma")):
-        cleaned = pattern.sub(_blank_out, text)
-        if cleaned != text:
-            warnings.append(f"ignored {what}, which JSON does not allow")
-        text = cleaned
+    inner = _unfenced(text, source, "json")
+    document = _parse(text if inner is None else inner, source, scan_json, _load_json)
+    return document if inner is None else _fenced(document)
+
+
+def _unfenced(text: str, source: str, language: str) -> str | None:
+    """What a Markdown fence holds, on the lines where it stood."""
+    blocks = [block for block in FENCE.finditer(text) if block[3]]
+    blocks = [block for block in blocks if block[1].lower().startswith(language)] or blocks
+    if len(blocks) > 1:
+        raise LabError(f"{source}: holds {len(blocks)} Markdown fences; keep the one that is meant")
+    return "\n" * text.count("\n", 0, blocks[0].start(2)) + blocks[0][2] if blocks else None
+
+
+def _fenced(document: Document) -> Document:
+    return replace(document, warnings=("read from inside a Markdown fence", *document.warnings))
+
+
+def _parse(
+    text: str, source: str, scanner: Callable[[str], Scan], load: Callable[[Scan, str], Any]
+) -> Document:
     try:
-        nested = json.loads(text, object_pairs_hook=lambda pairs: _without_repeats(pairs, source))
+        scan = scanner(text)
+        leaves = list(_leaves(load(scan, source), ()))
+    except (TooDeep, RecursionError):
+        raise LabError(f"{source}: nested more than {MAX_DEPTH} deep, so not a config; flatten it") from None
+    except ValueError:
+        raise LabError(f"{source}: holds a number with thousands of digits; shorten it") from None
+    paths: dict[str, tuple[str, ...]] = {}
+    for path, _ in leaves:
+        if (first := paths.setdefault(name_of(path), path)) != path:
+            raise _given_twice(source, name_of(path), scan.lines.get(first), scan.lines.get(path))
+    lines = {name_of(path): line for path, line in reversed(scan.lines.items())}
+    return Document(source, {name_of(path): value for path, value in leaves}, tuple(scan.warnings), lines)
+
+
+def _load_toml(scan: Scan, source: str) -> Any:
+    try:
+        return tomllib.loads(scan.text)
+    except tomllib.TOMLDecodeError as error:
+        found = TOML_PLACE.match(str(error))
+        cause, at_line, at_column = found.groups() if found else (str(error), None, None)
+    line = int(at_line or scan.text.rstrip().count("\n") + 1)
+    for path, repeated in scan.repeats:
+        if repeated <= line and cause.startswith(("Cannot", "Duplicate")):
+            raise _given_twice(source, name_of(path), scan.lines[path], repeated)
+    raise _unreadable(scan, source, "TOML", cause, line, int(at_column or 1))
+
+
+def _load_json(scan: Scan, source: str) -> Any:
+    try:
+        nested = json.loads(scan.text)
     except json.JSONDecodeError as error:
-        where = f"line {error.lineno}, column {error.colno}"
-        raise LabError(f"{source}: not valid JSON at {where}: {error.msg}; mend that line") from None
-    except ValueError as error:
-        raise LabError(f"{source}: not valid JSON: {error}") from None
-    except RecursionError:
-        raise _too_deep(source) from None
+        raise _unreadable(scan, source, "JSON", error.msg, error.lineno, error.colno) from None
     if not isinstance(nested, dict):
         raise LabError(f'{source}: must hold one object, such as {{"train": {{"seed": 1}}}}')
-    return Document(source, _dotted(nested, source), tuple(warnings))
+    for path, repeated in scan.repeats[:1]:
+        raise _given_twice(source, name_of(path), scan.lines[path], repeated)
+    return nested
 
 
-def _blank_out(match: re.Match[str]) -> str:
-    """Leaves strings alone, and keeps line and column numbers true."""
-    return match[0] if match[1] is None else re.sub(r"[^\n]", " ", match[0])
+def _unreadable(scan: Scan, source: str, language: str, cause: str, line: int, column: int) -> LabError:
+    near = scan.text.split("\n")[line - 1][max(0, column - 24) : column + 12]
+    remedy = next((remedy for slip, remedy in SLIPS if re.search(slip, near)), "mend that line")
+    key = scan.key_before(line, column)
+    where = f"line {line}, column {column}" + (f", in {key[:80]}" if key else "")
+    return LabError(f"{source}: not valid {language} at {where}: {cause[:200]}; {remedy}")
 
 
-def _without_repeats(pairs: list[tuple[str, Any]], source: str) -> dict[str, Any]:
-    table: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in table:
-            raise LabError(f"{source}: {name} is given twice; keep one")
-        table[name] = value
-    return table
+def _given_twice(source: str, name: str, first: int | None, second: int | None) -> LabError:
+    return LabError(f"{source}: {name} is given twice, {on_lines(first, second)}; keep one")
 
 
-def _dotted(table: dict[str, Any], source: str, prefix: str = "", depth: int = 1) -> dict[str, Any]:
-    pairs: list[tuple[str, Any]] = []
+def on_lines(first: int | None, second: int | None) -> str:
+    return f"on line {first}" if first == second else f"on line {first} and line {second}"
+
+
+def _leaves(table: dict[str, Any], within: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
     for name, value in table.items():
-        if depth + name.count(".") > MAX_DEPTH:
-            raise _too_deep(source)
-        if isinstance(value, dict):
-            pairs += _dotted(value, source, f"{prefix}{name}.", depth + 1).items()
-        else:
-            _check_depth(value, source, depth)
-            pairs.append((prefix + name, value))
-    return _without_repeats(pairs, source)
-
-
-def _check_depth(value: Any, source: str, depth: int) -> None:
-    if isinstance(value, list | dict):
-        if depth >= MAX_DEPTH:
-            raise _too_deep(source)
-        for item in value.values() if isinstance(value, dict) else value:
-            _check_depth(item, source, depth + 1)
-
-
-def _too_deep(source: str) -> LabError:
-    return LabError(f"{source}: nested more than {MAX_DEPTH} deep, so not a config; flatten it")
+        path = (*within, name)
+        # A quoted key with dots in it stands for as many tables.
+        if name_of(path).count(".") >= MAX_DEPTH:
+            raise TooDeep
+        yield from _leaves(value, path) if isinstance(value, dict) else [(path, value)]

@@ -12,6 +12,7 @@ from engines.tables import nest
 from lab import inbox
 from lab.catalog import Catalog
 from lab.config import Config, resolve
+from lab.layers import canonical
 from lab.recipes import Recipe, baselines, load_recipe, offered
 from lab.runs import Run
 from lab.values import Refused, coerce
@@ -64,10 +65,13 @@ class Draft:
         return self.recipe.override.values | self.recipe.sets
 
     def text_of(self, name: str, baseline: Any) -> str:
-        return spell(self.written.get(name, baseline))
+        spelled = (value for other, value in reversed(self.written.items()) if canonical(other) == name)
+        return spell(self.written.get(name, next(spelled, baseline)))
 
     def with_value(self, name: str, value: Any) -> Draft:
-        return self.with_override({**self.recipe.override.values, name: value})
+        values = self.recipe.override.values
+        kept = {other: values[other] for other in values if other == name or canonical(other) != name}
+        return self.with_override({**kept, name: value})
 
     def without(self, name: str) -> Draft:
         recipe = self.with_value(name, None).recipe

@@ -13,8 +13,9 @@ from lab.workspace import Workspace
 
 
 def staged_text(workspace: Workspace) -> str:
-    """Empty where there is no proposal."""
-    return documents.read_text(workspace.inbox).strip() if workspace.inbox.exists() else ""
+    """Empty where there is no proposal. Blank lines at the top stay, as errors count them."""
+    text = documents.read_text(workspace.inbox) if workspace.inbox.exists() else ""
+    return "" if documents.is_empty(text) else text.rstrip()
 
 
 def holds(workspace: Workspace, text: str) -> bool:

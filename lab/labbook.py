@@ -15,6 +15,10 @@ ENTRY = re.compile(
     r" ?(?:[-*] +)?(\d{4}-\d\d-\d\dT\d\d:\d\d[\d:.]*(?:Z|[+-][\d:]+)?) *(?:[|\u2014-] *|$)(.*)"
 )
 INDENTED_ENTRY = re.compile(r"[ \t]+(?=[-*] +\d{4}-\d\d-\d\dT[^ ]+ \|)")
+# Pasted logs also start lines with a time that has a space in it, so this form needs its dash and its bar.
+SPACED_TIME = re.compile(r"^( ?[-*] +\d{4}-\d\d-\d\d) (?=\d\d:\d\d[\d:.]*Z? *\|)", re.MULTILINE)
+# An entry that a script added in UTF-8 to a file that an editor had saved in UTF-16.
+NARROW_ENTRY = re.compile(rb"((?:[-*] )?\d{4}-\d\d-\d\dT[^\0\n]*+\n)")
 SEPARATOR = re.compile(r"(?<!\\)\|")
 DETAIL_INDENT = "  > "
 
@@ -51,8 +55,13 @@ def append(
     with workspace.lock("labbook"), workspace.labbook.open("a+b", buffering=0) as file:
         size = file.seek(0, os.SEEK_END)
         encoding = documents.encoding_of(os.pread(file.fileno(), 4, 0))
-        ends_line = os.pread(file.fileno(), 2, max(0, size - 2)).endswith("\n".encode(encoding))
-        data = ((HEADING if not size else "" if ends_line else "\n") + entry.line()).encode(encoding)
+        newline = "\n".encode(encoding)
+        start = max(0, size - 1) if encoding == "utf-8" else 0
+        ending = NARROW_ENTRY.split(os.pread(file.fileno(), size - start, start))[-1]
+        # Half a character at the end would garble every entry after it.
+        data = b"\0" * (-len(ending) % len(newline))
+        data += newline if data or (ending and not ending.endswith(newline)) else b""
+        data += (("" if size else HEADING) + entry.line()).encode(encoding)
         if file.write(data) != len(data):
             file.truncate(size)
             raise OSError(f"no room left for {workspace.labbook}")
@@ -60,19 +69,29 @@ def append(
 
 
 def add_note(workspace: Workspace, text: str) -> Entry:
-    first, _, rest = text.strip().partition("\n")
-    return append(workspace, "note", first, details=rest)
+    first, *rest = text.strip().splitlines() or [""]
+    return append(workspace, "note", first, details="\n".join(rest))
 
 
 def read(workspace: Workspace) -> list[Entry]:
     try:
-        return parse(documents.decode(workspace.labbook.read_bytes()))
+        return parse(_decode(workspace.labbook.read_bytes()))
     except FileNotFoundError:
         return []
 
 
+def _decode(data: bytes) -> str:
+    encoding = documents.encoding_of(data)
+    if encoding == "utf-8":
+        # PowerShell's >> adds UTF-16 to any file, which without its zeros is the same text.
+        return documents.decode(data.replace(b"\0", b""), encoding)
+    pieces = enumerate(NARROW_ENTRY.split(data))
+    return "".join(documents.decode(piece, "utf-8" if place % 2 else encoding) for place, piece in pieces)
+
+
 def parse(text: str) -> list[Entry]:
     entries: list[tuple[Entry, list[str]]] = []
+    text = SPACED_TIME.sub(r"\1T", text.replace("\ufeff", "").replace("\u00a0", " "))
     for line in text.split("\n"):
         if match := ENTRY.match(line.lstrip() if INDENTED_ENTRY.match(line) else line):
             fields = [part.strip().replace("\\|", "|") for part in SEPARATOR.split(match[2], maxsplit=3)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -64,23 +65,29 @@ def baselines(workspace: Workspace) -> dict[str, Path]:
     packaged = Path(__file__).with_name("baselines")
     shipped = packaged if packaged.is_dir() else Path(__file__).parents[1] / "configs"
     return {
-        path.stem: path
+        _composed(path.stem): path
         for folder in (shipped, workspace.configs)
-        for path in sorted([*folder.glob("*.json"), *folder.glob("*.toml")])
+        for path in sorted(folder.glob("[!.]*"))
+        if path.suffix.lower() in (".json", ".toml")
     }
 
 
 def load_recipe(workspace: Workspace, config: str) -> Recipe:
     """`config` is a path or a baseline's name."""
     path = user_path(config)
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 (Path raises on a name that is too long)
         known = baselines(workspace)
-        name = config.removesuffix(".toml").removesuffix(".json")
+        name = _composed(config).removesuffix(".toml").removesuffix(".json")
         if name not in known:
             remedy = suggestion(name, known, "`lab configs` lists the baselines")
             raise LabError(f"{config} is neither a file nor a baseline; {remedy}")
         path = known[name]
-    return Recipe(path.stem, path.absolute().parent, documents.read(path.absolute()))
+    return Recipe(_composed(path.stem), path.absolute().parent, documents.read(path.absolute()))
+
+
+def _composed(name: str) -> str:
+    """A Mac may store an accent apart from its letter, and no keyboard types it so."""
+    return unicodedata.normalize("NFC", name)
 
 
 def parse_assignments(assignments: Iterable[str], flag: str = "--set") -> dict[str, str]:

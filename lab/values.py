@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 BOOLEANS = {"true": True, "false": False, "yes": True, "no": False, "on": True, "off": False}
 UNSET = ("", "none", "null")
+WITH_COMMA = re.compile(r"\s*[-+]?\d++(,\d++)++(\.\d++)?([eE][-+]?\d++)?\s*")
+WITH_EXPONENT = re.compile(r"\s*[-+]?[\d.]++[eE]\+?\d++\s*")
 
 
 class Refused(Exception):
@@ -44,13 +46,28 @@ def coerce(key: Key, value: Any, typed: bool = False) -> Any:
     return _text(value) if key.kind is str else _plain(value)
 
 
+def coerce_free(key: Key, value: Any, example: Any, typed: bool) -> Any:
+    """A value for a key without a declared type. `example` is one that it is known to take."""
+    if isinstance(example, float) and isinstance(value, str) and WITH_COMMA.fullmatch(value):
+        raise _comma_refused(value)
+    is_number = isinstance(example, int | float) and not isinstance(example, bool)
+    read = coerce(key, value, typed or is_number or isinstance(example, bool))
+    # A script that counts with int() cannot read 10000000.0.
+    if is_number and isinstance(example, int) and isinstance(value, str) and WITH_EXPONENT.fullmatch(value):
+        return int(read) if isinstance(read, float) and read.is_integer() else read
+    return read
+
+
 def show(value: Any) -> str:
-    text = json.dumps(value, default=str, ensure_ascii=False)
+    try:
+        text = json.dumps(value, default=str, ensure_ascii=False)
+    except (ValueError, RecursionError):
+        return "a value this large"
     return text if len(text) <= 60 else text[:57] + "..."
 
 
 def _literal(text: str) -> Any:
-    for parse in (json.loads, int, float, lambda word: BOOLEANS[word.lower()]):
+    for parse in (json.loads, int, float, lambda word: BOOLEANS[word.strip().lower()]):
         try:
             return parse(text)
         except (ValueError, KeyError, RecursionError):
@@ -61,19 +78,19 @@ def _literal(text: str) -> Any:
 def _plain(value: Any) -> Any:
     try:
         json.dumps(value, allow_nan=False)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, RecursionError):
         raise Refused(f"{show(value)} cannot be stored; use a finite number, text or a boolean") from None
     return value
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int | float) or "\0" in str(value):
+    if isinstance(value, bool) or not isinstance(value, str | int | float) or "\0" in str(_plain(value)):
         raise Refused(f"{show(value)} is not text; put it in quotes")
     return str(value)
 
 
 def _choice(key: Key, value: Any) -> Any:
-    literal = _literal(value) if isinstance(value, str) else value
+    literal = _literal(value) if isinstance(value, str) else _plain(value)
     for choice in key.choices:
         same_kind = isinstance(choice, bool) == isinstance(literal, bool)
         if (same_kind and choice == literal) or str(choice).lower() == str(value).strip().lower():
@@ -84,8 +101,8 @@ def _choice(key: Key, value: Any) -> Any:
 
 def _number(key: Key, value: Any) -> float:
     if isinstance(value, str):
-        if re.fullmatch(r"\s*[-+]?\d+(,\d+)+(e[-+]?\d+)?\s*", value):
-            raise Refused(f"{show(value)} has a comma; write a decimal point, and no thousands separator")
+        if WITH_COMMA.fullmatch(value):
+            raise _comma_refused(value)
         value = _literal(value.strip())
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise Refused(
@@ -97,6 +114,10 @@ def _number(key: Key, value: Any) -> float:
         nearest = _clamp(key, round(value))
         raise Refused(f"{value} is not a whole number; use {nearest}", nearest)
     return int(value) if key.kind is int else float(value)
+
+
+def _comma_refused(text: str) -> Refused:
+    return Refused(f"{show(text)} has a comma; write a decimal point, and no thousands separator")
 
 
 def _within_range(key: Key, value: float) -> float:

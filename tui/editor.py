@@ -227,7 +227,8 @@ class EditorPane(Pane):
     def _take_json(self, text: str) -> None:
         try:
             if self.draft:
-                self._change(self.draft.with_override(documents.parse_json(text or "{}", "override").values))
+                values = {} if documents.is_empty(text) else documents.parse_json(text, "override").values
+                self._change(self.draft.with_override(values))
             self._unreadable = ""
         except LabError as error:
             self._unreadable, self.dirty = str(error), True
@@ -265,7 +266,7 @@ class EditorPane(Pane):
         editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "override.json")
-            path.write_text(self.json.text + "\n")
+            path.write_text(self.json.text + "\n", encoding="utf-8")
             try:
                 command = [*shlex.split(editor), str(path)]
                 with self.app.suspend():

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from lab import control, labbook
+from lab import control, documents, formatting, labbook
 from lab.cli import session
 from lab.cli.session import Json
 from lab.errors import LabError
@@ -21,11 +21,13 @@ def note(*text: Annotated[str, Parameter(allow_leading_hyphen=True)], as_json: J
     text
         The note. Lines after the first become the entry's details.
     """
-    if not "".join(text).strip():
+    # Under a locale that cannot spell it, an argument arrives as escaped bytes.
+    written = documents.decode(" ".join(text).encode(errors="surrogateescape"), "utf-8")
+    if not formatting.one_line(written):
         raise LabError('the note is empty; write it in quotes, as in lab note "lower entropy helps"')
     workspace = session.workspace()
     control.prepare(workspace)
-    entry = labbook.add_note(workspace, " ".join(text))
+    entry = labbook.add_note(workspace, written)
     session.answer(asdict(entry), entry.line().rstrip(), as_json)
 
 
@@ -37,7 +39,9 @@ def journal(*, last: int | None = None, as_json: Json = False) -> None:
     last
         Only this many of the newest entries.
     """
-    entries = labbook.read(session.workspace())
+    workspace = session.workspace()
+    workspace.check_format()
+    entries = labbook.read(workspace)
     entries = entries if last is None else entries[max(0, len(entries) - last) :]
     text = "".join(entry.line() for entry in entries).rstrip() or "the labbook is empty"
     session.answer([asdict(entry) for entry in entries], text, as_json)

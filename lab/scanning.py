@@ -1,0 +1,166 @@
+"""One pass over TOML or JSON before it is parsed: where each key stands, how deep it goes, and small slips.
+
+The parsers give no lines, and tomllib takes minutes over a key of many parts, so depth is judged here.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+MAX_DEPTH = 32
+# A number tells the items of a list apart.
+KeyPath = tuple[str | int, ...]
+
+STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+LITERAL = r"'[^'\n]*+'?"
+LONG_STRING = r'"""(?:[^"\\]|\\[\s\S]|"(?!""))*+"{0,5}' + r"|'''(?:[^']|'(?!''))*+'{0,5}"
+JSON_COMMENT = r"(?://|#)[^\n]*+|/\*(?:[^*]|\*(?!/))*+(?:\*/)?"
+# Spaces that come along with text copied from a web page or a chat.
+ODD_SPACES = "\u00a0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
+REST = rf"(?P<odd>[{ODD_SPACES}]++)|(?P<mark>[][{{}},=])|(?P<word>[\w.+-]++)"
+JSON_TOKEN = re.compile(rf"(?P<text>{STRING})|(?P<comment>{JSON_COMMENT})|{REST}")
+TOML_TOKEN = re.compile(
+    rf"(?P<text>{LONG_STRING}|{STRING}|{LITERAL})|(?P<comment>#[^\n]*+)|(?P<end>\n[ \t\n]*+)|{REST}"
+)
+GROUPED_NUMBER = re.compile(r"-?\d++(?:_\d++)++(?:\.\d++)?")
+JSON_WORDS = {"True": "true", "False": "false", "None": "null"}
+TOML_WORDS = {"True": "true", "False": "false"}
+
+
+class TooDeep(Exception):
+    pass
+
+
+@dataclass
+class Scan:
+    """`text` is what the parser should get. Its lines are those of the original."""
+
+    text: str
+    lines: dict[KeyPath, int] = field(default_factory=dict)
+    repeats: list[tuple[KeyPath, int]] = field(default_factory=list)
+    warnings: dict[str, None] = field(default_factory=dict)
+    _edits: list[tuple[int, int, str]] = field(default_factory=list)
+    _offsets: list[tuple[int, KeyPath]] = field(default_factory=list)
+    _line: int = 1
+
+    def key_before(self, line: int, column: int) -> str:
+        """The name of the last key that begins on a line, up to a column."""
+        start = len(self.text) - len(self.text.split("\n", line - 1)[-1])
+        found = [path for offset, path in self._offsets if start <= offset < start + column]
+        return name_of(found[-1]) if found else ""
+
+    def note(self, path: KeyPath, offset: int) -> None:
+        self._line += self.text.count("\n", self._offsets[-1][0] if self._offsets else 0, offset)
+        self._offsets.append((offset, path))
+        if path in self.lines:
+            self.repeats.append((path, self._line))
+        self.lines.setdefault(path, self._line)
+
+    def mend(self, token: re.Match[str], warning: str, replacement: str = "") -> None:
+        """Columns stay true, as the replacement is padded."""
+        padded = replacement.ljust(len(token[0])) if replacement else re.sub(r"[^\n]", " ", token[0])
+        self._edits.append((*token.span(), padded))
+        self.warnings[warning] = None
+
+    def tokens(self, pattern: re.Pattern[str]) -> Iterator[re.Match[str]]:
+        for token in pattern.finditer(self.text):
+            if token.lastgroup == "odd":
+                self.mend(token, "read no-break or invisible spaces as plain ones")
+            else:
+                yield token
+        pieces, done = [], 0
+        for start, end, replacement in sorted(self._edits):
+            pieces += [self.text[done:start], replacement]
+            done = end
+        self.text = "".join(pieces) + self.text[done:]
+
+
+def name_of(path: KeyPath) -> str:
+    return ".".join(part for part in path if isinstance(part, str))
+
+
+def scan_json(text: str) -> Scan:
+    scan = Scan(text)
+    brackets: list[tuple[str, KeyPath]] = []
+    path: KeyPath = ()
+    wants_key, comma = False, None
+    for token in scan.tokens(JSON_TOKEN):
+        kind, word = token.lastgroup, token[0]
+        if kind == "comment":
+            scan.mend(token, "ignored comments, which JSON does not allow")
+            continue
+        if kind == "text" and wants_key:
+            path = (*brackets[-1][1], _unquoted(word))
+            scan.note(path, token.start())
+        elif kind == "word":
+            if word in JSON_WORDS:
+                scan.mend(token, f"read {word} as {JSON_WORDS[word]}", JSON_WORDS[word])
+            elif "_" in word and GROUPED_NUMBER.fullmatch(word):
+                scan.mend(token, "ignored _ in a number, which JSON does not allow", word.replace("_", ""))
+        elif word in "]}" and comma:
+            scan.mend(comma, "ignored a trailing comma, which JSON does not allow")
+        if kind == "mark":
+            path = _follow(brackets, path, token)
+        wants_key = word in "{," and bool(brackets) and brackets[-1][0] == "{"
+        comma = token if word == "," else None
+    return scan
+
+
+def scan_toml(text: str) -> Scan:
+    scan = Scan(text)
+    brackets: list[tuple[str, KeyPath]] = []
+    table: KeyPath = ()
+    path: KeyPath = ()
+    key: list[str] | None = []  # None within a value
+    header = start = 0
+    for token in scan.tokens(TOML_TOKEN):
+        kind, word = token.lastgroup, token[0]
+        if kind == "end" and not brackets:
+            key, header = [], 0
+        elif key is None:
+            if word in TOML_WORDS:
+                scan.mend(token, f"read {word} as {TOML_WORDS[word]}", TOML_WORDS[word])
+            elif kind == "mark":
+                path = _follow(brackets, path, token)
+                key = [] if word in "{," and brackets and brackets[-1][0] == "{" else None
+        elif kind in ("text", "word"):
+            start = start if key else token.start()
+            key += [_unquoted(word)] if kind == "text" else filter(None, word.split("."))
+            if len(key) > MAX_DEPTH:
+                raise TooDeep
+        elif word == "[" and not (key or brackets):
+            header += 1
+        elif word == "]" and header:
+            table, key = (*key, *[start] * (header > 1)), None
+            scan.note(table, start)
+        elif word == "=":
+            path, key = (*(brackets[-1][1] if brackets else table), *key), None
+            if len(path) > MAX_DEPTH:
+                raise TooDeep
+            scan.note(path, start)
+        elif kind == "mark":
+            path, key = _follow(brackets, path, token), None
+    return scan
+
+
+def _follow(brackets: list[tuple[str, KeyPath]], path: KeyPath, token: re.Match[str]) -> KeyPath:
+    """Opens or closes a bracket, and gives the path of the value that comes next."""
+    mark = token[0]
+    if mark in "[{":
+        if len(path) >= MAX_DEPTH or len(brackets) >= MAX_DEPTH:
+            raise TooDeep
+        brackets.append((mark, path))
+    elif mark in "]}" and brackets:
+        return brackets.pop()[1]
+    return (*brackets[-1][1], token.start()) if brackets and brackets[-1][0] == "[" else path
+
+
+def _unquoted(word: str) -> str:
+    if word[0] == '"' and "\\" in word:
+        with suppress(ValueError):
+            return str(json.loads(word))
+    return word[1:-1]
