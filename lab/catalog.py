@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from engines.files import read_object
@@ -21,8 +23,11 @@ def read_run(folder: Path) -> Run:
     record = read_object(f"{folder}/run.json")
     try:
         if record is not None and "format" in record:
-            return Run.from_record(folder, record)
-        if not (folder / "attempts").exists():
+            run = Run.from_record(folder, record)
+            # A task names a folder that the lab writes in.
+            if os.sep not in run.task and run.task != os.pardir:
+                return run
+        elif not (folder / "attempts").exists():
             return imported.read_run(folder, record or {})
     except (AttributeError, OSError, TypeError, ValueError):
         pass
@@ -34,8 +39,8 @@ class Catalog:
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self.runs: list[Run] = []
         self._known: dict[str, tuple[tuple[int, int], Run]] = {}
+        self._list([])
         self.refresh()
 
     def refresh(self) -> bool:
@@ -61,15 +66,36 @@ class Catalog:
         changed = known.keys() != self._known.keys() or any(known[n] is not self._known[n] for n in known)
         self._known = known
         if changed:
-            self.runs = sorted((run for _, run in known.values()), key=lambda run: (run.created_at, run.id))
+            self._list(sorted((run for _, run in known.values()), key=lambda run: (run.created_at, run.id)))
         return changed
+
+    def _list(self, runs: list[Run]) -> None:
+        """Groups the runs once, so that a question about each of many tasks does not read them all."""
+        by_task: dict[str | None, list[Run]] = defaultdict(list)
+        for run in runs:
+            if run.kind == "train" and run.task:
+                by_task[None].append(run)
+                by_task[run.task].append(run)
+        self.runs, self._by_task = runs, dict(by_task)
+        self._by_name = {run.name: run for run in runs if run.name}
+        self._imported = [run for run in by_task[None] if run.imported]
+
+    @property
+    def tasks(self) -> list[str]:
+        return sorted({run.task for run in self.runs if run.task})
+
+    def named(self, name: str) -> Run | None:
+        """The newest run with this `--name`."""
+        return self._by_name.get(name)
 
     def get(self, run_id: str) -> Run | None:
         return self._known[run_id][1] if run_id in self._known else None
 
     def holding(self, path: Path) -> Run | None:
         """The run in whose folder a resolved path lies."""
-        return next((run for run in self.runs if run.dir.resolve() in path.parents), None)
+        likely = filter(None, map(self.get, path.parts))
+        linked = (run for run in self.runs if run.dir.is_symlink())
+        return next((run for run in chain(likely, linked) if run.dir.resolve() in path.parents), None)
 
     def find(self, name: str, task: str | None = None) -> Run:
         """The run that RUN means: an id, a unique part of one, a name, `latest` or `best`."""
@@ -80,7 +106,7 @@ class Catalog:
                 which = f"task {task}" if task else f"workspace {self.workspace.root}"
                 raise LabError(f"there is no {name} run in {which} yet; `lab ls` lists the runs")
             return run
-        if run := self.get(name) or next((run for run in reversed(self.runs) if run.name == name), None):
+        if run := self.get(name) or self.named(name):
             return run
         matches = [run for run in self.runs if name and name in run.id]
         # An id outranks the same id with a clash suffix.
@@ -97,14 +123,14 @@ class Catalog:
         if name is None:
             trained = self._trained(None)
             return max(trained, key=lambda run: run.started_at or "").task if trained else None
-        tasks = sorted({run.task for run in self.runs if run.task})
+        tasks = self.tasks
         matches = [name] if name in tasks else [task for task in tasks if name in task]
         if len(matches) != 1:
             raise LabError(f"--task {name} must match one task; the tasks are {', '.join(tasks) or 'none'}")
         return matches[0]
 
     def _trained(self, task: str | None) -> list[Run]:
-        return [run for run in self.runs if run.kind == "train" and run.task and task in (None, run.task)]
+        return self._by_task.get(task, [])
 
     def latest(self, task: str | None) -> Run | None:
         return next(reversed(self._trained(task)), None)
@@ -143,7 +169,7 @@ class Catalog:
         return next((run.usage["sps"] for run in reversed(self._trained(task)) if run.usage.get("sps")), None)
 
     def imported(self, role: str, env_name: str) -> Run | None:
-        champion = imported.champions(self.workspace, self.runs).get(role)
+        champion = imported.champions(self.workspace, self._imported).get(role)
         if champion is None or champion.run.env_name != env_name:
             return None
         weights = str(champion.weights) if champion.weights else champion.run.checkpoint
@@ -151,7 +177,7 @@ class Catalog:
 
     def substitute(self, run: Run) -> None:
         """Sees a record that is about to be saved."""
-        self.runs = [run if known.id == run.id else known for known in self.runs]
+        self._list([run if known.id == run.id else known for known in self.runs])
 
 
 def checkpoint_of(workspace: Workspace, name: str) -> Path:

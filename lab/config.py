@@ -130,6 +130,9 @@ class _Resolver:
         baseline |= reader.read(Document(values=unstated), {})
         baseline |= reader.read(replace(recipe.baseline, values=self.stated), self.beneath)
         sets = reader.read(Document(values=recipe.sets), baseline, typed=True)
+        for layer in (baseline, sets):
+            if "engine" in layer:
+                layer["engine"] = self.engine_class.name
         self._require({**baseline, **sets})
         baseline = {name: sets[name] for name in sets if self.keys[name].required} | baseline
         config.keys, knob_problems = apply_knobs(self.keys, self.knobs, baseline)

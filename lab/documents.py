@@ -101,6 +101,8 @@ def read(path: Path) -> Document:
 
 
 def _looks_like_toml(text: str) -> bool:
+    if any(block[1].lower().startswith("json") for block in FENCE.finditer(text)):
+        return False
     opening = NOTHING.match(text)
     return "=" in text[opening.end() if opening else 0 :].partition("{")[0]
 

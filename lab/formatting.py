@@ -40,6 +40,13 @@ def count(value: float | None) -> str:
     return f"{value:.3g}"
 
 
+def size(total_bytes: int) -> str:
+    for unit, suffix in ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")):
+        if total_bytes >= unit * 0.9995:
+            return f"{total_bytes / unit:.3g} {suffix}"
+    return f"{total_bytes} B"
+
+
 def number(value: Any) -> str:
     if isinstance(value, bool) or value is None:
         return {True: "true", False: "false", None: "unset"}[value]

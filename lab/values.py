@@ -29,6 +29,8 @@ def coerce(key: Key, value: Any, typed: bool = False) -> Any:
     word = value.strip().lower() if isinstance(value, str) else None
     if key.nullable and (value is None or word in UNSET or (word == "auto" and key.kind is int)):
         return None
+    if key.required and word == "":
+        raise Refused("is empty; give it a value")
     if typed and isinstance(value, str) and key.kind in (object, list):
         value = _literal(value)
     if key.choices:
