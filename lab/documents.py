@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from lab import scanning
 from lab.errors import LabError
 from lab.scanning import JSON_COMMENT, MAX_DEPTH, ODD_SPACES, Scan, TooDeep, name_of, scan_json, scan_toml
 
@@ -144,6 +145,9 @@ def _parse(
         leaves = list(_leaves(load(scan, source), ()))
     except (TooDeep, RecursionError):
         raise LabError(f"{source}: nested more than {MAX_DEPTH} deep, so not a config; flatten it") from None
+    except scanning.TooLong as long:
+        message = f"the key on line {long} has over {scanning.MAX_NAME} characters; shorten it"
+        raise LabError(f"{source}: {message}") from None
     except ValueError:
         raise LabError(f"{source}: holds a number with thousands of digits; shorten it") from None
     paths: dict[str, tuple[str, ...]] = {}

@@ -108,7 +108,8 @@ class Needs:
         config.pop("autopilot", None)
         texts = [*_texts(config), *([run.resume_from or ""] if run.active else [])]
         texts += [run.resume["checkpoint"]] if run.active and run.resume else []
-        texts += [str(run.dir / saved) for saved in {run.checkpoint, run.last_checkpoint} if saved]
+        saved = [run.dir / path for path in {run.checkpoint, run.last_checkpoint} if path]
+        texts += [str(path) for path in saved if run.dir / "checkpoints" != path.parent or path.is_symlink()]
         reason = f"{run.state + ' ' if run.active else ''}run {run.id} needs its checkpoint"
         self._note_paths(texts, Path(str(config.get("cwd") or run.folder or run.dir)), reason, run)
 

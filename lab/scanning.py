@@ -10,8 +10,11 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 MAX_DEPTH = 32
+# Every key repeats the names of the tables above it, so long ones could fill the memory.
+MAX_NAME = 500
 # A number tells the items of a list apart.
 KeyPath = tuple[str | int, ...]
 
@@ -26,6 +29,11 @@ JSON_TOKEN = re.compile(rf"(?P<text>{STRING})|(?P<comment>{JSON_COMMENT})|{REST}
 TOML_TOKEN = re.compile(
     rf"(?P<text>{LONG_STRING}|{STRING}|{LITERAL})|(?P<comment>#[^\n]*+)|(?P<end>\n[ \t\n]*+)|{REST}"
 )
+JSON_TEXT = re.compile(rf"{STRING}|{JSON_COMMENT}")
+TOML_TEXT = re.compile(rf"{LONG_STRING}|{STRING}|{LITERAL}|#[^\n]*+")
+LONG_KEY = re.compile(rf"\.(?:[ \t\w-]*+\.){{{MAX_DEPTH - 1}}}")
+NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+STEPS = dict(zip(b"[]{}", (1, -1, 1, -1), strict=True))
 GROUPED_NUMBER = re.compile(r"-?\d++(?:_\d++)++(?:\.\d++)?")
 JSON_WORDS = {"True": "true", "False": "false", "None": "null"}
 TOML_WORDS = {"True": "true", "False": "false"}
@@ -33,6 +41,10 @@ TOML_WORDS = {"True": "true", "False": "false"}
 
 class TooDeep(Exception):
     pass
+
+
+class TooLong(Exception):
+    """Its argument is the line of the key."""
 
 
 @dataclass
@@ -56,6 +68,8 @@ class Scan:
     def note(self, path: KeyPath, offset: int) -> None:
         self._line += self.text.count("\n", self._offsets[-1][0] if self._offsets else 0, offset)
         self._offsets.append((offset, path))
+        if len(name_of(path)) > MAX_NAME:
+            raise TooLong(self._line)
         if path in self.lines:
             self.repeats.append((path, self._line))
         self.lines.setdefault(path, self._line)
@@ -83,7 +97,15 @@ def name_of(path: KeyPath) -> str:
     return ".".join(part for part in path if isinstance(part, str))
 
 
+def _glance(bare: str) -> None:
+    """Finds plain cases of depth in text without strings or comments, many times faster than a scan."""
+    brackets = bare.encode(errors="replace").translate(None, NOT_BRACKETS)
+    if max(accumulate(map(STEPS.__getitem__, brackets)), default=0) > MAX_DEPTH or LONG_KEY.search(bare):
+        raise TooDeep
+
+
 def scan_json(text: str) -> Scan:
+    _glance(JSON_TEXT.sub("", text))
     scan = Scan(text)
     brackets: list[tuple[str, KeyPath]] = []
     path: KeyPath = ()
@@ -111,6 +133,7 @@ def scan_json(text: str) -> Scan:
 
 
 def scan_toml(text: str) -> Scan:
+    _glance(TOML_TEXT.sub("", text))
     scan = Scan(text)
     brackets: list[tuple[str, KeyPath]] = []
     table: KeyPath = ()

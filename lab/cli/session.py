@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter, validators
 
 from engines.files import to_json
+from lab.cli import completers
 from lab.errors import LabError
 from lab.formatting import plain
 from lab.workspace import Workspace
@@ -18,12 +19,19 @@ Json = Annotated[
     bool, Parameter(name="--json", help="Print one JSON document, and all else on standard error.")
 ]
 Sets = Annotated[
-    list[str] | None, Parameter(name="--set", help="KEY=VALUE. Changes any key; repeat for more.")
+    list[str] | None,
+    Parameter(name="--set", help="KEY=VALUE. Changes any key; repeat for more.", completer=completers.keys),
 ]
 Override = Annotated[Path | None, Parameter(help="A JSON or TOML file of changes to tunable keys.")]
-Task = Annotated[str | None, Parameter(help="The task that `latest` and `best` refer to.")]
-RunName = Annotated[str, Parameter(help="An id, a unique part of one, a name, `latest` or `best`.")]
-ConfigName = Annotated[str, Parameter(help="A config's path, or a baseline's name.")]
+Task = Annotated[
+    str | None, Parameter(help="The task that `latest` and `best` refer to.", completer=completers.tasks)
+]
+RunName = Annotated[
+    str, Parameter(help="An id, a unique part of one, a name, `latest` or `best`.", completer=completers.runs)
+]
+ConfigName = Annotated[
+    str, Parameter(help="A config's path, or a baseline's name.", completer=completers.configs)
+]
 Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
 
 _named_workspace: str | None = None
@@ -61,7 +69,9 @@ def on_terminal() -> bool:
 
 def say(text: str, as_json: bool = False) -> None:
     """Prints for people: on standard error where standard output is for JSON."""
-    print(plain(text), file=sys.stderr if as_json else sys.stdout, flush=True)
+    stream = sys.stderr if as_json else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    print(plain(text).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
 def answer(document: Any, text: str, as_json: bool) -> None:

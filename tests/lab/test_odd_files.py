@@ -90,7 +90,7 @@ def test_a_knob_and_a_rule_give_their_lines_and_a_set_value_none(lab):
         ("p.json", '```json {"train.total_timesteps": 1e7, "train.anneal_lr": false} ```', "fence"),
         (
             "reply.md",
-            'Try lr=1:\n```sh\nls\n```\n```json\n{"train": {"total_timesteps": 1e7, "anneal_lr": false}}\n```',
+            'lr=1:\n```sh\nls\n```\n```json\n{"train": {"total_timesteps": 1e7, "anneal_lr": false}}\n```',
             "fence",
         ),
         ("b.toml", f"```toml\n{TOML}total_timesteps = 1e7\nanneal_lr = false\n```\n", "fence"),
@@ -165,11 +165,12 @@ def test_the_editor_replaces_a_key_however_the_proposal_spelled_it(lab):
         ("b.toml", "a." * 400_000 + "a = 1", "32 deep"),
         ("b.toml", "[" + "a." * 400_000 + "a]", "32 deep"),
         ("b.toml", "a = " + "{a=" * 300_000, "32 deep"),
+        ("b.toml", f"\n[{'a' * 500_000}]", "line 2 has over 500 characters"),
         ("b.toml", "a = " + "9" * 5000, "digits"),
         ("b.toml", TOML + "seed = 0x" + "f" * 5000, "not a finite number"),
         ("p.json", json.dumps({f"key{number}": 1 for number in range(2000)}), "nor any key after it"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_an_enormous_file_is_refused(lab, name, text, cause):
     assert cause in refusal(lab, name, text)

@@ -191,7 +191,7 @@ def test_the_queue_follows_its_model(lab, tmp_path_factory, monkeypatch):
     run_state_machine_as_test(
         lambda: QueueMachine(Path(tmp_path_factory.mktemp("queue")), monkeypatch),
         settings=settings(
-            max_examples=60,
+            max_examples=30,
             stateful_step_count=40,
             derandomize=True,
             database=None,

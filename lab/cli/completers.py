@@ -1,0 +1,61 @@
+"""The words that the shell offers. Every command loads this module, so each imports only when asked."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from engines.files import user_path
+
+if TYPE_CHECKING:
+    from cyclopts.completion import CompletionContext
+
+MOST_RUNS = 200
+
+
+def runs(context: CompletionContext) -> dict[str, str]:
+    from lab.catalog import Catalog
+    from lab.cli import session
+
+    offered = {"latest": "the newest run", "best": "the highest score"}
+    for run in reversed(Catalog(session.workspace()).runs):
+        for word in filter(None, (run.id, run.name)):
+            if word.startswith(context.incomplete) and len(offered) < MOST_RUNS:
+                offered.setdefault(word, f"{run.state} {run.baseline}")
+    return offered
+
+
+def tasks(context: CompletionContext) -> list[str]:
+    from lab.catalog import Catalog
+    from lab.cli import session
+
+    return Catalog(session.workspace()).tasks
+
+
+def configs(context: CompletionContext) -> dict[str, str]:
+    from lab.cli import session
+    from lab.recipes import baselines, describe_baseline
+
+    offered = {name: describe_baseline(path) for name, path in baselines(session.workspace()).items()}
+    return offered | (paths(context.incomplete, (".toml", ".json")) if context.incomplete else {})
+
+
+def paths(typed: str, suffixes: tuple[str, ...] | None = None) -> dict[str, str]:
+    """The folders beside a half-typed path, and the files with one of these suffixes."""
+    folder = typed[: typed.rfind(os.sep) + 1]
+    return {
+        folder + path.name + os.sep * path.is_dir(): ""
+        for path in sorted(user_path(folder or ".").glob("[!.]*"))
+        if path.is_dir() or suffixes is None or path.suffix.lower() in suffixes
+    }
+
+
+def keys(context: CompletionContext) -> dict[str, str]:
+    """The keys of the config that is already on the line."""
+    from lab.cli import session
+    from lab.config import resolve
+    from lab.recipes import load_recipe
+
+    workspace = session.workspace()
+    config = resolve(workspace, load_recipe(workspace, context["config"].raw or ""), any_host=True)
+    return {f"{name}=": key.meaning for name, key in config.keys.items() if not key.derived}
