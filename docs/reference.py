@@ -69,7 +69,8 @@ def _variants(name: str) -> list[Variant]:
                 variants.append(Variant(rows))
             environments = next(variant for variant in variants if variant.rows == rows).environments
             environments += [values["env_name"]] * (values["env_name"] not in environments)
-    return variants + ([] if engine.model({}) in models else [Variant(_rows(engine.model({}), {}))])
+    unshipped = {engine.model(values): None for values in ({}, {"env_name": "Another-v0"})}
+    return variants + [Variant(_rows(model, {})) for model in unshipped if model not in models]
 
 
 def _rows(model: type[BaseModel], defaults: dict[str, Any]) -> Rows:

@@ -202,7 +202,4 @@ def on_lines(first: int | None, second: int | None) -> str:
 def _leaves(table: dict[str, Any], within: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
     for name, value in table.items():
         path = (*within, name)
-        # A quoted key with dots in it stands for as many tables.
-        if name_of(path).count(".") >= MAX_DEPTH:
-            raise TooDeep
         yield from _leaves(value, path) if isinstance(value, dict) else [(path, value)]

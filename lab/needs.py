@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from lab.runs import FINISHED, Run
 from lab.workspace import FORMAT
 
 RESUME_FROM = "autopilot.resume_from"
+SHORT_ID = re.compile(r"[\d-]*T?\d{6}Z(-\d+)?")
 
 
 @dataclass
@@ -114,11 +116,14 @@ class Needs:
         self._note_paths(texts, Path(str(config.get("cwd") or run.folder or run.dir)), reason, run)
 
     def _note_texts(self, texts: Iterable[str], folder: Path, reason: str) -> None:
-        """Texts that people wrote, which may also give a run by its name."""
+        """Texts that people wrote, which may also give a run by its name or its time."""
         texts = list(texts)
         self._note_paths(texts, folder, reason)
         for text in texts:
             self._note(self.catalog.named(text), reason)
+            if SHORT_ID.fullmatch(text):
+                with suppress(LabError):
+                    self._note(self.catalog.find(text), reason)
 
     def _note_paths(self, texts: Iterable[str], folder: Path, reason: str, own: Run | None = None) -> None:
         """Looks for run ids, so a path counts inside an argument, and from before the workspace moved."""

@@ -68,7 +68,11 @@ class Scan:
     def note(self, path: KeyPath, offset: int) -> None:
         self._line += self.text.count("\n", self._offsets[-1][0] if self._offsets else 0, offset)
         self._offsets.append((offset, path))
-        if len(name_of(path)) > MAX_NAME:
+        name = name_of(path)
+        # A quoted key with dots in it stands for as many tables.
+        if name.count(".") >= MAX_DEPTH:
+            raise TooDeep
+        if len(name) > MAX_NAME:
             raise TooLong(self._line)
         if path in self.lines:
             self.repeats.append((path, self._line))
@@ -162,8 +166,6 @@ def scan_toml(text: str) -> Scan:
             scan.note(table, start)
         elif word == "=":
             path, key = (*(brackets[-1][1] if brackets else table), *key), None
-            if len(path) > MAX_DEPTH:
-                raise TooDeep
             scan.note(path, start)
         elif kind == "mark":
             path, key = _follow(brackets, path, token), None

@@ -49,6 +49,7 @@ def test_its_baselines_still_name_the_same_tasks(lab):
     assert tasks == Catalog(lab.workspace).tasks
 
 
+@pytest.mark.slow
 def test_its_stopped_script_resumes(lab):
     run = lab.json("resume", "interrupted", "--set", "train.pause=0")
     assert (run["state"], run["steps"], run["resume"]["checkpoint"][-9:]) == ("finished", 20, "count.txt")

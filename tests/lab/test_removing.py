@@ -134,15 +134,15 @@ def test_what_a_remaining_run_needs_goes_only_with_it(lab):
 def test_campaigns_proposals_baselines_and_links_pin_runs(lab):
     linked = saved_run(lab)
     models.publish(Catalog(lab.workspace), linked)
-    trial, pinned, proposed, named, free = (saved_run(lab, name=name) for name in "abcde")
+    trial, pinned, proposed, named, timed, free = (saved_run(lab, name=name) for name in "abcdef")
     with_champion(lab)
     trials = [{"run_id": trial.id, "parent_checkpoint": str(pinned.dir / pinned.checkpoint)}]
     for name, state, listed in (("1", "stopped", trials), ("2", "finished", [{"run_id": free.id}])):
         record = {"state": state, "ledger": {"trials": listed}}
         lab.write(lab.workspace.root / "campaigns" / name / "campaign.json", json.dumps(record))
     lab.write(lab.workspace.inbox, json.dumps({"autopilot": {"resume_from": proposed.id[11:]}}))
-    lab.write(lab.workspace.configs / "duel.toml", 'env.opponent = "d"')
-    done = rm(lab, linked, trial, pinned, proposed, named, free)
+    lab.write(lab.workspace.configs / "duel.toml", f'env.opponent = "d"\neval.opponent = "{timed.id[11:]}"')
+    done = rm(lab, linked, trial, pinned, proposed, named, timed, free)
     assert [removal.run.id for removal in done.removals] == [free.id]
 
 
