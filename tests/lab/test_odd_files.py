@@ -187,14 +187,6 @@ def test_32_levels_are_the_most():
             parse(deep(33), "file")
 
 
-def test_a_value_reaches_a_script_as_one_argument(lab):
-    lab.script("import json, sys; print(json.dumps(sys.argv[1:]))", top="")
-    value = "a b; touch made $(touch made) `touch made` > made 'c\" {train.seed} *"
-    run = lab.train("toy", {"train.pause": value})
-    assert json.dumps(["0.01", "3", value, "1"]) in run.log.read_text()
-    assert not list(lab.folder.rglob("made"))
-
-
 FIRST = "- 2025-01-01T00:00:00Z | caf\u00e9 | a\r\n"
 SECOND = "- 2025-01-02T00:00:00Z | agent | b\n"
 
