@@ -28,6 +28,8 @@ COMMANDS = {
     "eval": "lab.cli.evaluating:eval_",
     "watch": "lab.cli.evaluating:watch",
     "league": "lab.cli.league:league",
+    "rm": "lab.cli.removing:rm",
+    "gc": "lab.cli.removing:gc",
     "autopilot": "autopilot.commands:autopilot",
     "campaign": "autopilot.commands:campaign",
     "brief": "autopilot.commands:brief",
@@ -38,6 +40,7 @@ COMMANDS = {
     "configs": "lab.cli.configs:configs",
     "schema": "lab.cli.configs:schema",
     "doctor": "lab.cli.doctor:doctor",
+    "completion": "lab.cli.completion:completion",
 }
 HELP = """A cockpit for a reinforcement-learning lab.
 
@@ -70,6 +73,8 @@ def main() -> int:
     gc.set_threshold(50_000)  # imports make many objects and no garbage
     arguments = sys.argv[1:]
     try:
+        if arguments[:1] == ["__complete"]:
+            return int(session.load("lab.cli.completion:complete")(" ".join(arguments[1:])))
         arguments = session.take_workspace(arguments)
         code = build_app(arguments)(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
