@@ -28,8 +28,11 @@ WARMING_UP, WORKING = "warming up", "working"
 BEAT_SECONDS = 0.25
 LOG_SECONDS = 2.0
 ORPHAN_GRACE_SECONDS = 10.0
-LIBRARIES = ("gymnasium", "heavyball", "numba", "numpy", "pufferlib", "torch")
-LOSS_NAME = re.compile(r"(^|[/_. ])loss(es)?($|[/_. ])(?!rate)", re.IGNORECASE)
+# Ends the names of the event files that the lab itself writes.
+MIRRORED_EVENTS = ".lab"
+LIBRARIES = ("gymnasium", "heavyball", "mlx", "numba", "numpy", "pufferlib", "torch")
+# CleanRL files explained variance under `losses/`, and makes it NaN while all returns are equal.
+LOSS_NAME = re.compile(r"(^|[/_. ])loss(es)?($|[/_. ])(?!rate|explained)", re.IGNORECASE)
 
 
 class JobError(Exception):
@@ -57,7 +60,7 @@ class Job:
         self._result = request_path.with_suffix(".result")
         self._versions = request_path.with_suffix(".versions")
         self._phase = WARMING_UP
-        self._started = time.monotonic()
+        self._started = time.monotonic() - request.get("elapsed", 0.0)
         self._beaten = self._logged = -math.inf
         self._pace: tuple[int, float] | None = None
         self._evaluated = 0
@@ -106,9 +109,9 @@ class Job:
             self._phase, self._beaten = phase, -math.inf
         self.beat()
 
-    def report(self, step: int, metrics: Mapping[str, float], *, log: bool = True) -> None:
-        """Records a row of metrics. A loss that is not finite fails the run."""
-        now = time.monotonic()
+    def report(self, step: int, metrics: Mapping[str, float], *, log: bool = True, age: float = 0.0) -> None:
+        """Records a row of metrics, measured `age` seconds ago. A loss that is not finite fails the run."""
+        now = max(self._started, time.monotonic() - age)
         values = {name: float(value) for name, value in metrics.items()}
         if self._pace and step > self._pace[0] and now > self._pace[1]:
             values.setdefault("sps", round((step - self._pace[0]) / (now - self._pace[1]), 1))
@@ -174,8 +177,7 @@ class Job:
             self.stopping = True
 
         signal.signal(signal.SIGTERM, ask_to_stop)
-        # A forked worker must still die when its pool terminates it.
-        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+        os.register_at_fork(after_in_child=_heed_pool)
         threading.Thread(target=self._follow_parent, daemon=True).start()
 
     def _follow_parent(self) -> None:
@@ -184,6 +186,23 @@ class Job:
         self.stopping = True
         time.sleep(ORPHAN_GRACE_SECONDS)
         os.killpg(0, signal.SIGKILL)
+
+
+def _heed_pool() -> None:
+    """A forked worker must still die when its pool terminates it.
+
+    Slurm sends SIGTERM to every process of a job, and the trainer needs its workers in order to save.
+    """
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if sys.platform == "linux" and "SLURM_JOB_ID" in os.environ:
+
+        def await_parent() -> None:
+            while signal.sigwaitinfo({signal.SIGTERM}).si_pid != os.getppid():
+                pass
+            os._exit(128 + signal.SIGTERM)
+
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+        threading.Thread(target=await_parent, daemon=True).start()
 
 
 def seed_everything(seed: int) -> None:
@@ -201,7 +220,8 @@ def use_threads(count: int) -> None:
 
 
 def _versions() -> dict[str, str]:
-    loaded = {name: getattr(sys.modules.get(name), "__version__", None) for name in LIBRARIES}
+    modules = {**sys.modules, "mlx": sys.modules.get("mlx.core")}  # `mlx` itself is only a namespace
+    loaded = {name: getattr(modules.get(name), "__version__", None) for name in LIBRARIES}
     versions = {name: str(version) for name, version in loaded.items() if version}
     return {"python": sys.version.split()[0], **versions}
 

@@ -11,6 +11,8 @@ from pydantic.fields import FieldInfo
 
 Device = Literal["auto", "cpu", "mps", "cuda"]
 MAX_SEED = 2**31 - 1
+# They say where a run is shown, and change nothing in it.
+TRACKER_KEYS = ("wandb", "wandb_project", "wandb_entity", "wandb_group", "tensorboard")
 
 
 def setting(
@@ -66,7 +68,11 @@ class Settings(Table):
 
     engine: str = setting(..., "The engine that trains")
     env_name: str = setting(..., "The environment")
-    wandb: bool = setting(False, "Accepted so that existing configs load; nothing is mirrored")
+    wandb: bool = setting(False, "Mirror config, metrics, summary and GIFs to Weights & Biases")
+    wandb_project: str | None = setting(None, "Its project; unset is WANDB_PROJECT, else lab")
+    wandb_entity: str | None = setting(None, "Its user or team; unset is your default")
+    wandb_group: str | None = setting(None, "Its group; unset is WANDB_RUN_GROUP, else the run's campaign")
+    tensorboard: bool = setting(False, "Write TensorBoard event files into the run's folder")
     autopilot: Autopilot = table(Autopilot)
     git: Git = table(Git)
     knobs: dict[str, Any] = setting({}, "Keys opened to proposals, or ranges narrowed")

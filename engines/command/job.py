@@ -1,7 +1,11 @@
-"""Runs a script, passes its output on, and reads each printed JSON object as a row of metrics."""
+"""Runs a script, passes its output on, and reads each printed JSON object as a row of metrics.
+
+While it trains, the scalars of its TensorBoard event files are rows too.
+"""
 
 from __future__ import annotations
 
+import glob
 import json
 import os
 import select
@@ -9,6 +13,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,7 +22,10 @@ from typing import Any
 
 import psutil
 
+from engines.command.event_files import Row
+from engines.command.events import Events
 from engines.command.template import fill
+from engines.files import user_path
 from engines.runtime import Job, JobError
 from engines.scores import summarise
 from engines.tables import flatten
@@ -28,15 +36,18 @@ LONGEST_ROW = 1 << 20
 def train(job: Job) -> dict[str, Any]:
     objective = job.config["objective"]
     scores: deque[float] = deque(maxlen=job.config["objective_window"])
+    if "requeued_at" in job.arguments:
+        job.step = job.arguments["requeued_at"]
+        scores.extend(_reported(job, objective))
     counts_steps = False
-    for row in _rows(job, job.config["command"], {"resume_from": job.arguments.get("checkpoint")}):
+    for row, age in _training_rows(job):
         if objective in row:
             scores.append(row[objective])
         step = row.pop("step", None)
         row.pop("time", None)
         if step is not None and abs(step) < 2**63:
             counts_steps = True
-            job.report(int(step), row, log=False)
+            job.report(int(step), row, log=False, age=age)
         else:
             # A script that never counts steps is counted in rows.
             job.report(job.step + (not counts_steps), row, log=False)
@@ -45,15 +56,54 @@ def train(job: Job) -> dict[str, Any]:
     return {"evaluation": {"episodes": 0, "metrics": {objective: sum(scores) / len(scores)}, "intervals": {}}}
 
 
+def _reported(job: Job, name: str) -> Iterator[float]:
+    """A metric's values in the run's earlier attempts."""
+    with (job.run_dir / "metrics.jsonl").open("rb") as file:
+        yield from (row[name] for row in map(_row, file) if name in row)
+
+
+def _training_rows(job: Job) -> Iterator[tuple[dict[str, float], float]]:
+    """Each row, with the seconds since the script measured it."""
+    given = _given(job, resume_from=job.arguments.get("checkpoint"))
+    events, printed = Events(job.run_dir, _events_pattern(job, given)), {"step", "time"}
+
+    def unprinted(rows: list[Row]) -> Iterator[tuple[dict[str, float], float]]:
+        for row in rows:
+            if values := {name: value for name, value in row.values.items() if name not in printed}:
+                yield {**values, "step": row.step}, max(0.0, time.time() - row.wall_time)
+
+    script, failure = _start(job, job.config["command"], given), None
+    try:
+        for row in _rows(job, script):
+            if row:
+                printed.update(row)
+                yield row, 0.0
+            yield from unprinted(events.rows())
+    except JobError as error:
+        failure = error  # its last scalars may tell why
+    yield from unprinted(events.last_rows(script.pid))
+    if failure:
+        raise failure
+
+
+def _events_pattern(job: Job, given: dict[str, Any]) -> str | None:
+    if not job.config.get("events"):
+        return None
+    values = flatten(job.config) | given
+    literal = {name: glob.escape(value) for name, value in values.items() if isinstance(value, str)}
+    (pattern,) = fill([job.config["events"]], values | literal)
+    return str(glob.escape(job.config["cwd"]) / user_path(pattern))
+
+
 def evaluate(job: Job) -> dict[str, Any]:
     objective = job.config["objective"]
     samples: dict[str, list[float]] = defaultdict(list)
-    given = {name: job.arguments[name] for name in ("checkpoint", "seed", "episodes")}
-    given["resume_from"] = None
+    asked = {name: job.arguments[name] for name in ("checkpoint", "seed", "episodes")}
+    given = _given(job, **asked, resume_from=None)
     if not job.checkpoints.folder.is_dir():
         given["checkpoint_dir"] = str(Path(given["checkpoint"]).parent)
     pinned = flatten(job.config["eval"].get("env", {}), "env.")
-    for row in _rows(job, job.config["eval_command"], given, pinned):
+    for row in _rows(job, _start(job, job.config["eval_command"], given, pinned)):
         for name in row.keys() - ({"step"} - {objective}):
             samples[name].append(row[name])
     if objective not in samples:
@@ -61,16 +111,19 @@ def evaluate(job: Job) -> dict[str, Any]:
     return summarise(samples, len(samples[objective]))
 
 
-def _rows(
+def _given(job: Job, **more: Any) -> dict[str, Any]:
+    return {"run_dir": str(job.run_dir), "checkpoint_dir": str(job.checkpoints.folder), **more}
+
+
+def _start(
     job: Job, template: list[str], given: dict[str, Any], pinned: dict[str, Any] | None = None
-) -> Iterator[dict[str, float]]:
-    given = {"run_dir": str(job.run_dir), "checkpoint_dir": str(job.checkpoints.folder), **given}
+) -> subprocess.Popen[bytes]:
     arguments = fill(template, flatten(job.config) | (pinned or {}) | given)
     if arguments[0] == "python" and not shutil.which("python"):
         arguments[0] = sys.executable
     variables = {f"LAB_{name.upper()}": "" if value is None else str(value) for name, value in given.items()}
     try:
-        script = subprocess.Popen(
+        return subprocess.Popen(
             arguments,
             cwd=job.config["cwd"],
             env={**os.environ, **variables},
@@ -79,12 +132,15 @@ def _rows(
         )
     except OSError as error:
         raise JobError(f"cannot start the script: {error.filename}: {error.strerror}") from None
+
+
+def _rows(job: Job, script: subprocess.Popen[bytes]) -> Iterator[dict[str, float]]:
+    """A row is empty for a line that holds none, and now and then while the script is silent."""
     job.warmed_up()
     last_words = b""
     for line in _lines(job, script):
-        if row := _row(line):
-            yield row
-        elif line.strip():
+        yield (row := _row(line))
+        if not row and line.strip():
             last_words = line
     if script.wait() and not job.stopping:
         code = script.returncode
@@ -109,6 +165,8 @@ def _lines(job: Job, script: subprocess.Popen[bytes]) -> Iterator[bytes]:
         # Once asked to stop, the wrapper's children get their time to save, too.
         over = script.poll() is not None and not (asked and pending)
         ready = select.select(pending, [], [], 0 if over else 0.1 if pending else 0.005)[0]
+        if not ready:
+            yield b""
         for pipe in ready:
             chunk = os.read(pipe, 1 << 16)
             sys.stdout.buffer.write(chunk)

@@ -37,10 +37,11 @@ class Evaluation(OpenTable):
 class CommandSettings(Settings):
     command: list[str] = setting(..., "The program and its arguments; no shell is involved")
     cwd: str = setting(".", "Where it runs, from the config's folder")
-    objective: str | None = setting(None, "The printed metric that ranks runs")
+    objective: str | None = setting(None, "The printed metric, or TensorBoard tag, that ranks runs")
     goal: Literal["max", "min"] = setting("max", "Whether more of it is better")
     objective_window: int = setting(1, "The score is the mean of this many last values", 1)
     eval_command: list[str] | None = setting(None, "Scores {checkpoint}, printing one row per episode")
+    events: str | None = setting(None, "A glob of TensorBoard event files, or of their folders, from cwd")
     sources: list[str] = setting([], "Further files or patterns that hold the training and scoring code")
     train: Train = table(Train)
     env: dict[str, Any] = setting({}, "Free keys that define the task")
@@ -90,6 +91,7 @@ class CommandEngine(Engine[CommandSettings]):
         for key, arguments, own in (
             ("command", settings.command, RUN_PLACEHOLDERS),
             ("eval_command", settings.eval_command, RUN_PLACEHOLDERS + EVAL_PLACEHOLDERS),
+            ("events", [settings.events] if settings.events else None, RUN_PLACEHOLDERS),
         ):
             if arguments is None:
                 continue
@@ -97,6 +99,8 @@ class CommandEngine(Engine[CommandSettings]):
                 close = difflib.get_close_matches(name, [*values, *own], 1)
                 remedy = f"did you mean {{{close[0]}}}?" if close else f"write {{{{{name}}}}} to keep it"
                 yield Problem(key, f"{{{name}}} is not a key of this config; {remedy}")
+            if key == "events":
+                continue
             if not arguments:
                 yield Problem(key, 'is empty; list the program and its arguments, as ["python", "train.py"]')
             elif folder_exists and not origin.host.anywhere and not self._finds(arguments[0], origin.host):

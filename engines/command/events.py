@@ -1,0 +1,112 @@
+"""Finds the TensorBoard event files that one script writes, among those of other runs."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import os
+import re
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from engines.command.event_files import EventFile, Row
+from engines.runtime import MIRRORED_EVENTS
+
+READ_SECONDS, SEARCH_SECONDS = 0.25, 1.0
+# Most writers name a file events.out.tfevents.TIME.HOST.PID.COUNT. tensorboardX stops at the host.
+WRITER = re.compile(rf"tfevents\.\d+\.{re.escape(socket.gethostname())}(?:\.(\d+)\.\d+|(?![\w-]))")
+
+
+class Events:
+    """Make it before the script starts: files that are there already are not the script's."""
+
+    def __init__(self, run_dir: Path, pattern: str | None) -> None:
+        self._run_dir = run_dir.resolve()
+        self._patterns = [glob.escape(str(run_dir)), *([pattern] if pattern else [])]
+        self._known = self._search()
+        self._files: list[EventFile] = []
+        self._read_at = self._search_at = 0.0
+
+    def rows(self) -> list[Row]:
+        """What is new. Cheap enough to call at every line of output."""
+        now = time.monotonic()
+        if now < self._read_at:
+            return []
+        if now >= self._search_at:
+            self._adopt()
+            self._search_at = now + max(SEARCH_SECONDS, 20 * (time.monotonic() - now))
+        self._read_at = now + READ_SECONDS
+        return self._read()
+
+    def last_rows(self, script_pid: int) -> list[Row]:
+        """A script may end before it is seen writing. It then gets the files that nobody else answers for."""
+        self._adopt(script_pid)
+        if not self._files:
+            for path in self._search() - self._known:
+                if _is_abandoned(path) and _claim(path, self._run_dir):
+                    self._files.append(EventFile(path))
+        return self._read()
+
+    def _read(self) -> list[Row]:
+        return sorted((row for file in self._files for row in file.rows()), key=lambda row: row.wall_time)
+
+    def _adopt(self, *ended: int) -> None:
+        fresh = self._search() - self._known
+        family = psutil.Process().children(recursive=True) if fresh else []
+        pids, held = {*ended, *(process.pid for process in family)}, _held_by(family)
+        for path in sorted(fresh):
+            inside = self._run_dir in path.parents
+            if inside or ((_writer_pid(path) in pids or path in held) and _claim(path, self._run_dir)):
+                self._known.add(path)
+                self._files.append(EventFile(path))
+            elif _mark(path).exists():
+                self._known.add(path)
+
+    def _search(self) -> set[Path]:
+        found = set()
+        for pattern in self._patterns:
+            for match in map(Path, glob.iglob(pattern, recursive=True)):  # noqa: PTH207 (it is absolute)
+                with suppress(OSError):
+                    found |= {match, *match.rglob("*tfevents*")}
+        ours = (path for path in found if "tfevents" in path.name and not path.name.endswith(MIRRORED_EVENTS))
+        return {path.resolve() for path in ours if path.is_file()}
+
+
+def _writer_pid(path: Path) -> int | None:
+    named = WRITER.search(path.name)
+    return int(named[1]) if named and named[1] else None
+
+
+def _held_by(processes: list[psutil.Process]) -> set[Path]:
+    held = set()
+    for process in processes:
+        with suppress(psutil.Error):
+            held |= {Path(file.path) for file in process.open_files()}
+    return held
+
+
+def _is_abandoned(path: Path) -> bool:
+    """Whether it was written on this machine, by a process that has ended."""
+    if not WRITER.search(path.name):
+        return False
+    pid = _writer_pid(path)
+    return not psutil.pid_exists(pid) if pid else path not in _held_by(list(psutil.process_iter()))
+
+
+def _mark(path: Path) -> Path:
+    # TensorBoard would try to read any file with "tfevents" in its name.
+    return path.with_name(f".lab-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}")
+
+
+def _claim(path: Path, run_dir: Path) -> bool:
+    """Leaves the run's id beside the file, unless another run has."""
+    try:
+        with _mark(path).open("x") as mark:
+            mark.write(f"{run_dir.name}\n")
+    except OSError as error:
+        return not isinstance(error, FileExistsError)
+    return True
