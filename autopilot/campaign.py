@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -10,13 +12,14 @@ from autopilot.ledger import Ledger, Trial
 from engines.files import read_object, write_json
 from lab import formatting
 from lab.errors import LabError
-from lab.processes import Identity
-from lab.workspace import FORMAT, Workspace
+from lab.processes import Identity, host_name
+from lab.workspace import FORMAT, LOCAL, Workspace
 
 RUNNING, FINISHED, HALTED, STOPPED = "running", "finished", "halted", "stopped"
 # Request files. The first two hold for as long as they exist; the driver removes the others.
 PAUSE, ASK, STOP, APPROVE, REJECT = "pause", "ask", "stop", "approve", "reject"
 RECORD = "campaign.json"
+SILENT_SECONDS = 120.0
 
 
 @dataclass
@@ -27,6 +30,7 @@ class Plan:
     retries: int = 2
     max_seconds: float | None = None
     max_steps: int | None = None
+    on: str = LOCAL
 
 
 @dataclass
@@ -122,7 +126,17 @@ class Campaign:
 
     @property
     def alive(self) -> bool:
-        return self.state == RUNNING and not (self.driver and Identity(**self.driver).is_gone())
+        return self.state == RUNNING and not (self.driver and self._is_gone(Identity(**self.driver)))
+
+    def _is_gone(self, driver: Identity) -> bool:
+        if driver.host == host_name():
+            return driver.is_gone()
+        # On another login node, it shows only by its record and by the lock that it holds.
+        with suppress(OSError):
+            if time.time() - (self.dir / RECORD).stat().st_mtime > SILENT_SECONDS:
+                with Workspace(self.dir.parents[1]).lock(self.id, wait=False) as vacant:
+                    return vacant
+        return False
 
     @property
     def status(self) -> str:

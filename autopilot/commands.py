@@ -18,9 +18,10 @@ from autopilot.agent_command import agent_command
 from autopilot.campaign import Campaign, Plan, find_campaign
 from engines.files import write_json
 from engines.tables import nest
-from lab import control, following, formatting, inbox, labbook
+from lab import control, following, formatting, inbox, labbook, placing
 from lab.cli import session
 from lab.cli.session import ConfigName, Json, Sets
+from lab.cli.training import On, Wandb, assignments
 from lab.config import resolve
 from lab.drafts import Draft, spell
 from lab.errors import DONE, FAILED, INTERRUPTED, JobFailed, LabError
@@ -51,6 +52,8 @@ def autopilot(
     agent_timeout: str | None = None,
     retries: Natural = None,
     ask: bool = False,
+    on: On = None,
+    wandb: Wandb = False,
     carry_on: Annotated[bool, Parameter(name="--continue")] = False,
     detach: bool = False,
     headless: Annotated[bool, Parameter(show=False)] = False,
@@ -98,6 +101,7 @@ def autopilot(
         "max_seconds": max_time and _seconds("--max-time", max_time),
         "max_steps": max_steps,
         "retries": retries,
+        "on": placing.choose(workspace, on) if on or not carry_on else None,
     }
     plan = {name: value for name, value in plan.items() if value is not None}
     if carry_on:
@@ -105,13 +109,15 @@ def autopilot(
         shown = campaign.log.stat().st_size if campaign.state != campaigns.FINISHED else 0
         if confirm not in (None, campaign.ledger.confirm) or seed not in (None, campaign.ledger.seed) or sets:
             raise LabError("--confirm, --seed and --set are fixed once a campaign has begun; leave them out")
+        if wandb:
+            raise LabError("--wandb is fixed once a campaign has begun; leave it out")
         if ask:
             campaign.request(campaigns.ASK)
         campaign = starting.carry_on(workspace, campaign, runs, **plan)
     elif config is None or runs is None:
         raise LabError("give a config and a budget, as in `lab autopilot drone_quick --runs 30`")
     else:
-        recipe = load_recipe(workspace, config).setting(parse_assignments(sets or []))
+        recipe = load_recipe(workspace, config).setting(assignments(sets, wandb))
         campaign, shown = (
             starting.start(
                 workspace, recipe, Plan(**plan), runs, 5 if confirm is None else confirm, seed, ask

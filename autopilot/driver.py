@@ -24,8 +24,8 @@ from autopilot.trials import CAMPAIGN_STOPPED, Trials
 from engines.files import to_json
 from engines.tables import nest
 from lab import control, following, formatting, labbook
-from lab.config import resolve
 from lab.errors import LabError
+from lab.placing import resolve_on
 from lab.processes import Identity
 from lab.recipes import Recipe
 from lab.runs import FAILED
@@ -52,7 +52,8 @@ class Proposer(Protocol):
 class Driver:
     def __init__(self, workspace: Workspace, campaign: Campaign) -> None:
         self.workspace, self.campaign, self.ledger = workspace, campaign, campaign.ledger
-        self.rules = Rules(workspace, campaign, resolve(workspace, Recipe.saved_in(campaign.dir)))
+        baseline = resolve_on(workspace, Recipe.saved_in(campaign.dir), campaign.plan.on)
+        self.rules = Rules(workspace, campaign, baseline)
         self.trials = Trials(self.rules)
         self._clock = self._saved_at = time.monotonic()
         self._forgiven = len(self.ledger.trials) - len(self.ledger.pending)
@@ -114,7 +115,7 @@ class Driver:
     def _start_one(self, proposer: Proposer) -> bool:
         """Queues a trial, or gets one proposed. False if there is nothing to do but wait."""
         campaign, ledger = self.campaign, self.ledger
-        slots = self.workspace.settings_or_defaults().max_parallel
+        slots = self.workspace.settings_or_defaults().slots(campaign.plan.on)
         unqueued = [trial for trial in ledger.pending if self.trials.run_of(trial) is None]
         if len(ledger.pending) - len(unqueued) >= slots:
             return self._doing("training")
@@ -175,7 +176,7 @@ class Driver:
 
     def _test_needs_the_time(self) -> bool:
         """Whether one more proposal would crowd out a test for which there is still time."""
-        ledger, slots = self.ledger, self.workspace.settings_or_defaults().max_parallel
+        ledger, slots = self.ledger, self.workspace.settings_or_defaults().slots(self.campaign.plan.on)
         seconds = [trial.seconds for trial in ledger.trials if trial.seconds and trial.rank]
         if (
             not ledger.test_runs

@@ -12,8 +12,9 @@ from autopilot.ledger import SEARCH, STEPS, Trial
 from engines.files import write_text
 from lab import documents, submitting
 from lab.catalog import Catalog
-from lab.config import Config, resolve
+from lab.config import Config
 from lab.errors import LabError
+from lab.placing import resolve_on
 from lab.workspace import Workspace
 
 
@@ -39,7 +40,9 @@ class Rules:
             for name, value in recipe.sets.items()
             if name not in changes or not keys[name].tunable
         }
-        return resolve(self.workspace, replace(recipe.overridden(changes), sets=sets))
+        return resolve_on(
+            self.workspace, replace(recipe.overridden(changes), sets=sets), self.campaign.plan.on
+        )
 
     def check(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         """What the proposal really changes. Raises Refusal."""
@@ -56,7 +59,7 @@ class Rules:
         if problems:
             raise Refusal("\n".join(problems))
         try:
-            submitting.order(Catalog(self.workspace), config)
+            submitting.order(Catalog(self.workspace), config, on=self.campaign.plan.on)
         except LabError as error:
             raise Refusal(f"autopilot.resume_from: {error}") from None
         return {name: new for name, (_, new) in config.changes_from(self.baseline.values).items()}

@@ -8,6 +8,7 @@ from autopilot.ledger import SEED, Trial
 from autopilot.proposals import Halt, Refusal, Rules
 from autopilot.search import EarlierRun, Search, search_space
 from engines.files import read_object
+from engines.settings import TRACKER_KEYS
 from engines.tables import flatten
 from lab.catalog import Catalog
 from lab.runs import FINISHED
@@ -22,7 +23,7 @@ class Searcher:
 
     def _earlier_runs(self) -> list[EarlierRun]:
         baseline = self.rules.baseline
-        free = {*search_space(baseline.keys), *baseline.derived, SEED}
+        free = {*search_space(baseline.keys), *baseline.derived, *TRACKER_KEYS, SEED}
         fixed = {name: value for name, value in baseline.values.items() if name not in free}
         earlier = []
         for run in Catalog(self.rules.workspace).runs:

@@ -14,8 +14,8 @@ from autopilot.fingerprint import fingerprint
 from autopilot.ledger import BASELINE, STEPS, Ledger, Trial
 from lab import control, inbox, labbook, processes, submitting
 from lab.catalog import Catalog
-from lab.config import resolve
 from lab.errors import LabError
+from lab.placing import resolve_on
 from lab.processes import Identity
 from lab.recipes import Recipe
 from lab.workspace import Workspace
@@ -30,10 +30,10 @@ def start(
     seed: int | None = None,
     ask: bool = False,
 ) -> Campaign:
-    config = resolve(workspace, recipe).require_ok()
+    config = resolve_on(workspace, recipe, plan.on).require_ok()
     if plan.max_steps and (config.values[STEPS] or math.inf) > plan.max_steps:
-        config = resolve(workspace, recipe.setting({STEPS: plan.max_steps}))
-    submitting.order(Catalog(workspace), config)
+        config = resolve_on(workspace, recipe.setting({STEPS: plan.max_steps}), plan.on)
+    submitting.order(Catalog(workspace), config, on=plan.on)
     objective = config.engine.objective
     if objective is None:
         raise LabError(f"{recipe.name} has no objective, so there is nothing to tune; add one to it")

@@ -50,12 +50,12 @@ class Trials:
         campaign.say(f"  {formatting.one_line(trial.reason)[:200]}")
 
     def _order(self, trial: Trial) -> Order:
-        catalog = Catalog(self.workspace)
+        catalog, on = Catalog(self.workspace), self.campaign.plan.on
         for earlier in filter(None, map(catalog.get, reversed(trial.interrupted))):
             with suppress(LabError):  # without a checkpoint it can only begin again
-                return submitting.order_to_finish(catalog, earlier, {})
+                return submitting.order_to_finish(catalog, earlier, {}, on=on)
         baseline = catalog.get(self.campaign.ledger.trials[0].run_id or "")
-        return submitting.order(catalog, self.rules.resolve(trial.changes), parent=baseline)
+        return submitting.order(catalog, self.rules.resolve(trial.changes), parent=baseline, on=on)
 
     def settle(self, trial: Trial, run: Run, changed_files: list[str]) -> None:
         """Records an ended run, or readies its trial to go on where the end was not the run's own doing."""

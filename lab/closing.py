@@ -11,7 +11,7 @@ from engines.files import read_object, write_json
 from lab import committing, formatting, inheritance, labbook, models, queue
 from lab.catalog import Catalog
 from lab.errors import LabError
-from lab.runs import FINISHED, Run
+from lab.runs import FINISHED, TRAIN, Run
 from lab.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 def find_checkpoints(run: Run, engine: Engine[Any] | None = None) -> None:
     """Notes the run's checkpoints. `checkpoint` is the one that stands for it: its best, else its last."""
+    if run.kind != TRAIN:
+        return
     with suppress(LabError, LookupError, ValueError):
         found = (engine or registry.engine_for(run.config())).checkpoints(run.dir / "checkpoints")
         best, last = (os.path.relpath(path, run.dir) if path else None for path in found)
@@ -39,7 +41,7 @@ def close(workspace: Workspace, run: Run, state: str, reason: str | None = None)
         outcome = _outcome(run, best is not None and best.id == run.id)
         run.say(f"{state}: {outcome}")
         write_json(run.dir / "summary.json", _summary(run))
-        if run.kind == "train" and (run.last_checkpoint or run.rank):
+        if run.kind == TRAIN and (run.last_checkpoint or run.rank):
             models.publish(catalog, run)
         labbook.append(workspace, f"run {state}", _observation(run), outcome, _next_step(run))
         inheritance.forget(run)
@@ -92,6 +94,9 @@ def _summary(run: Run) -> dict[str, object]:
 
 
 def _observation(run: Run) -> str:
+    if run.kind != TRAIN:
+        lasted = f": {formatting.duration(run.seconds)}" if run.started_at else ""
+        return f"Run {run.id} ({run.kind}; {run.name or run.baseline}){lasted}"
     about = [run.name or run.baseline, formatting.changes(run.changes)]
     if run.resume:
         source = run.resume["run"] or run.resume["checkpoint"]
@@ -108,8 +113,9 @@ def _observation(run: Run) -> str:
 
 
 def _outcome(run: Run, is_best: bool) -> str:
-    parts = [run.describe_score(), _against_parent(run), "highest of its task" if is_best else "", run.reason]
-    return "; ".join(filter(None, parts)) or "no score"
+    result = run.summary or run.describe_score()
+    parts = [result, _against_parent(run), "highest of its task" if is_best else "", run.reason]
+    return "; ".join(filter(None, parts)) or ("no score" if run.kind == TRAIN else "done")
 
 
 def _next_step(run: Run) -> str:

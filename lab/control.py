@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import time
+from contextlib import suppress
+
 from engines.files import write_text
 from lab import closing, imported, processes, queue
 from lab.catalog import Catalog, read_run
-from lab.launchers import launcher_of
-from lab.runs import LOST, QUEUED, STOPPED, Run
+from lab.errors import LabError
+from lab.launchers import local
+from lab.runs import LOST, QUEUED, RUNNING, STOPPED, Run
+from lab.slurm import commands, request
 from lab.workspace import Workspace
 
 FORCE = "force"
+# A runner writes its record every second.
+SILENT_SECONDS = 600.0
 
 
 def prepare(workspace: Workspace) -> None:
@@ -39,9 +46,26 @@ def wake_supervisor(workspace: Workspace) -> None:
 def stop(workspace: Workspace, run: Run, reason: str = "stopped on request", force: bool = False) -> None:
     """Cancels a waiting run at once, and asks a running one to save and end."""
     write_text(run.stop_request, f"{FORCE if force else 'ask'}\n{reason}")
-    if run.claim():
+    cancel(workspace, run)
+
+
+def cancel(workspace: Workspace, run: Run) -> None:
+    """Does nothing to a run that a runner has claimed."""
+    if not run.claim():
+        return
+    if run.started_at:
+        closing.close(workspace, run, STOPPED, run.stop_request.read_text().partition("\n")[2])
+    else:
         run.resume = None
         closing.close(workspace, run, STOPPED, "cancelled before it started")
+    withdraw(run)
+
+
+def withdraw(run: Run) -> None:
+    """Takes a cancelled run out of Slurm. Should that fail, its job ends as soon as it starts."""
+    if request.is_ours(run) and run.ticket.exists():
+        with suppress(commands.SlurmError):
+            commands.cancel(request.job_name(run))
 
 
 def stop_all(workspace: Workspace, runs: list[Run], reason: str, force: bool = False) -> None:
@@ -60,9 +84,13 @@ def set_paused(workspace: Workspace, paused: bool) -> None:
         wake_supervisor(workspace)
 
 
+def is_ours(run: Run) -> bool:
+    """Whether this host's supervisor launches the run and watches over it."""
+    return local.answers_for(run) or request.is_ours(run)
+
+
 def mark_if_lost(workspace: Workspace, run: Run) -> Run:
-    launcher = launcher_of(run)
-    if not run.active or launcher is None or not launcher.is_gone(run):
+    if not run.active or not local.answers_for(run) or not local.is_gone(run):
         return run
     with workspace.lock("lost"):
         run = read_run(run.dir)
@@ -81,13 +109,46 @@ def tend(workspace: Workspace, runs: list[Run]) -> bool:
 
     True if a run's record changed.
     """
-    ours = [run for run in runs if run.active and launcher_of(run)]
-    changed = [run for run in ours if mark_if_lost(workspace, run) is not run]
-    if len(ours) > len(changed):
-        listed = queue.read(workspace)
-        if not listed.paused:
-            wake_supervisor(workspace)
-    return bool(changed)
+    active = [run for run in runs if run.active]
+    if not active:
+        return False
+    listed = queue.read(workspace) if workspace.internals.is_dir() else queue.Queue()
+    left = [
+        run
+        for run in active
+        if mark_if_lost(workspace, run) is run and not _mark_if_stranded(workspace, run, listed)
+    ]
+    if any(is_ours(run) and (not listed.paused or run.ticket.exists()) for run in left):
+        wake_supervisor(workspace)
+    return len(left) < len(active)
+
+
+def _mark_if_stranded(workspace: Workspace, run: Run, listed: queue.Queue) -> bool:
+    """Another host's processes cannot be seen from here, so the run's files have to tell."""
+    if local.answers_for(run) or (request.is_ours(run) and run.slurm["workspace"] == str(workspace.root)):
+        return False
+    if run.id not in listed.order:
+        reason = f"its folder was copied here while it was {run.state} on {run.host}"
+    elif run.state == RUNNING and _silence(run) > SILENT_SECONDS:
+        reason = f"its runner on {run.host} has not been heard from for {SILENT_SECONDS / 60:g} minutes"
+    else:
+        return False
+    with suppress(LabError, OSError):  # a copy may be read-only
+        prepare(workspace)
+        with workspace.lock("lost"):
+            run = read_run(run.dir)
+            if run.active:
+                run.private_folder = ""  # the original may still need its environment
+                closing.find_checkpoints(run)
+                closing.close(workspace, run, LOST, reason)
+        return True
+    return False
+
+
+def _silence(run: Run) -> float:
+    with suppress(OSError):
+        return time.time() - (run.dir / "run.json").stat().st_mtime
+    return 0.0
 
 
 def open_catalog(workspace: Workspace) -> Catalog:

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from engines.files import read_object
-from lab.processes import private_folder
+from lab.processes import host_name, private_folder
 from lab.runs import Run
+
+GONE = "the environment that it was queued with is gone; queue it again"
 
 
 def _file(run: Run) -> Path:
     return Path(run.private_folder, f"environment-{Path(run.token).name}.json")
 
 
-def keep(run: Run) -> None:
+def keep(run: Run, secrets: Mapping[str, str]) -> None:
     # Recorded, because the runner's own environment may name another folder.
-    run.private_folder = str(private_folder())
+    run.private_folder, run.private_host = str(private_folder()), host_name()
     with os.fdopen(os.open(_file(run), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-        json.dump(dict(os.environ), file)
+        json.dump({**os.environ, **secrets}, file)
         file.flush()
         os.fsync(file.fileno())
 
@@ -28,5 +32,11 @@ def recall(run: Run) -> dict[str, str] | None:
     return read_object(_file(run))
 
 
+def is_kept_here(run: Run) -> bool:
+    """Other hosts see the file only where home folders are shared."""
+    return run.private_host == host_name()
+
+
 def forget(run: Run) -> None:
-    _file(run).unlink(missing_ok=True)
+    with suppress(OSError):
+        _file(run).unlink()

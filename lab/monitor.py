@@ -1,4 +1,4 @@
-"""Watches a training job from outside: metrics, gauges and health."""
+"""Watches a job from outside: metrics, gauges and health."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from lab import formatting
 from lab.gauges import MachineGauges, TreeGauges
 from lab.runs import Run
 from lab.tail import Tail
+from lab.workspace import LOCAL
 
 if TYPE_CHECKING:
     from engines.spec import Engine
@@ -27,10 +28,12 @@ MEMORY_READINGS = 600
 
 
 class Monitor:
-    def __init__(self, run: Run, engine: Engine[Any], pid: int) -> None:
+    def __init__(self, run: Run, engine: Engine[Any] | None, pid: int, offset: int = 0) -> None:
+        """Without an engine there are no checks of training. Metrics before `offset` are an earlier job's."""
         self.run = run
         self.engine = engine
         self._rows = Tail(run.dir / "metrics.jsonl")
+        self._rows.skip_to(offset)
         self._machine, self._tree = MachineGauges(run.gpu), TreeGauges(pid)
         self._history: dict[str, list[float]] = defaultdict(list)
         self._readings: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=MEMORY_READINGS))
@@ -38,6 +41,10 @@ class Monitor:
         self._first: tuple[float, int] | None = None
         self._recent: deque[tuple[float, int]] = deque()
         self._started = time.monotonic()
+
+    @property
+    def has_rows(self) -> bool:
+        return self._first is not None
 
     def read_metrics(self) -> None:
         while True:
@@ -82,7 +89,8 @@ class Monitor:
         return round((last - first) / (end - start), 1)
 
     def alerts(self) -> list[dict[str, str]]:
-        return [asdict(alert) for alert in (*self._general_alerts(), *self.engine.health(self._history))]
+        of_training = [*self._idle_cores(), *self.engine.health(self._history)] if self.engine else []
+        return [asdict(alert) for alert in (*self._general_alerts(), *of_training)]
 
     def _general_alerts(self) -> Iterator[Alert]:
         broken = [name for name, value in self.run.metrics.items() if value in ("nan", "inf", "-inf")]
@@ -97,6 +105,10 @@ class Monitor:
             if middle > 1.1 * early and late > 1.1 * middle:
                 message = f"memory grew from {formatting.count(early)}B to {formatting.count(late)}B"
                 yield Alert("growing memory", message, "unless a replay buffer is filling, look for a leak")
+
+    def _idle_cores(self) -> Iterator[Alert]:
+        if self.run.launcher != LOCAL:
+            return  # the rest of a cluster's node is not this run's to use
         machine, gpu = (list(self._readings[name])[-SETTLING_READINGS:] for name in ("machine_cpu", "gpu"))
         idle = usable_cores() * (1 - fmean(machine) / 100) if len(machine) == SETTLING_READINGS else 0
         if idle >= max(3, 0.75 * usable_cores()) and (not gpu or fmean(gpu) < 30):

@@ -13,7 +13,7 @@ from engines.scores import Objective, finite
 from lab import formatting
 from lab.errors import LabError
 from lab.processes import Identity
-from lab.workspace import FORMAT
+from lab.workspace import FORMAT, LOCAL
 
 QUEUED, RUNNING, FINISHED, FAILED, STOPPED, LOST = (
     "queued",
@@ -24,9 +24,23 @@ QUEUED, RUNNING, FINISHED, FAILED, STOPPED, LOST = (
     "lost",
 )
 EVALUATED, SELF_REPORTED, TRAINING_AVERAGE = "evaluation", "self-reported", "training average"
+TRAIN = "train"
 _objective = cache(Objective)
 IMPORTED_SUFFIX = "-imported"
 SHUT_DOWN = "its runner was told to terminate"
+
+
+def create_once(path: Path, text: str) -> bool:
+    """True for just one of all who try."""
+    scratch = scratch_name(path)
+    scratch.write_text(text)
+    try:
+        os.link(scratch, path)  # atomic, even on NFS
+    except FileExistsError:
+        return False
+    finally:
+        scratch.unlink()
+    return True
 
 
 @dataclass
@@ -36,7 +50,7 @@ class Run:
     dir: Path
     state: str = QUEUED
     reason: str | None = None
-    kind: str = "train"
+    kind: str = TRAIN
     name: str | None = None
     created_at: str = ""
     started_at: str | None = None
@@ -56,14 +70,17 @@ class Run:
     finishing: bool = False
     campaign: str | None = None
     next_step: str = ""
+    arguments: dict[str, Any] = field(default_factory=dict)
 
     # Where and how it runs.
-    launcher: str = "local"
+    launcher: str = LOCAL
+    slurm: dict[str, Any] = field(default_factory=dict)
     attempt: int = 1
     token: str = ""
     host: str = ""
     folder: str = ""
     private_folder: str = ""
+    private_host: str = ""
     python: str = ""
     job_module: str = ""
     gpu_pool: list[str] = field(default_factory=list)
@@ -76,6 +93,10 @@ class Run:
     # How it goes.
     phase: str | None = None
     steps: int = 0
+    furthest_step: int = 0  # of the attempts before this one
+    fruitless: int = 0  # how many of them in a row got no further
+    trained: bool = False
+    summary: str | None = None
     metrics: dict[str, Any] = field(default_factory=dict)
     usage: dict[str, float] = field(default_factory=dict)
     alerts: list[dict[str, str]] = field(default_factory=list)
@@ -136,25 +157,29 @@ class Run:
             log.write(f"[lab] {message}\n")
 
     @property
-    def _claim_file(self) -> Path:
+    def claim_file(self) -> Path:
         return self.dir / "attempts" / f"{self.attempt}.claim"
+
+    @property
+    def superseded(self) -> bool:
+        return self.claim_file.with_stem(str(self.attempt + 1)).exists()
+
+    @property
+    def ticket(self) -> Path:
+        return self.claim_file.with_suffix(".slurm")
+
+    @property
+    def slurm_job(self) -> str | None:
+        return (read_object(self.ticket) or {}).get("job") if self.slurm else None
 
     def claim(self) -> bool:
         """Makes this process the run's one owner, unless another got there first."""
-        scratch = scratch_name(self._claim_file)
-        scratch.write_text(to_json(asdict(Identity.own())))
-        try:
-            os.link(scratch, self._claim_file)  # atomic, even on NFS
-        except FileExistsError:
-            return False
-        finally:
-            scratch.unlink()
-        return True
+        return create_once(self.claim_file, to_json(asdict(Identity.own())))
 
     def owner(self) -> Identity | None:
-        if not self._claim_file.exists():
+        if not self.claim_file.exists():
             return None
-        claim = read_object(self._claim_file) or {}
+        claim = read_object(self.claim_file) or {}
         return Identity(claim.get("host", self.host), claim.get("pid", 0), claim.get("started", -1e9))
 
     @property
@@ -199,15 +224,20 @@ class Run:
             "state": self.state,
             "reason": self.reason,
             "name": self.name,
+            "kind": self.kind,
             "engine": self.engine,
             "task": self.task,
             "dir": str(self.dir),
             "pid": self.pid if self.active else None,
+            "host": self.host,
+            "slurm_job": self.slurm_job,
+            "attempt": self.attempt,
             "steps": self.steps,
             "config": read_object(self.dir / "config.json"),
             "metrics": {name: finite(value) for name, value in self.metrics.items()},
             "eval": self.eval,
             "score": self.score,
+            "summary": self.summary,
             "checkpoint": self.checkpoint and str(self.dir / self.checkpoint),
             "resumed_from": self.resume["run"] or self.resume["checkpoint"] if self.resume else None,
             "resume": self.resume,

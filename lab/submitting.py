@@ -6,21 +6,22 @@ import itertools
 import os
 import shutil
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from engines.files import read_object, write_json, write_text
 from engines.host import visible_gpus
 from engines.tables import flatten, nest
-from lab import control, formatting, inheritance, queue, resuming
+from lab import control, formatting, inheritance, placing, queue, resuming
 from lab.catalog import Catalog
-from lab.config import Config, resolve
+from lab.config import Config
 from lab.errors import LabError
 from lab.processes import host_name
 from lab.recipes import Recipe
-from lab.runs import FINISHED, Run
-from lab.workspace import Workspace
+from lab.runs import FINISHED, TRAIN, Run
+from lab.slurm import request
+from lab.workspace import LOCAL, SLURM, Workspace
 
 
 @dataclass
@@ -34,6 +35,14 @@ class Order:
     finishing: bool = False
     resume: dict[str, Any] | None = None
     notes: str = ""
+    on: str = LOCAL
+    kind: str = TRAIN
+    """The engine's job to call. Any but training takes no slot, and has no checkpoint and no score."""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """For such a job. They are recorded, so they hold no secret."""
+    headline: list[str] | None = None
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    """Further environment variables, which never enter the workspace."""
 
     def statement(self) -> list[str]:
         if self.resume:
@@ -43,12 +52,19 @@ class Order:
         )
 
 
-def order(catalog: Catalog, config: Config, name: str | None = None, parent: Run | None = None) -> Order:
+def order(
+    catalog: Catalog,
+    config: Config,
+    name: str | None = None,
+    parent: Run | None = None,
+    on: str | None = None,
+) -> Order:
     """Checks everything that can be checked before a run is queued."""
     config.require_ok()
     if name in resuming.ROLES or (name is not None and not formatting.one_line(name)):
         raise LabError(f"--name {name!r} could never name this run; choose another")
     placed = Order(config, name and formatting.one_line(name), parent, resuming.source_in(config.nested))
+    placed.on = placing.choose(catalog.workspace, on)
     if placed.resume_from:
         try:
             placed.resume = resuming.plan(catalog, config.engine, config.task, placed.resume_from, False)
@@ -61,11 +77,16 @@ def order(catalog: Catalog, config: Config, name: str | None = None, parent: Run
     return placed
 
 
-def order_to_finish(catalog: Catalog, run: Run, sets: dict[str, Any], name: str | None = None) -> Order:
-    """A new run that does what an interrupted one had left."""
+def order_to_finish(
+    catalog: Catalog, run: Run, sets: dict[str, Any], name: str | None = None, on: str | None = None
+) -> Order:
+    """A new run that does what an interrupted one had left, in the same cluster if that is at hand."""
+    if run.kind != TRAIN:
+        raise LabError(f"run {run.id} did not train, so it has nothing to resume; start it again")
     if run.active:
         raise LabError(f"run {run.id} is still {run.state}; `lab wait {run.id}` follows it")
-    config = resolve(catalog.workspace, Recipe.saved_in(run.dir).setting(sets)).require_ok()
+    on = placing.choose(catalog.workspace, on or (SLURM if request.is_ours(run) else None))
+    config = placing.resolve_on(catalog.workspace, Recipe.saved_in(run.dir).setting(sets), on).require_ok()
     if run.state == FINISHED and (config.values["train.total_timesteps"] or 0) <= max(
         run.steps, run.total_steps or 0
     ):
@@ -74,7 +95,7 @@ def order_to_finish(catalog: Catalog, run: Run, sets: dict[str, Any], name: str 
             "or give a larger --set train.total_timesteps"
         )
     resume = resuming.plan(catalog, config.engine, config.task, run.id, finishing=True)
-    return Order(config, name or run.name, run, run.id, True, resume)
+    return Order(config, name or run.name, run, run.id, True, resume, on=on)
 
 
 def submit(workspace: Workspace, placed: Order, before_queueing: Callable[[Run], None] | None = None) -> Run:
@@ -82,10 +103,16 @@ def submit(workspace: Workspace, placed: Order, before_queueing: Callable[[Run],
     control.prepare(workspace)
     config, engine = placed.config, placed.config.engine
     parent_config = placed.parent and read_object(placed.parent.dir / "config.json")
-    changes = config.changes_from(flatten(parent_config) if parent_config else config.baseline)
+    trains = placed.kind == TRAIN
+    changes = (
+        config.changes_from(flatten(parent_config) if parent_config else config.baseline) if trains else {}
+    )
+    slurm = request.from_settings(workspace) if placed.on == SLURM else {}
+    shares_gpus = trains and placed.on == LOCAL and config.values["train.device"] != "cpu"
     run_id, prepared = reserve_id(workspace.runs)
     run = Run(
         workspace.runs / run_id,
+        kind=placed.kind,
         name=placed.name,
         created_at=formatting.now(),
         engine=engine.name,
@@ -94,23 +121,26 @@ def submit(workspace: Workspace, placed: Order, before_queueing: Callable[[Run],
         baseline=config.recipe.name,
         parent=placed.parent.id if placed.parent else None,
         changes={name: pair for name, pair in changes.items() if not name.startswith("autopilot.resume_")},
-        objective=asdict(engine.objective) if engine.objective else None,
-        headline=engine.headline,
-        total_steps=config.values["train.total_timesteps"],
+        objective=asdict(engine.objective) if engine.objective and trains else None,
+        headline=engine.headline if placed.headline is None else placed.headline,
+        total_steps=config.values["train.total_timesteps"] if trains else None,
+        arguments=placed.arguments,
         resume_from=placed.resume_from,
         finishing=placed.finishing,
         resume=placed.resume,
+        launcher=placed.on,
+        slurm=slurm,
         token=os.urandom(12).hex(),
         host=host_name(),
         folder=str(Path.cwd()),
         python=engine.python,
         job_module=engine.job_module,
-        gpu_pool=[] if config.values["train.device"] == "cpu" else visible_gpus(),
+        gpu_pool=visible_gpus() if shares_gpus else [],
     )
     try:
         if before_queueing:
             before_queueing(run)
-        inheritance.keep(run)
+        inheritance.keep(run, placed.secrets)
         _fill(prepared, run, placed, changes)
         queue.add(workspace, prepared, run_id)
     except BaseException:

@@ -7,6 +7,7 @@ import sys
 import time
 import traceback
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,8 +15,10 @@ from watchfiles import awatch
 
 from lab import control, queue
 from lab.errors import LabError
-from lab.launchers import launcher_of
-from lab.runs import Run
+from lab.launchers import local
+from lab.runs import TRAIN, Run
+from lab.slurm import request
+from lab.slurm.launcher import SlurmLauncher
 from lab.workspace import LabSettings, Workspace
 
 POLL_SECONDS = 1.0
@@ -28,23 +31,38 @@ class Supervisor:
         self.settings = LabSettings()
         self.gpus: dict[str, str | None] = {}
         self.woken = asyncio.Event()
+        self.slurm = SlurmLauncher(workspace)
+        self._has_slurm_runs = False
+        self._busy_at = time.monotonic()
 
     async def serve(self) -> None:
         done = asyncio.Event()
         watcher = asyncio.create_task(self._watch(done))
-        busy_at = time.monotonic()
-        while self.workspace.internals.is_dir() and time.monotonic() - busy_at < LINGER_SECONDS:
+        in_slurm: asyncio.Task[None] | None = None
+        while self.workspace.internals.is_dir() and time.monotonic() - self._busy_at < LINGER_SECONDS:
             self.woken.clear()
-            try:
-                if self.scan():
-                    busy_at = time.monotonic()
-            except OSError:
-                traceback.print_exc()  # a full disk, say; the next scan tries again
-                busy_at = time.monotonic()
+            self._try(self.scan)
+            # In a thread, or a slow controller would hold up this machine's runs.
+            if in_slurm and not in_slurm.done():
+                self._busy_at = time.monotonic()
+            elif self._has_slurm_runs:
+                in_slurm = asyncio.create_task(asyncio.to_thread(self._try, self._scan_slurm))
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.woken.wait(), POLL_SECONDS)
         done.set()
         await watcher
+
+    def _try(self, scan: Callable[[], bool]) -> None:
+        try:
+            busy = scan()
+        except OSError:
+            traceback.print_exc()  # a full disk, say; the next scan tries again
+            busy = True
+        if busy:
+            self._busy_at = time.monotonic()
+
+    def _scan_slurm(self) -> bool:
+        return self.slurm.scan(self.settings)
 
     async def _watch(self, done: asyncio.Event) -> None:
         queue_file = str(queue.queue_file(self.workspace))
@@ -62,22 +80,21 @@ class Supervisor:
         """Starts what may start. True while there is anything to watch over."""
         with suppress(LabError):  # a half-edited lab.toml must not stop the queue
             self.settings = self.workspace.settings()
-        for run in queue.active_runs(self.workspace, queue.read(self.workspace)):
+        for run in filter(local.answers_for, queue.active_runs(self.workspace, queue.read(self.workspace))):
             control.mark_if_lost(self.workspace, run)
         with queue.editing(self.workspace) as listed:
             active = queue.active_runs(self.workspace, listed)
             listed.order = [run.id for run in active]
-            ours = [(run, launcher) for run in active if (launcher := launcher_of(run))]
-            started = {run.id: run for run, launcher in ours if launcher.is_starting(run) or run.owner()}
-            free = self.settings.max_parallel - sum(
-                launcher.takes_slot for run, launcher in ours if run.id in started
-            )
-            for run, launcher in ours:
-                if not listed.paused and run.id not in started and (free > 0 or not launcher.takes_slot):
+            self._has_slurm_runs |= any(map(request.is_ours, active))
+            ours = [run for run in active if local.answers_for(run)]
+            started = {run.id: run for run in ours if local.is_starting(run) or run.owner()}
+            free = self.settings.max_parallel - sum(run.kind == TRAIN for run in started.values())
+            for run in ours:
+                if not listed.paused and run.id not in started and (free > 0 or run.kind != TRAIN):
                     self.gpus[run.id] = self._least_used_gpu(run, list(started.values()))
-                    launcher.launch(self.workspace, run, self.gpus[run.id])
+                    local.launch(self.workspace, run, self.gpus[run.id])
                     started[run.id] = run
-                    free -= launcher.takes_slot
+                    free -= run.kind == TRAIN
         return bool(started)
 
     def _least_used_gpu(self, run: Run, started: list[Run]) -> str | None:
@@ -86,7 +103,7 @@ class Supervisor:
 
     def has_work(self) -> bool:
         listed = queue.read(self.workspace)
-        return not listed.paused and any(map(launcher_of, queue.active_runs(self.workspace, listed)))
+        return not listed.paused and any(map(control.is_ours, queue.active_runs(self.workspace, listed)))
 
 
 def main(workspace: Workspace) -> None:

@@ -16,6 +16,9 @@ from lab import documents
 from lab.errors import LabError, suggestion
 
 FORMAT = 1
+LOCAL, SLURM = "local", "slurm"
+# Text, though a bare number is the natural way to write some of their values.
+AMOUNTS = ("slurm_gpus", "slurm_cpus", "slurm_time", "slurm_memory")
 NEW_SETTINGS = f"""\
 format = {FORMAT}
 
@@ -26,6 +29,14 @@ format = {FORMAT}
 # stop_grace_seconds = 30     # between asking a run to stop and killing it
 # python = "/path/to/python"  # for environments that are installed elsewhere
 # git.commit = false          # commit each run's records to the repository around the workspace
+
+# on = "slurm"                # where runs go without --on
+# slurm.partition = "gpu"
+# slurm.gpus = 1
+# slurm.cpus = 8
+# slurm.time = "4:00:00"      # a longer run saves, and is requeued
+# slurm.memory = "16G"
+# slurm.setup = "module load cuda"
 """
 
 
@@ -45,6 +56,20 @@ class LabSettings:
     stop_grace_seconds: float = 30.0
     python: str = ""
     git_commit: bool = False
+    on: str = LOCAL
+    slurm_partition: str = ""
+    slurm_gpus: str = ""
+    slurm_cpus: str = ""
+    slurm_time: str = ""
+    slurm_memory: str = ""
+    slurm_setup: str = ""
+    slurm_options: str = ""
+    slurm_max_parallel: int = 8
+    slurm_save_seconds: float = 120.0
+    slurm_poll_seconds: float = 10.0
+
+    def slots(self, on: str) -> int:
+        return self.slurm_max_parallel if on == SLURM else self.max_parallel
 
 
 @dataclass(frozen=True)
@@ -131,6 +156,10 @@ class Workspace:
             remedy = suggestion(name, kinds, f"the settings are {', '.join(kinds)}")
             raise LabError(f"{self.settings_file}: {written} is not a setting; {remedy}")
         kind = kinds[name]
+        if name in AMOUNTS and type(value) is int and value >= 0:
+            value = str(value)
+        if name == "on" and value not in (LOCAL, SLURM):
+            raise LabError(f'{self.settings_file}: on is {value!r}; give "{LOCAL}" or "{SLURM}"')
         fits = type(value) is kind or (kind is float and type(value) is int)
         if not fits or (kind in (int, float) and not value > 0):
             wanted = {int: "a whole number from 1", float: "a number above 0", bool: "true or false"}

@@ -55,7 +55,9 @@ class Gauges(Canvas):
 
     def draw(self, width: int, height: int) -> list[Text]:
         live = self.run is not None and self.run.state == RUNNING
-        self.set_titles(styled(self, "Gauges"))
+        self.set_titles(
+            styled(self, f"Gauges of {self.run.host}" if live and self.run and self.run.slurm else "Gauges")
+        )
         lines = []
         for label, key, scale in GAUGES:
             of_run = key in ("sps", "cpu", "memory")

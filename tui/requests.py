@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from lab import control, formatting, inbox, labbook, queue, recipes
 from lab.catalog import Catalog
 from lab.errors import LabError
-from lab.runs import QUEUED, Run
+from lab.runs import QUEUED, TRAIN, Run
 from tui.dialogs import Confirm, Picker, Prompt
 
 if TYPE_CHECKING:
@@ -67,10 +67,10 @@ class Requests:
 
     def start(self, draft: Draft, then: Callable[[], object] | None = None) -> None:
         """Queues a draft. One that cannot run opens in the editor instead."""
-        from lab import submitting
+        from lab import placing, submitting
 
         def check() -> Order | None:
-            config = draft.check()
+            config = placing.resolve_on(self.workspace, draft.recipe)
             return (
                 submitting.order(Catalog(self.workspace), config, parent=draft.parent) if config.ok else None
             )
@@ -121,9 +121,14 @@ class Requests:
         force = run.stop_request.exists()
         verb, effect = "stops it", "It saves a checkpoint first, and r resumes it."
         if run.state == QUEUED:
-            verb, effect = "cancels it", "It has not started."
+            verb, effect = (
+                "cancels it",
+                "It waits for its next attempt." if run.started_at else "It has not started.",
+            )
         elif force:
             verb, effect = "kills it", "It was already asked to stop. Killing it saves no checkpoint."
+        elif run.kind != TRAIN:
+            effect = "It ends with what it has so far."
         self.confirm(
             f"Stop {run.id}?",
             [effect],

@@ -9,9 +9,10 @@ from typing import Any, ClassVar
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
+from engines.scores import finite
 from lab import formatting
 from lab.formatting import short_id
-from lab.runs import EVALUATED, FAILED, FINISHED, LOST, QUEUED, RUNNING, STOPPED, Run
+from lab.runs import EVALUATED, FAILED, FINISHED, LOST, QUEUED, RUNNING, STOPPED, TRAIN, Run
 from tui import keys
 from tui.feed import Snapshot
 from tui.rows import Rows
@@ -116,6 +117,8 @@ class RunList(Rows[Run]):
             )
         if run.state == RUNNING:
             return self._progress(run, width)
+        if run.summary:
+            return fitted(styled(self, (f" {run.summary}", "dim")), width)
         if run.reason:
             return fitted(
                 styled(self, (f" {run.reason}", "bad" if run.state in (FAILED, LOST) else "dim")), width
@@ -133,6 +136,11 @@ class RunList(Rows[Run]):
         return "paused" if paused else run.phase or run.state, STATE_ROLES.get(run.state, "")
 
     def _progress(self, run: Run, width: int) -> Text:
+        if run.kind != TRAIN:
+            shown = {name: finite(run.metrics[name]) for name in run.headline if name in run.metrics}
+            return fitted(
+                styled(self, (f" {formatting.assignments(shown) if shown else run.kind}", "dim")), width
+            )
         if run.progress is None:
             return fitted(styled(self, (f" step {run.steps:,}  {_origin(run, 0)}", "dim")), width)
         timed = run.seconds_left is not None and run.phase == "training"
@@ -151,7 +159,7 @@ def _origin(run: Run, room: int) -> str:
     if len(changes) >= room:
         changes = formatting.assignments({name: new for name, (_, new) in run.changes.items()})
     source = f"from {short_id(Path(run.resume_from).name)}" if run.resume_from else ""
-    plain_run = "baseline" if run.kind == "train" else "an evaluation"
+    plain_run = {TRAIN: "baseline", "eval": "an evaluation"}.get(run.kind, run.kind)
     return ", ".join(filter(None, [source, changes if run.changes else ""])) or plain_run
 
 

@@ -8,16 +8,18 @@ import shutil
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict
+from importlib.metadata import version
 
 from engines import registry
 from engines.host import Host, devices, physical_cores, usable_cores
 from engines.spec import Finding
-from lab import formatting
+from lab import formatting, trackers
 from lab.cli import session
 from lab.cli.session import Json
 from lab.errors import DONE, FAILED, LabError
 from lab.gpu import read_gpu
-from lab.workspace import Workspace
+from lab.slurm import commands
+from lab.workspace import SLURM, Workspace
 
 LEAST_FREE_BYTES = 1e9
 
@@ -25,7 +27,7 @@ LEAST_FREE_BYTES = 1e9
 def doctor(*, as_json: Json = False) -> int:
     """Say what works on this machine, and how to mend what does not."""
     workspace = session.workspace()
-    findings = [*_machine(), *_workspace(workspace), *_engines(workspace)]
+    findings = [*_machine(), *_workspace(workspace), *_slurm(workspace), *_trackers(), *_engines(workspace)]
     rows = []
     for finding in findings:
         rows.append(["FAIL" if finding.remedy else "ok", finding.subject, finding.detail])
@@ -59,6 +61,26 @@ def _workspace(workspace: Workspace) -> Iterator[Finding]:
         workspace.settings()
     except LabError as error:
         yield Finding("lab.toml", str(error), "edit the file as that says")
+
+
+def _slurm(workspace: Workspace) -> Iterator[Finding]:
+    needed = workspace.settings_or_defaults().on == SLURM
+    if commands.cluster_name() is None:
+        yield Finding("slurm", "not installed", 'use a login node, or set on = "local"' if needed else "")
+        return
+    if not (needed or commands.cluster_name()):
+        yield Finding("slurm", "installed, with no slurm.conf here")
+        return
+    try:
+        yield Finding("slurm", commands.ping())
+    except commands.SlurmError as error:
+        yield Finding("slurm", f"does not answer: {error}", "check that squeue works" if needed else "")
+
+
+def _trackers() -> Iterator[Finding]:
+    for name in trackers.NAMES:
+        absent = f"not installed; optional, with {trackers.how_to_install(name)}"
+        yield Finding(name, version(name) if trackers.is_installed(name) else absent)
 
 
 def _engines(workspace: Workspace) -> Iterator[Finding]:

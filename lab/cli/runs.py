@@ -45,7 +45,7 @@ def _listing(catalog: Catalog, runs: list[Run]) -> str:
     for run in runs:
         running = run.state == RUNNING and run.progress is not None
         alert = run.alerts[0]["message"] if run.active and run.alerts else ""
-        note = run.reason or alert or formatting.changes(run.changes)
+        note = run.summary or run.reason or alert or formatting.changes(run.changes)
         rows.append(
             [
                 f"{'*' if run.id in best else ' '} {run.id}",
@@ -73,8 +73,10 @@ def _details(run: Run) -> str:
         ("state", ": ".join(filter(None, [run.state, run.reason or run.phase]))),
         ("config", "; ".join(filter(None, [run.baseline, formatting.changes(run.changes)]))),
         ("task", run.task),
+        ("slurm", run.slurm_job and _in_slurm(run)),
         ("steps", f"{run.steps:,}{total} in {formatting.duration(run.seconds)}"),
         ("score", run.describe_score()),
+        ("summary", run.summary),
         *(("resume", line) for line in (resuming.describe(run.resume) if run.resume else ())),
         *(("alert", f"{alert['message']}; {alert['remedy']}") for alert in run.alerts),
         ("checkpoint", run.checkpoint and str(run.dir / run.checkpoint)),
@@ -83,6 +85,11 @@ def _details(run: Run) -> str:
         *((f"  {name}", formatting.number(value)) for name, value in run.metrics.items()),
     ]
     return formatting.table([[label, text] for label, text in rows if text])
+
+
+def _in_slurm(run: Run) -> str:
+    node = f" on {run.host}" if run.state != QUEUED and run.started_at else ""
+    return f"job {run.slurm_job}{node}, attempt {run.attempt}"
 
 
 def logs(

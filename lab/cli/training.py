@@ -6,15 +6,14 @@ import itertools
 import math
 import sys
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from lab import control, documents, following, inbox, queue, submitting
+from lab import control, documents, following, inbox, placing, queue, submitting, trackers
 from lab.catalog import read_run
 from lab.cli import session
 from lab.cli.session import ConfigName, Count, Json, Override, RunName, Sets, Task
-from lab.config import resolve
 from lab.errors import DONE, LabError
 from lab.recipes import Recipe, load_recipe, parse_assignments
 from lab.submitting import Order
@@ -24,6 +23,10 @@ MOST_RUNS = 1000
 Headless = Annotated[bool, Parameter(help="Follow it here to its end. Implied without a terminal.")]
 Detach = Annotated[bool, Parameter(help="Queue it and return at once.")]
 Name = Annotated[str | None, Parameter(help="A name to find the run by.")]
+On = Annotated[
+    Literal["local", "slurm"] | None, Parameter(help="Where it trains. The default is `on` in lab.toml.")
+]
+Wandb = Annotated[bool, Parameter(help="Mirror it to Weights & Biases.")]
 
 
 def run(
@@ -37,6 +40,8 @@ def run(
     seeds: Count = None,
     grid: list[str] | None = None,
     name: Name = None,
+    on: On = None,
+    wandb: Wandb = False,
     headless: Headless = False,
     detach: Detach = False,
     as_json: Json = False,
@@ -56,7 +61,8 @@ def run(
     """
     workspace = session.workspace()
     catalog = control.open_catalog(workspace)
-    recipe = load_recipe(workspace, config).setting(parse_assignments(sets or []))
+    where = placing.choose(workspace, on)
+    recipe = load_recipe(workspace, config).setting(assignments(sets, wandb))
     staged = inbox.staged_text(workspace) if next else ""
     if next and override:
         raise LabError("--next and --override both give the override; use one")
@@ -68,15 +74,18 @@ def run(
         recipe = recipe.overridden(documents.read(override))
     if resume:
         recipe = recipe.setting({"autopilot.resume_mode": "continue", "autopilot.resume_from": resume})
-    configs = [
-        resolve(workspace, variant) for variant in _variants(workspace, recipe, grid or [], seeds or 1)
-    ]
+    variants = _variants(workspace, recipe, grid or [], seeds or 1, where)
+    configs = [placing.resolve_on(workspace, variant, where) for variant in variants]
     names = [name] if len(configs) == 1 else [name and f"{name}-{n}" for n in range(1, len(configs) + 1)]
-    orders = [submitting.order(catalog, *pair) for pair in zip(configs, names, strict=True)]
+    orders = [submitting.order(catalog, *pair, on=where) for pair in zip(configs, names, strict=True)]
     return _start(workspace, orders, headless, detach, as_json, listed=bool(seeds or grid), staged=staged)
 
 
-def _variants(workspace: Workspace, recipe: Recipe, grid: list[str], seeds: int) -> Iterator[Recipe]:
+def assignments(sets: list[str] | None, wandb: bool) -> dict[str, str]:
+    return parse_assignments(sets or []) | ({"wandb": "true"} if wandb else {})
+
+
+def _variants(workspace: Workspace, recipe: Recipe, grid: list[str], seeds: int, on: str) -> Iterator[Recipe]:
     axes = {key: values.split(",") for key, values in parse_assignments(grid, "--grid").items()}
     if len(axes) < len(grid):
         raise LabError("--grid names a key twice; list all its values once, as in --grid train.seed=1,2,3")
@@ -86,7 +95,7 @@ def _variants(workspace: Workspace, recipe: Recipe, grid: list[str], seeds: int)
         variant = recipe.setting(dict(zip(axes, values, strict=True)))
         yield variant
         if seeds > 1:
-            first = resolve(workspace, variant).require_ok().values["train.seed"]
+            first = placing.resolve_on(workspace, variant, on).require_ok().values["train.seed"]
             yield from (variant.setting({"train.seed": first + offset}) for offset in range(1, seeds))
 
 
@@ -97,6 +106,8 @@ def resume(
     sets: Sets = None,
     name: Name = None,
     task: Task = None,
+    on: On = None,
+    wandb: Wandb = False,
     headless: Headless = False,
     detach: Detach = False,
     as_json: Json = False,
@@ -104,7 +115,7 @@ def resume(
     """Finish what a stopped, failed or lost run had left, as a new run."""
     workspace = session.workspace()
     catalog = control.open_catalog(workspace)
-    order = submitting.order_to_finish(catalog, catalog.find(run, task), parse_assignments(sets or []), name)
+    order = submitting.order_to_finish(catalog, catalog.find(run, task), assignments(sets, wandb), name, on)
     return _start(workspace, [order], headless, detach, as_json)
 
 
@@ -119,6 +130,8 @@ def _start(
 ) -> int:
     for problem in dict.fromkeys(problem for order in orders for problem in order.config.problems):
         session.say(f"warning: {problem.key}: {problem.message}", as_json=True)
+    for warning in dict.fromkeys(text for order in orders for text in trackers.missing(order.config.nested)):
+        session.say(f"warning: {warning}", as_json=True)
     for line in dict.fromkeys(line for order in orders for line in order.statement()):
         session.say(line, as_json)
     control.prepare(workspace)

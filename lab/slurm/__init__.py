@@ -1,0 +1,1 @@
+"""Runs on a Slurm cluster, over a workspace that its nodes share."""

@@ -1,0 +1,128 @@
+"""Slurm's own commands. None needs accounting, which not every cluster has."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from lab import formatting
+
+TIMEOUT_SECONDS = 60.0
+CONFIGS = ("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf")
+# Any other state, even one that a later Slurm adds, is a job that may still run.
+ENDED = (
+    "BOOT_FAIL",
+    "CANCELLED",
+    "COMPLETED",
+    "DEADLINE",
+    "FAILED",
+    "NODE_FAIL",
+    "OUT_OF_MEMORY",
+    "PREEMPTED",
+    "TIMEOUT",
+)
+PASSING_TROUBLE = re.compile(
+    r"unable to contact|timed out|temporarily|try again|zero bytes|connection (refused|reset|failure)"
+    r"|communication|standby mode|MaxSubmitJob|munge|authentication error",
+    re.IGNORECASE,
+)
+
+
+class SlurmError(Exception):
+    """Slurm's own words."""
+
+
+class Unavailable(SlurmError):
+    """It may work later. A job that was being submitted may have been accepted all the same."""
+
+
+@dataclass(frozen=True)
+class SlurmJob:
+    id: str
+    state: str
+    reason: str
+    name: str
+
+
+@cache
+def cluster_name() -> str | None:
+    """None without Slurm. Read from its config, since clusters can share a filesystem but not their jobs."""
+    if not (shutil.which("sbatch") and shutil.which("squeue")):
+        return None
+    for path in filter(None, (os.environ.get("SLURM_CONF"), *CONFIGS)):
+        with suppress(OSError):
+            text = Path(path).read_text(errors="replace")
+            if named := re.search(r"^\s*ClusterName\s*=\s*([^\s#]+)", text, re.IGNORECASE | re.MULTILINE):
+                return named[1].lower()
+    return ""
+
+
+def submit(options: list[str], script: str, environment: Mapping[str, str]) -> str:
+    """The new job's id."""
+    answer = _call(["sbatch", "--parsable", *options], script, environment)
+    if job := re.search(r"^(\d+)(;\S+)?$", answer, re.MULTILINE):
+        return job[1]
+    raise Unavailable(f"sbatch named no job: {formatting.one_line(answer)}")
+
+
+def jobs() -> list[SlurmJob]:
+    """This user's jobs, with those that ended in the last few minutes."""
+    scope = ["--all", "--states=all", f"--user={os.getuid()}"]
+    lines = _call(["squeue", "--noheader", *scope, "--format=%i|%T|%r|%j"]).splitlines()
+    return [SlurmJob(*line.split("|", 3)) for line in lines if line.count("|") >= 3]
+
+
+def cancel(name: str) -> None:
+    _call(["scancel", f"--user={os.getuid()}", f"--name={name}"], timeout=10)
+
+
+def requeue(job: str) -> None:
+    _call(["scontrol", "requeue", job])
+
+
+def start_soon(job: str) -> None:
+    """Lifts the two minutes for which Slurm holds back a requeued job."""
+    _call(["scontrol", "update", f"JobId={job}", "StartTime=now"])
+
+
+def ping() -> str:
+    return formatting.one_line(_call(["scontrol", "ping"], timeout=15))
+
+
+def _call(
+    command: list[str],
+    text: str = "",
+    environment: Mapping[str, str] | None = None,
+    timeout: float = TIMEOUT_SECONDS,
+) -> str:
+    if environment is None:
+        # A user's own defaults could hide jobs, which would then pass for lost.
+        personal = ("SQUEUE_", "SCANCEL_")
+        environment = {name: value for name, value in os.environ.items() if not name.startswith(personal)}
+    try:
+        done = subprocess.run(
+            command,
+            input=text,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+            env=environment,
+        )
+    except subprocess.TimeoutExpired:
+        raise Unavailable(f"{command[0]} gave no answer in {timeout:g} s") from None
+    except OSError as error:
+        raise SlurmError(f"cannot start {command[0]}: {error.strerror}") from None
+    if done.returncode:
+        said = re.sub(rf"(?m)^{command[0]}: (error: )?", "", done.stderr or done.stdout)
+        said = "; ".join(filter(None, map(formatting.one_line, said.splitlines())))[-400:]
+        passing = done.returncode < 0 or PASSING_TROUBLE.search(said)
+        raise (Unavailable if passing else SlurmError)(said or f"{command[0]} ended with {done.returncode}")
+    return done.stdout

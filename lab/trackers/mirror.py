@@ -1,0 +1,129 @@
+"""One tracker's process. It follows an attempt to its end, and notes how far it got for the next."""
+
+from __future__ import annotations
+
+import fcntl
+import importlib
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Protocol
+
+from engines.files import read_object, write_json
+from lab import formatting, processes
+from lab.catalog import read_run
+from lab.runs import RUNNING, Run
+from lab.tail import Tail
+from lab.trackers import FINISH_SECONDS
+
+SINKS = {"wandb": "lab.trackers.to_wandb", "tensorboard": "lab.trackers.to_tensorboard"}
+POLL_SECONDS = 0.5
+
+
+class Sink(Protocol):
+    def rows(self, rows: list[dict[str, Any]]) -> None: ...
+
+    def gif(self, path: Path) -> None: ...
+
+    def outcome(self, run: Run) -> None: ...
+
+    def close(self, run: Run) -> None:
+        """The run is still active if this was not its last attempt."""
+
+
+class Mirror:
+    def __init__(self, name: str, run: Run) -> None:
+        self.run = run
+        self._progress = run.dir / "attempts" / f"{name}.json"
+        sent = read_object(self._progress) or {}
+        self._gifs: dict[str, list[int]] = sent.get("gifs", {})
+        self._outcome_sent: bool = sent.get("outcome", False)
+        self._growing: dict[str, list[int]] = {}
+        self._tail = Tail(run.dir / "metrics.jsonl")
+        self._tail.skip_to(sent.get("offset", 0))
+        self.over = threading.Event()
+        self._heard_at = time.monotonic()
+
+    def follow(self, sink: Sink) -> None:
+        while not self.over.wait(POLL_SECONDS):
+            if self._send_rows(sink) | self._send_gifs(sink, last_look=False):
+                self._note_progress()
+        self._send_rows(sink)
+        self._send_gifs(sink, last_look=True)
+        run = read_run(self.run.dir)
+        if not (run.active or self._outcome_sent):
+            sink.outcome(run)
+            self._outcome_sent = True
+        self._note_progress()
+        sink.close(run)
+
+    def _note_progress(self) -> None:
+        offset = self._tail.offset - len(self._tail.unfinished_line())
+        write_json(self._progress, {"offset": offset, "gifs": self._gifs, "outcome": self._outcome_sent})
+
+    def _send_rows(self, sink: Sink) -> bool:
+        before = self._tail.offset
+        while self._tail.behind:
+            self._heard_at = time.monotonic()
+            sink.rows([row for row in self._tail.rows() if "step" in row])
+        return self._tail.offset != before
+
+    def _send_gifs(self, sink: Sink, last_look: bool) -> bool:
+        """A file is sent once it has stopped changing."""
+        before = dict(self._gifs)
+        for path in sorted(self.run.dir.glob("[!.]*.gif")):
+            with suppress(OSError):
+                status = path.stat()
+                stamp = [status.st_size, status.st_mtime_ns]
+                settled = last_look or stamp == self._growing.get(path.name)
+                self._growing[path.name] = stamp
+                if settled and status.st_size and stamp != self._gifs.get(path.name):
+                    sink.gif(path)
+                    self._gifs[path.name] = stamp
+        return self._gifs != before
+
+    def keep_watch(self, name: str) -> None:
+        """Says when the attempt is over, and ends a library that then hangs."""
+        while not self.over.wait(POLL_SECONDS):
+            run = read_run(self.run.dir)
+            owner = run.owner()
+            if run.state != RUNNING or run.attempt != self.run.attempt or (owner and owner.is_gone()):
+                self.over.set()
+        self._heard_at = time.monotonic()
+        while time.monotonic() - self._heard_at < FINISH_SECONDS:
+            time.sleep(POLL_SECONDS)
+        with suppress(OSError):
+            self.run.say(
+                f"warning: {name} did not finish in {FINISH_SECONDS:g} s; its files are in the run's folder"
+            )
+        processes.clear(os.environ[processes.TOKEN_VARIABLE])
+        os.killpg(0, signal.SIGKILL)
+
+
+def main(name: str, folder: str) -> None:
+    run = read_run(Path(folder))
+    os.nice(10)
+    # A token of its own, by which to find the library's helper processes.
+    os.environ[processes.TOKEN_VARIABLE] = os.urandom(12).hex()
+    try:
+        with (run.dir / "attempts" / f"{name}.lock").open("a") as lock:
+            with suppress(OSError):  # not every cluster's filesystem has locks
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            mirror = Mirror(name, run)
+            signal.signal(signal.SIGTERM, lambda *_: mirror.over.set())
+            threading.Thread(target=mirror.keep_watch, args=(name,), daemon=True).start()
+            mirror.follow(importlib.import_module(SINKS[name]).Sink(run))
+    except Exception as error:
+        traceback.print_exc()
+        with suppress(OSError):
+            said = formatting.one_line(f"{type(error).__name__}: {error}")[:300]
+            run.say(f"warning: mirroring to {name} has stopped, which does not affect the run: {said}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
