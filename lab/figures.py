@@ -79,6 +79,10 @@ def _draw(axes: Axes, curves: list[Floats], colour: str, dashes: str) -> None:
     steps, mean, low, high = curves[0]
     if len(curves) > 1:
         steps = np.unique(np.concatenate([curve[0] for curve in curves]))
+        # Only where every seed has a value, or the mean would jump as one ends.
+        first, last = max(curve[0, 0] for curve in curves), min(curve[0, -1] for curve in curves)
+        shared = (steps >= first) & (steps <= last)
+        steps = steps[shared] if shared.any() else steps
         values = np.array([np.interp(steps, curve[0], curve[1], np.nan, np.nan) for curve in curves])
         mean, low, high = np.nanmean(values, 0), np.nanmin(values, 0), np.nanmax(values, 0)
     axes.fill_between(steps, low, high, color=colour, alpha=0.18, linewidth=0)

@@ -52,7 +52,8 @@ def test_scalars_are_read_from_a_file_cut_at_any_byte(tmp_path):
     assert read == [item for _, values in expected for item in values.items()]
 
 
-@pytest.mark.parametrize("writer", [pytest.param(name, marks=pytest.mark.slow) for name in WRITERS])
+@pytest.mark.slow
+@pytest.mark.parametrize("writer", WRITERS)
 def test_parallel_runs_each_get_their_own_file_live(lab, writer):
     lab.settings(max_parallel=2)
     config = lab.script(SCRIPT.format(writer=WRITERS[writer]), top='events = "runs/*"')

@@ -118,6 +118,7 @@ def events_of(run):
     return EventAccumulator(str(run.dir / "tensorboard")).Reload()
 
 
+@pytest.mark.slow
 def test_tensorboard_gets_each_value_once_and_later_gifs(lab):
     run = mirrored(lab, "--set", "tensorboard=true")
     await_trackers(run)
