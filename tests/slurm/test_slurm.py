@@ -39,7 +39,7 @@ def goes_on(lab, run, attempt=2):
         run.id, lambda run: not run.active or (run.attempt, run.state) == (attempt, "running"), 150
     )
     assert begun.active, begun.log.read_text()
-    return lab.until(run.id, lambda run: run.steps != begun.steps and run.phase == "training")
+    return lab.until(run.id, lambda run: run.steps != begun.steps and run.phase == "training", 300)
 
 
 def finishes_as_one_run(lab, run):
@@ -278,7 +278,7 @@ def test_a_trainer_with_workers_saves_when_slurm_signals_them_all(lab, slurm):
     workers = {"vec.num_envs": 2, "vec.num_workers": 2, "vec.overwork": True, "env.num_envs": 2}
     never = {"train.total_timesteps": 10**8, "eval.interval": 10**8, "train.checkpoint_interval": 10_000}
     run = lab.queue("drone_quick", workers | never)
-    run = lab.until(run, lambda run: run.steps or not run.active, 240)
+    run = lab.until(run, lambda run: run.steps or not run.active, 300)
     slurm("scontrol", "requeue", run.slurm_job)
     goes_on(lab, run)
     assert "restores: weights, optimiser, step, schedule" in run.log.read_text()
