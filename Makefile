@@ -5,16 +5,20 @@ PYTHON ?= $(shell for name in python3 python3.12 python3.11; do \
 	$$name -c 'import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)))' 2>/dev/null \
 	&& echo $$name && break; done)
 
-.PHONY: run test test-slow lint setup
+.PHONY: run test test-slow test-slurm lint setup
 
 run: setup
 	$(VENV)/bin/lab run drone_quick
 
 test: setup
-	$(VENV)/bin/pytest -n 3 --dist worksteal -m "not slow"
+	$(VENV)/bin/pytest -n 3 --dist worksteal -m "not slow and not slurm"
 
 test-slow: setup
 	$(VENV)/bin/pytest -n 2 --dist worksteal -m slow
+
+test-slurm: setup
+	tests/slurm/install
+	$(VENV)/bin/pytest -m slurm tests/slurm
 
 lint: setup
 	$(VENV)/bin/ruff check .

@@ -25,6 +25,7 @@ COMMANDS = {
     "wait": "lab.cli.runs:wait",
     "queue": "lab.cli.runs:queue_",
     "compare": "lab.cli.comparing:compare",
+    "export": "lab.cli.exporting:export",
     "eval": "lab.cli.evaluating:eval_",
     "watch": "lab.cli.evaluating:watch",
     "league": "lab.cli.league:league",
