@@ -31,6 +31,7 @@ COMMANDS = {
     "league": "lab.cli.league:league",
     "rm": "lab.cli.removing:rm",
     "gc": "lab.cli.removing:gc",
+    "compete": "lab.cli.competing:compete",
     "autopilot": "autopilot.commands:autopilot",
     "campaign": "autopilot.commands:campaign",
     "brief": "autopilot.commands:brief",
