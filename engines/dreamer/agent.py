@@ -1,0 +1,81 @@
+"""The whole agent, and one update of it."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+from torch import Tensor, nn
+
+from engines.dreamer.behaviour import Behaviour
+from engines.dreamer.networks import State
+from engines.dreamer.settings import Model, Train
+from engines.dreamer.world import Batch, Metrics, WorldModel
+
+
+class Agent(nn.Module):
+    def __init__(self, model: Model, input_size: int, action_size: int, discrete: bool) -> None:
+        super().__init__()
+        self.world = WorldModel(model, input_size, action_size)
+        self.behaviour = Behaviour(model, self.world.rssm.sizes, action_size, discrete)
+
+
+class Optimiser:
+    """Adam with clipping, for one part. A loss reaches that part's parameters and no others."""
+
+    def __init__(self, part: nn.Module, rate: float, max_norm: float) -> None:
+        self.parameters, self.rate, self.max_norm = list(part.parameters()), rate, max_norm
+        self.adam = torch.optim.Adam(self.parameters, rate, betas=(0.9, 0.99), fused=True)
+
+    def backward(self, loss: Tensor, keep_graph: bool = False) -> None:
+        loss.backward(inputs=self.parameters, retain_graph=keep_graph)
+
+    def step(self, rate_share: float) -> Tensor:
+        """Returns the gradient's norm before clipping."""
+        norm = nn.utils.clip_grad_norm_(self.parameters, self.max_norm)
+        self.adam.param_groups[0]["lr"] = self.rate * rate_share
+        self.adam.step()
+        self.adam.zero_grad()
+        return norm
+
+
+class Trainer:
+    def __init__(self, agent: Agent, train: Train, device: str) -> None:
+        self.agent, self.train, self.device = agent.to(device), train, device
+        self.optimisers = {
+            "world": Optimiser(agent.world, train.lr_world, train.max_grad_norm),
+            "actor": Optimiser(agent.behaviour.actor, train.lr_actor, train.max_grad_norm),
+            "critic": Optimiser(agent.behaviour.critic, train.lr_critic, train.max_grad_norm),
+        }
+        # bfloat16 has float32's range, so it needs no loss scaling. Older GPUs stay in float32.
+        self.mixed_precision = (
+            train.mixed_precision and device == "cuda" and torch.cuda.is_bf16_supported(False)
+        )
+
+    def update(self, batch: Batch, rate_share: float = 1.0) -> Metrics:
+        """One step each for the world model, the actor and the critic. Nothing here waits for the device."""
+        world, actor, critic = self.optimisers.values()
+        with self._precision():
+            loss, states, metrics = self.agent.world.loss(batch, self.train)
+        world.backward(loss)
+        metrics["grad_norm/world"] = world.step(rate_share)
+
+        with self._precision():
+            actor_loss, critic_loss, imagined = self.agent.behaviour.losses(
+                self.agent.world, *self._starts(states, batch), self.train
+            )
+        # Through the dynamics, the actor's gradient passes the critic, so neither moves until both are known.
+        actor.backward(actor_loss, keep_graph=self.train.actor_gradient == "dynamics")
+        critic.backward(critic_loss)
+        metrics["grad_norm/actor"] = actor.step(rate_share)
+        metrics["grad_norm/critic"] = critic.step(rate_share)
+        self.agent.behaviour.follow_critic(self.train.tau)
+        return {name: value.detach() for name, value in (metrics | imagined).items()}
+
+    def _starts(self, states: State, batch: Batch) -> tuple[State, Tensor]:
+        alive = (~batch.terminal).flatten().float()
+        picks = torch.randperm(len(alive), device=alive.device)[: self.train.imagine_batch_size]
+        return State(*(part.flatten(0, 1)[picks] for part in states)), alive[picks]
+
+    def _precision(self) -> AbstractContextManager[object]:
+        return torch.autocast(self.device, torch.bfloat16) if self.mixed_precision else nullcontext()

@@ -1,0 +1,84 @@
+"""The actor and the critic, and their losses on imagined rollouts."""
+
+from __future__ import annotations
+
+import copy
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from engines.dreamer.actors import make_actor
+from engines.dreamer.maths import ReturnScale, TwoHot, lambda_returns
+from engines.dreamer.networks import Head, State, stack
+from engines.dreamer.settings import Model, Train
+from engines.dreamer.world import Metrics, WorldModel
+
+
+class Rollout(NamedTuple):
+    """H + 1 states, and the actor's output and draw in all but the last."""
+
+    states: State
+    outputs: Tensor
+    drawn: Tensor
+
+
+class Behaviour(nn.Module):
+    def __init__(self, model: Model, sizes: tuple[int, int], action_size: int, discrete: bool) -> None:
+        super().__init__()
+        self.actor = make_actor(model, sizes, action_size, discrete)
+        self.critic = Head(sizes, model.hidden_size, model.layers, model.bins, gain=0)
+        self.slow_critic = copy.deepcopy(self.critic).requires_grad_(False)
+        self.two_hot = TwoHot(model.bins, model.max_return)
+        self.return_scale = ReturnScale()
+
+    def imagine(self, world: WorldModel, start: State, horizon: int, differentiable: bool) -> Rollout:
+        """The actor's graph is kept as it acts, so that its loss needs no second pass."""
+        states, outputs, drawn = [start if differentiable else world.rssm.sparse(start)], [], []
+        for _ in range(horizon):
+            outputs.append(self.actor.head(states[-1].detach()))
+            with torch.set_grad_enabled(differentiable):
+                choice = self.actor.choose(outputs[-1])
+                states.append(world.rssm.imagine(states[-1], choice.action))
+            drawn.append(choice.drawn)
+        return Rollout(stack(states), torch.stack(outputs), torch.stack(drawn))
+
+    def losses(self, world: WorldModel, start: State, alive: Tensor, train: Train) -> tuple[Tensor, Tensor, Metrics]:
+        """The actor's loss and the critic's. `alive` is 0 for a start at which its episode had ended."""
+        differentiable = train.actor_gradient == "dynamics"
+        states, outputs, drawn = self.imagine(world, start, train.imagination_horizon, differentiable)
+        logits = self.critic(states)
+        with torch.set_grad_enabled(differentiable):
+            reached = State(states.memory[1:], states.latent[1:])
+            rewards, continues = world.reward(reached), world.continues(reached)
+            values, discounts = self.two_hot.mean(logits), train.gamma * continues
+            returns = lambda_returns(rewards, discounts, values[1:], train.return_lambda)
+            advantages = (returns - values[:-1].detach()) / self.return_scale(returns)
+        with torch.no_grad():
+            weights = torch.cat([alive[None], discounts[:-1]]).cumprod(0)
+            slow_values = self.two_hot.mean(self.slow_critic(State(states.memory[:-1], states.latent[:-1])))
+            targets = torch.stack([returns, slow_values], -1)
+
+        log_probabilities, entropies = self.actor.score(outputs, drawn)
+        gains = advantages if differentiable else log_probabilities * advantages
+        actor_loss = -(weights * (gains + train.entropy_scale * entropies)).mean()
+        critic_loss = (weights * self.two_hot.loss(logits[:-1], targets)).mean()
+        with torch.no_grad():
+            metrics = {
+                "behavior/actor_loss": actor_loss,
+                "behavior/critic_loss": critic_loss,
+                "behavior/entropy": entropies.mean(),
+                "behavior/randomness": self.actor.randomness(entropies.mean()),
+                "behavior/advantage": advantages.mean(),
+                "behavior/advantage_std": advantages.std(correction=0),
+                "behavior/value": values[0].mean(),
+                "imagine/reward_mean": rewards.mean(),
+                "imagine/reward_std": rewards.std(correction=0),
+                "imagine/continue_probability": continues.mean(),
+            }
+        return actor_loss, critic_loss, metrics
+
+    @torch.no_grad()
+    def follow_critic(self, rate: float) -> None:
+        for slow, fast in zip(self.slow_critic.parameters(), self.critic.parameters(), strict=True):
+            slow.lerp_(fast, rate)

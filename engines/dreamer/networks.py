@@ -1,0 +1,75 @@
+"""The layers that every part is built from."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class State(NamedTuple):
+    """The model's state. An integer `latent` holds the positions of a categorical sample's ones."""
+
+    memory: Tensor
+    latent: Tensor
+
+    def detach(self) -> State:
+        return State(self.memory.detach(), self.latent.detach())
+
+
+def stack(states: list[State]) -> State:
+    return State(*(torch.stack(parts) for parts in zip(*states, strict=True)))
+
+
+class Dense(nn.Module):
+    """A linear layer, normalised, then SiLU."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(inputs, width, bias=False)
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return functional.silu(self.norm(self.linear(inputs)), inplace=True)
+
+
+class StateLayer(nn.Module):
+    """`Dense` over a vector and a latent. Sparse latents cost a row per group rather than one per class."""
+
+    def __init__(self, vector_size: int, latent_size: int, width: int) -> None:
+        super().__init__()
+        self.vector_weight = nn.Parameter(_weight(vector_size, width))
+        self.latent_weight = nn.Parameter(_weight(latent_size, width))
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, vector: Tensor, latent: Tensor) -> Tensor:
+        rows = latent.flatten(0, -2)
+        if latent.is_floating_point():
+            total = rows @ self.latent_weight
+        else:
+            total = functional.embedding_bag(rows, self.latent_weight, mode="sum")
+        total = torch.addmm(total, vector.flatten(0, -2), self.vector_weight)
+        return functional.silu(self.norm(total), inplace=True).unflatten(0, vector.shape[:-1])
+
+
+class Head(nn.Module):
+    """An MLP from the state. `gain` scales its first outputs; 0 makes them all zero."""
+
+    def __init__(self, sizes: tuple[int, int], width: int, layers: int, outputs: int, gain: float = 1) -> None:
+        super().__init__()
+        self.first = StateLayer(*sizes, width)
+        self.hidden = nn.Sequential(*(Dense(width, width) for _ in range(layers - 1)))
+        self.output = nn.Linear(width, outputs)
+        with torch.no_grad():
+            self.output.weight *= gain
+            self.output.bias.zero_()
+
+    def forward(self, state: State) -> Tensor:
+        output: Tensor = self.output(self.hidden(self.first(*state)))
+        return output.float()
+
+
+def _weight(inputs: int, width: int) -> Tensor:
+    return torch.empty(inputs, width).uniform_(-1, 1) / inputs**0.5

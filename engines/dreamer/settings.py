@@ -1,0 +1,77 @@
+"""The keys of a Dreamer config. Steps of the model are decisions, which action repeat may lengthen."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from engines.settings import MAX_SEED, Device, Table, setting
+
+SIZE_KEYS = "recurrent_size", "hidden_size", "layers", "latent_size", "classes"
+SIZES = {
+    "laptop": (64, 96, 2, 16, 8),
+    "small": (256, 256, 2, 32, 16),
+    "medium": (512, 512, 2, 32, 32),
+    "large": (2048, 1024, 3, 32, 64),
+}
+
+
+class Model(Table):
+    size: Literal["laptop", "small", "medium", "large"] = setting(
+        "laptop", f"Gives the defaults of {', '.join(SIZE_KEYS)}; medium and large want a GPU"
+    )
+    recurrent_size: int = setting(64, "Units of the GRU", 1, 16384)
+    hidden_size: int = setting(96, "Units of every other layer", 2, 8192)
+    layers: int = setting(2, "Layers of the encoder, decoder, actor and critic", 1, 8)
+    head_layers: int = setting(1, "Layers of the reward and continue heads", 1, 8)
+    latent: Literal["categorical", "gaussian"] = setting("categorical", "The kind of latent")
+    latent_size: int = setting(16, "Categoricals in the latent, or dimensions of a Gaussian one", 1, 1024)
+    classes: int = setting(8, "Classes of each categorical", 2, 256)
+    unimix: float = setting(0.01, "Uniform share mixed into every categorical", 1e-6, 0.5)
+    bins: int = setting(255, "Bins of the two-hot reward head and critic", 3, 1023)
+    max_return: float = setting(1e5, "The bins span plus and minus this; larger values are clipped", 1, 1e6)
+    min_std: float = setting(0.2, "Least standard deviation of a continuous action, before tanh", 0.01, 1)
+    standardise: bool = setting(True, "Scale each input by its spread during the warm-up, after symlog")
+
+
+class Train(Table):
+    total_timesteps: int = setting(1_000_000, "Environment steps", 1)
+    seed: int = setting(1, "Seed", 0, MAX_SEED)
+    device: Device = setting("auto", "Device")
+    batch_size: int = setting(16, "Sequences in an update", 1, 4096, tunable=True)
+    sequence_length: int = setting(32, "Steps in a sequence", 2, 1024, tunable=True)
+    replay_ratio: float = setting(
+        32.0, "Steps replayed for each decision played", 0.01, 4096, tunable=True
+    )
+    buffer_size: int = setting(1_000_000, "Steps that replay holds", 4, 100_000_000, tunable=True)
+    warmup_steps: int = setting(5000, "Decisions played at random before learning", 0, tunable=True)
+    rewarding_share: float = setting(
+        0.0, "Share of sequences drawn around large rewards, such as goals", 0, 1, search=(0.0, 0.5)
+    )
+    reward_smoothing: float = setting(
+        0.0, "Spread each reward over its neighbours, by a Gaussian this many steps wide", 0, 16, tunable=True
+    )
+    lr_world: float = setting(3e-4, "Learning rate of the world model", 1e-7, 0.1, search=(1e-4, 5e-3), log=True)
+    lr_actor: float = setting(8e-5, "Learning rate of the actor", 1e-7, 0.1, search=(3e-5, 2e-3), log=True)
+    lr_critic: float = setting(1e-4, "Learning rate of the critic", 1e-7, 0.1, search=(3e-5, 3e-3), log=True)
+    anneal_share: float = setting(
+        0.0, "Last share of the run, over which the learning rates fall to 5%", 0, 1, tunable=True
+    )
+    max_grad_norm: float = setting(100.0, "Each part's gradient is clipped to this norm", 1e-3, tunable=True)
+    free_nats: float = setting(1.0, "KL below this costs nothing", 0, 100, tunable=True)
+    representation_scale: float = setting(
+        0.1, "Weight of the KL on the posterior; on the prior it is 1", 0, 10, tunable=True
+    )
+    reconstruction_scale: float = setting(
+        1.0, "Weight of reconstruction; more makes the latent more exact", 0, 1e4, search=(0.3, 30.0), log=True
+    )
+    reward_scale: float = setting(1.0, "Weight of the reward and continue losses", 0, 1e4, tunable=True)
+    imagination_horizon: int = setting(15, "Steps of an imagined rollout", 1, 256, search=(5, 20))
+    imagine_batch_size: int = setting(256, "Rollouts in an update, each from a replayed step", 1, tunable=True)
+    actor_gradient: Literal["reinforce", "dynamics"] = setting(
+        "reinforce", "From advantages, or by backpropagation through the world model", tunable=True
+    )
+    entropy_scale: float = setting(3e-3, "Weight of the actor's entropy", 0, 1, search=(1e-4, 3e-2), log=True)
+    gamma: float = setting(0.997, "Discount per decision", 0, 1, tunable=True)
+    return_lambda: float = setting(0.95, "Lambda of the returns", 0, 1, tunable=True)
+    tau: float = setting(0.02, "Rate at which the slow critic follows", 1e-5, 1, tunable=True)
+    mixed_precision: bool = setting(True, "On CUDA, run the networks in bfloat16")

@@ -1,0 +1,70 @@
+"""The world model: the RSSM, the heads that read its state, and the loss that trains them together."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from engines.dreamer.latents import balanced_kl
+from engines.dreamer.maths import TwoHot
+from engines.dreamer.networks import Head, State
+from engines.dreamer.rssm import RSSM
+from engines.dreamer.settings import Model, Train
+
+Metrics = dict[str, Tensor]
+
+
+class Batch(NamedTuple):
+    """Sequences, as [time, batch]. A step's action, reward and ending are those that led to its inputs."""
+
+    inputs: Tensor
+    actions: Tensor
+    rewards: Tensor
+    first: Tensor
+    terminal: Tensor
+
+
+class WorldModel(nn.Module):
+    def __init__(self, model: Model, input_size: int, action_size: int) -> None:
+        super().__init__()
+        self.rssm = RSSM(model, input_size, action_size)
+        shape = self.rssm.sizes, model.hidden_size
+        self.decoder = Head(*shape, model.layers, input_size)
+        self.reward_head = Head(*shape, model.head_layers, model.bins, gain=0)
+        self.continue_head = Head(*shape, model.head_layers, 1)
+        self.two_hot = TwoHot(model.bins, model.max_return)
+
+    def inputs(self, state: State) -> Tensor:
+        return self.rssm.symlog.undo(self.decoder(state))
+
+    def reward(self, state: State) -> Tensor:
+        return self.two_hot.mean(self.reward_head(state))
+
+    def continues(self, state: State) -> Tensor:
+        return torch.sigmoid(self.continue_head(state).squeeze(-1))
+
+    def loss(self, batch: Batch, train: Train) -> tuple[Tensor, State, Metrics]:
+        squashed = self.rssm.symlog(batch.inputs)
+        states, posteriors = self.rssm.observe(squashed, batch.actions, batch.first)
+        priors = self.rssm.prior(states.memory[1:])
+        kl_loss, kl = balanced_kl(
+            self.rssm.latent, posteriors[1:], priors, train.free_nats, train.representation_scale
+        )
+        # Nothing led to a first step, so neither its latent nor its reward can be foreseen.
+        follows = (~batch.first[1:]).float()
+        follows = follows / follows.sum().clamp(min=1)
+        reward = self.two_hot.loss(self.reward_head(states), batch.rewards.unsqueeze(-1))
+        parts = {
+            "world/reconstruction_loss": (self.decoder(states) - squashed).square().sum(-1).mean(),
+            "world/reward_loss": (reward[1:] * follows).sum(),
+            "world/continue_loss": functional.binary_cross_entropy_with_logits(
+                self.continue_head(states).squeeze(-1), (~batch.terminal).float()
+            ),
+            "world/kl_loss": (kl_loss * follows).sum(),
+        }
+        scales = train.reconstruction_scale, train.reward_scale, train.reward_scale, 1.0
+        loss = torch.stack([scale * part for scale, part in zip(scales, parts.values(), strict=True)]).sum()
+        return loss, states.detach(), {"world/loss": loss, **parts, "world/kl": (kl * follows).sum()}
