@@ -97,7 +97,13 @@ def sheeprl(size: Size, gradient: str) -> Subject:
     )
     inputs, actions, *columns = random_batch(size)
     rewards, first, terminal = (column.float().unsqueeze(-1) for column in columns)
-    data = {"state": inputs, "actions": actions, "rewards": rewards, "is_first": first, "terminated": terminal}
+    data = {
+        "state": inputs,
+        "actions": actions,
+        "rewards": rewards,
+        "is_first": first,
+        "terminated": terminal,
+    }
     moments = Moments()
 
     def update() -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import platform
 from contextlib import AbstractContextManager, nullcontext
 
 import torch
@@ -11,6 +13,16 @@ from engines.dreamer.behaviour import Behaviour
 from engines.dreamer.networks import State
 from engines.dreamer.settings import Model, Train
 from engines.dreamer.world import Batch, Metrics, WorldModel
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back at once, and every update would fault its pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_TRIM_THRESHOLD, 1 << 30)
+        mallopt(M_MMAP_THRESHOLD, 1 << 25)
 
 
 class Agent(nn.Module):
@@ -41,6 +53,7 @@ class Optimiser:
 
 class Trainer:
     def __init__(self, agent: Agent, train: Train, device: str) -> None:
+        keep_freed_memory()
         self.agent, self.train, self.device = agent.to(device), train, device
         self.optimisers = {
             "world": Optimiser(agent.world, train.lr_world, train.max_grad_norm),

@@ -16,9 +16,10 @@ from engines.dreamer.world import Metrics, WorldModel
 
 
 class Rollout(NamedTuple):
-    """H + 1 states, and the actor's output and draw in all but the last."""
+    """Steps of imagination, as [time, batch]: where the actor stood, what it did, and where that led."""
 
     states: State
+    reached: State
     outputs: Tensor
     drawn: Tensor
 
@@ -41,28 +42,33 @@ class Behaviour(nn.Module):
                 choice = self.actor.choose(outputs[-1])
                 states.append(world.rssm.imagine(states[-1], choice.action))
             drawn.append(choice.drawn)
-        return Rollout(stack(states), torch.stack(outputs), torch.stack(drawn))
+        return Rollout(stack(states[:-1]), stack(states[1:]), torch.stack(outputs), torch.stack(drawn))
 
-    def losses(self, world: WorldModel, start: State, alive: Tensor, train: Train) -> tuple[Tensor, Tensor, Metrics]:
+    def losses(
+        self, world: WorldModel, start: State, alive: Tensor, train: Train
+    ) -> tuple[Tensor, Tensor, Metrics]:
         """The actor's loss and the critic's. `alive` is 0 for a start at which its episode had ended."""
         differentiable = train.actor_gradient == "dynamics"
-        states, outputs, drawn = self.imagine(world, start, train.imagination_horizon, differentiable)
+        states, reached, outputs, drawn = self.imagine(
+            world, start, train.imagination_horizon, differentiable
+        )
         logits = self.critic(states)
         with torch.set_grad_enabled(differentiable):
-            reached = State(states.memory[1:], states.latent[1:])
             rewards, continues = world.reward(reached), world.continues(reached)
             values, discounts = self.two_hot.mean(logits), train.gamma * continues
-            returns = lambda_returns(rewards, discounts, values[1:], train.return_lambda)
-            advantages = (returns - values[:-1].detach()) / self.return_scale(returns)
+            last_value = self.two_hot.mean(self.critic(State(reached.memory[-1:], reached.latent[-1:])))
+            next_values = torch.cat([values[1:], last_value])
+            returns = lambda_returns(rewards, discounts, next_values, train.return_lambda)
+            advantages = (returns - values.detach()) / self.return_scale(returns)
         with torch.no_grad():
             weights = torch.cat([alive[None], discounts[:-1]]).cumprod(0)
-            slow_values = self.two_hot.mean(self.slow_critic(State(states.memory[:-1], states.latent[:-1])))
+            slow_values = self.two_hot.mean(self.slow_critic(states))
             targets = torch.stack([returns, slow_values], -1)
 
         log_probabilities, entropies = self.actor.score(outputs, drawn)
         gains = advantages if differentiable else log_probabilities * advantages
         actor_loss = -(weights * (gains + train.entropy_scale * entropies)).mean()
-        critic_loss = (weights * self.two_hot.loss(logits[:-1], targets)).mean()
+        critic_loss = (weights * self.two_hot.loss(logits, targets)).mean()
         with torch.no_grad():
             metrics = {
                 "behavior/actor_loss": actor_loss,

@@ -89,7 +89,9 @@ class Gaussian:
 Latent = Categorical | Gaussian
 
 
-def balanced_kl(latent: Latent, posterior: Tensor, prior: Tensor, free_nats: float, pull: float) -> tuple[Tensor, Tensor]:
+def balanced_kl(
+    latent: Latent, posterior: Tensor, prior: Tensor, free_nats: float, pull: float
+) -> tuple[Tensor, Tensor]:
     """The loss, and the plain KL. The prior moves to the posterior, which moves back by `pull` as much."""
     # Both of the paper's terms have the same value, so one KL with a damped gradient serves for the two.
     kl = latent.kl(torch.lerp(posterior.detach(), posterior, pull), prior)

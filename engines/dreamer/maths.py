@@ -36,7 +36,8 @@ class TwoHot(nn.Module):
         return torch.stack([above - 1, above], -1), torch.stack([1 - share, share], -1)
 
     def mean(self, logits: Tensor) -> Tensor:
-        return (logits.softmax(-1) * self.bins).sum(-1)
+        with torch.autocast(logits.device.type, enabled=False):  # it would round values to three digits
+            return logits.softmax(-1) @ self.bins
 
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         """Cross-entropy. Targets have one more axis than the logits' batch, and their losses add."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -35,6 +36,23 @@ class Dense(nn.Module):
         return functional.silu(self.norm(self.linear(inputs)), inplace=True)
 
 
+class _SumOfRows(torch.autograd.Function):
+    """`embedding_bag` on the CPU, with a backward pass that is one too: several times faster than its own."""
+
+    @staticmethod
+    def forward(context: Any, indices: Tensor, weight: Tensor) -> Tensor:
+        context.indices, context.rows = indices, len(weight)
+        return functional.embedding_bag(indices, weight.detach(), mode="sum")
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
+        # NumPy sorts 16-bit integers by radix.
+        used = context.indices.numpy().ravel().astype(np.min_scalar_type(context.rows))
+        users = torch.from_numpy(used.argsort(kind="stable") // context.indices.shape[1])
+        counts = torch.from_numpy(np.bincount(used, minlength=context.rows))
+        return None, functional.embedding_bag(users, gradient, counts.cumsum(0) - counts, mode="sum")
+
+
 class StateLayer(nn.Module):
     """`Dense` over a vector and a latent. Sparse latents cost a row per group rather than one per class."""
 
@@ -49,15 +67,18 @@ class StateLayer(nn.Module):
         if latent.is_floating_point():
             total = rows @ self.latent_weight
         else:
-            total = functional.embedding_bag(rows, self.latent_weight, mode="sum")
-        total = torch.addmm(total, vector.flatten(0, -2), self.vector_weight)
+            total = _SumOfRows.apply(rows, self.latent_weight)
+        # Autocast leaves in-place products alone, hence the casts.
+        total.addmm_(vector.flatten(0, -2).to(total.dtype), self.vector_weight.to(total.dtype))
         return functional.silu(self.norm(total), inplace=True).unflatten(0, vector.shape[:-1])
 
 
 class Head(nn.Module):
     """An MLP from the state. `gain` scales its first outputs; 0 makes them all zero."""
 
-    def __init__(self, sizes: tuple[int, int], width: int, layers: int, outputs: int, gain: float = 1) -> None:
+    def __init__(
+        self, sizes: tuple[int, int], width: int, layers: int, outputs: int, gain: float = 1
+    ) -> None:
         super().__init__()
         self.first = StateLayer(*sizes, width)
         self.hidden = nn.Sequential(*(Dense(width, width) for _ in range(layers - 1)))

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.generic]
-Indices = NDArray[np.int64]
+from engines.arena.contract import Indices
+
+Array = NDArray[Any]
+COLUMNS = "inputs", "actions", "rewards", "first", "terminal"
 CANDIDATES = 256
 
 
@@ -20,8 +25,9 @@ class Replay:
     def __init__(self, capacity: int, games: int, input_size: int, action_size: int, seed: int) -> None:
         self.length = capacity // games
         shape = games, self.length
-        self.inputs = np.zeros((*shape, input_size), np.float32)
-        self.actions = np.zeros((*shape, action_size), np.float32)
+        # Unlike zeros, `full` takes its memory at once, so that any later growth is a leak.
+        self.inputs = np.full((*shape, input_size), 0, np.float32)
+        self.actions = np.full((*shape, action_size), 0, np.float32)
         self.rewards = np.zeros(shape, np.float32)
         self.first = np.zeros(shape, np.bool_)
         self.terminal = np.zeros(shape, np.bool_)
@@ -40,7 +46,9 @@ class Replay:
         """Adds a step to every game."""
         self._write(np.arange(len(self.written)), reached, actions, rewards, False, terminated)
 
-    def sample(self, count: int, length: int, rewarding_share: float = 0, smoothing: float = 0) -> tuple[Array, ...]:
+    def sample(
+        self, count: int, length: int, rewarding_share: float = 0, smoothing: float = 0
+    ) -> tuple[Array, ...]:
         """Inputs, actions, rewards, first and terminal, each [length, count]."""
         games, centres = self._anywhere(count)
         if favoured := self._random.binomial(count, rewarding_share):
@@ -52,11 +60,29 @@ class Replay:
         rewards = self._smoothed(games, steps, smoothing) if smoothing else self.rewards[at]
         return self.inputs[at], self.actions[at], rewards, self.first[at], self.terminal[at]
 
+    def state(self) -> dict[str, Array]:
+        """Every step, game after game and oldest first. A game's oldest step counts as a start."""
+        held = self.held
+        games, starts = np.repeat(np.arange(len(held)), held), held.cumsum() - held
+        steps = np.arange(len(games)) + (self.written - held - starts)[games]
+        state = {name: getattr(self, name)[games, steps % self.length] for name in COLUMNS}
+        state["first"][starts[held > 0]] = True
+        return state
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        """Deals the steps out evenly, so the number of games and the capacity may have changed."""
+        games = len(self.written)
+        each = min(len(state["first"]) // games, self.length)
+        for name in COLUMNS:
+            column = getattr(self, name)[:, :each]
+            column[:] = state[name][: games * each].reshape(column.shape)
+        self.first[:, 0] = True
+        self.written[:] = each
+
     def _write(self, games: Indices, *values: Array | float) -> None:
         at = games, self.written[games] % self.length
-        columns = self.inputs, self.actions, self.rewards, self.first, self.terminal
-        for column, value in zip(columns, values, strict=True):
-            column[at] = value
+        for name, value in zip(COLUMNS, values, strict=True):
+            getattr(self, name)[at] = value
         self.written[games] += 1
 
     def _anywhere(self, count: int) -> tuple[Indices, Indices]:

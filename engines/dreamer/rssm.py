@@ -79,7 +79,9 @@ class RSSM(nn.Module):
     def prior(self, memory: Tensor) -> Tensor:
         return self.latent.stats(self.prior_net(memory).float())
 
-    def posterior(self, state: State, action: Tensor, embedding: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:
+    def posterior(
+        self, state: State, action: Tensor, embedding: Tensor, kept: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """The next memory and the latent's distribution. Where `kept` is 0, an episode starts afresh."""
         memory = self.advance(state, action) * kept
         hidden = functional.silu(self.posterior_norm(self.recall(memory) + embedding), inplace=True)

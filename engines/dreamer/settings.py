@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Literal
 
-from engines.settings import MAX_SEED, Device, Table, setting
+from engines.arena.settings import ArenaTrain, OnGymnasium, OnHockey
+from engines.settings import Table, setting, table
 
 SIZE_KEYS = "recurrent_size", "hidden_size", "layers", "latent_size", "classes"
 SIZES = {
@@ -33,15 +34,10 @@ class Model(Table):
     standardise: bool = setting(True, "Scale each input by its spread during the warm-up, after symlog")
 
 
-class Train(Table):
-    total_timesteps: int = setting(1_000_000, "Environment steps", 1)
-    seed: int = setting(1, "Seed", 0, MAX_SEED)
-    device: Device = setting("auto", "Device")
+class Train(ArenaTrain):
     batch_size: int = setting(16, "Sequences in an update", 1, 4096, tunable=True)
     sequence_length: int = setting(32, "Steps in a sequence", 2, 1024, tunable=True)
-    replay_ratio: float = setting(
-        32.0, "Steps replayed for each decision played", 0.01, 4096, tunable=True
-    )
+    replay_ratio: float = setting(32.0, "Steps replayed for each decision played", 0.01, 4096, tunable=True)
     buffer_size: int = setting(1_000_000, "Steps that replay holds", 4, 100_000_000, tunable=True)
     warmup_steps: int = setting(5000, "Decisions played at random before learning", 0, tunable=True)
     rewarding_share: float = setting(
@@ -50,11 +46,13 @@ class Train(Table):
     reward_smoothing: float = setting(
         0.0, "Spread each reward over its neighbours, by a Gaussian this many steps wide", 0, 16, tunable=True
     )
-    lr_world: float = setting(3e-4, "Learning rate of the world model", 1e-7, 0.1, search=(1e-4, 5e-3), log=True)
+    lr_world: float = setting(
+        3e-4, "Learning rate of the world model", 1e-7, 0.1, search=(1e-4, 5e-3), log=True
+    )
     lr_actor: float = setting(8e-5, "Learning rate of the actor", 1e-7, 0.1, search=(3e-5, 2e-3), log=True)
     lr_critic: float = setting(1e-4, "Learning rate of the critic", 1e-7, 0.1, search=(3e-5, 3e-3), log=True)
-    anneal_share: float = setting(
-        0.0, "Last share of the run, over which the learning rates fall to 5%", 0, 1, tunable=True
+    final_lr_scale: float = setting(
+        1.0, "Over the second half, the rates fall to this share", 0, 1, tunable=True
     )
     max_grad_norm: float = setting(100.0, "Each part's gradient is clipped to this norm", 1e-3, tunable=True)
     free_nats: float = setting(1.0, "KL below this costs nothing", 0, 100, tunable=True)
@@ -62,16 +60,32 @@ class Train(Table):
         0.1, "Weight of the KL on the posterior; on the prior it is 1", 0, 10, tunable=True
     )
     reconstruction_scale: float = setting(
-        1.0, "Weight of reconstruction; more makes the latent more exact", 0, 1e4, search=(0.3, 30.0), log=True
+        1.0,
+        "Weight of reconstruction; more makes the latent more exact",
+        0,
+        1e4,
+        search=(0.3, 30.0),
+        log=True,
     )
     reward_scale: float = setting(1.0, "Weight of the reward and continue losses", 0, 1e4, tunable=True)
     imagination_horizon: int = setting(15, "Steps of an imagined rollout", 1, 256, search=(5, 20))
-    imagine_batch_size: int = setting(256, "Rollouts in an update, each from a replayed step", 1, tunable=True)
+    imagine_batch_size: int = setting(
+        256, "Rollouts in an update, each from a replayed step", 1, tunable=True
+    )
     actor_gradient: Literal["reinforce", "dynamics"] = setting(
         "reinforce", "From advantages, or by backpropagation through the world model", tunable=True
     )
     entropy_scale: float = setting(3e-3, "Weight of the actor's entropy", 0, 1, search=(1e-4, 3e-2), log=True)
-    gamma: float = setting(0.997, "Discount per decision", 0, 1, tunable=True)
     return_lambda: float = setting(0.95, "Lambda of the returns", 0, 1, tunable=True)
     tau: float = setting(0.02, "Rate at which the slow critic follows", 1e-5, 1, tunable=True)
     mixed_precision: bool = setting(True, "On CUDA, run the networks in bfloat16")
+
+
+class DreamerOnHockey(OnHockey):
+    train: Train = table(Train)
+    model: Model = table(Model)
+
+
+class DreamerOnGymnasium(OnGymnasium):
+    train: Train = table(Train)
+    model: Model = table(Model)

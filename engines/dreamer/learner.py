@@ -1,0 +1,104 @@
+"""Dreamer in an arena: it plays, fills its replay, and makes the updates that the replay ratio asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from engines.arena.contract import Actions, Arena, Config, Flags, Floats, State, Transition, Weights
+from engines.dreamer.agent import Agent, Trainer
+from engines.dreamer.policy import Player
+from engines.dreamer.replay import Replay
+from engines.dreamer.settings import Model, Train
+from engines.dreamer.world import Batch, Metrics
+
+STANDARDISING_SEQUENCES = 1024
+
+
+class Dreamer:
+    def __init__(
+        self, config: Config, arena: Arena, device: str, beat: Callable[[], None] = lambda: None
+    ) -> None:
+        self.settings, model = Train(**config["train"]), Model(**config["model"])
+        self.agent = Agent(model, arena.input_size, arena.action_size, arena.discrete)
+        self.trainer = Trainer(self.agent, self.settings, device)
+        self.player = Player(self.agent.world.rssm, self.agent.behaviour.actor)
+        seed = int(torch.randint(2**31, ()))
+        self.replay = Replay(
+            self.settings.buffer_size, arena.count, arena.input_size, arena.action_size, seed
+        )
+        self.updates = 0
+        self._games, self._device, self._beat = np.arange(arena.count), device, beat
+        self._standardise = model.standardise
+        self._warmup_left = self.settings.warmup_steps
+        self._steps_owed = 0.0
+        self._sums: Metrics = {}
+        self._summed = 0
+
+    def explore(self, inputs: Floats, first: Flags) -> Actions:
+        """An untrained actor is close to uniform, so the warm-up needs no policy of its own."""
+        return self.player.played(self.player.decide(inputs, self._games, first, exploring=True))
+
+    def remember(self, transition: Transition) -> None:
+        actions = transition.actions
+        if self.player.discrete:
+            actions = actions[:, None] == np.arange(self.player.actor.action_size)
+        self.replay.begin(self._games[transition.first], transition.inputs[transition.first])
+        self.replay.extend(actions, transition.rewards, transition.reached, transition.terminated)
+        if self._warmup_left > 0:
+            self._warmup_left -= len(actions)
+        elif self.replay.held.min() >= self.settings.sequence_length:
+            self._steps_owed += len(actions) * self.settings.replay_ratio
+
+    def learn(self, progress: float) -> None:
+        train = self.settings
+        rate_share = 1 - (1 - train.final_lr_scale) * max(0.0, 2 * progress - 1)
+        while self._steps_owed >= train.batch_size * train.sequence_length:
+            self._steps_owed -= train.batch_size * train.sequence_length
+            if self._standardise:
+                self._standardise = False
+                self.agent.world.rssm.symlog.fit(self._batch(STANDARDISING_SEQUENCES).inputs.flatten(0, 1))
+            for name, value in self.trainer.update(self._batch(train.batch_size), rate_share).items():
+                self._sums[name] = value + self._sums.get(name, 0)
+            self.updates += 1
+            self._summed += 1
+            self._beat()
+
+    def _batch(self, count: int) -> Batch:
+        train = self.settings
+        columns = self.replay.sample(
+            count, train.sequence_length, train.rewarding_share, train.reward_smoothing
+        )
+        return Batch(*(torch.from_numpy(column).to(self._device) for column in columns))
+
+    def metrics(self) -> dict[str, float]:
+        """Means over the updates since the last call."""
+        means = {name: total.item() / self._summed for name, total in self._sums.items()}
+        self._sums, self._summed = {}, 0
+        return means | {"updates": self.updates, "replay_size": int(self.replay.held.sum())}
+
+    def weights(self) -> Weights:
+        return {name: value.to("cpu", copy=True) for name, value in self.player.state_dict().items()}
+
+    def state(self) -> State:
+        optimisers = {name: part.adam.state_dict() for name, part in self.trainer.optimisers.items()}
+        return {"agent": self.agent.state_dict(), "optimisers": optimisers, "updates": self.updates}
+
+    def replay_state(self) -> State:
+        return {name: torch.from_numpy(column) for name, column in self.replay.state().items()}
+
+    def restore(self, weights: Weights, state: State | None, replay: State | None) -> None:
+        if state:
+            self.agent.load_state_dict(state["agent"])
+            for name, part in self.trainer.optimisers.items():
+                part.adam.load_state_dict(state["optimisers"][name])
+            self.updates = state["updates"]
+        else:
+            self.player.load_state_dict(weights)
+        if replay:
+            self.replay.restore({name: column.numpy() for name, column in replay.items()})
+        # Trained weights depend on the scales that they were trained with.
+        self._standardise &= bool(state) and not self.updates
+        self._warmup_left = min(self._warmup_left, self.settings.buffer_size) - int(self.replay.held.sum())

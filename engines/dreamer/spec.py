@@ -1,0 +1,65 @@
+"""The Dreamer engine's spec."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from engines.arena.spec import ArenaEngine
+from engines.dreamer.settings import SIZE_KEYS, SIZES, DreamerOnGymnasium, DreamerOnHockey, Model, Train
+from engines.health import Alert, History, recent_mean
+from engines.host import Host
+from engines.spec import Origin, Problem, Values
+
+LEAST_RANDOMNESS = 0.02
+LEAST_KL = 0.05
+
+
+class DreamerEngine(ArenaEngine):
+    name = "dreamer"
+    job_module = "engines.dreamer.job"
+    on_hockey, on_gymnasium = DreamerOnHockey, DreamerOnGymnasium
+    shape_keys = tuple(
+        f"model.{name}" for name in Model.model_fields if name not in ("size", "unimix", "min_std")
+    )
+    rules_in_words = (
+        "`train.buffer_size` holds at least `train.sequence_length` steps for each of `env.num_envs`.",
+        "`train.imagine_batch_size` is at most `train.batch_size` times `train.sequence_length`.",
+        "`train.warmup_steps`, and a sequence from each game, are less than `train.total_timesteps`.",
+    )
+
+    @classmethod
+    def defaults(cls, values: Values, host: Host) -> Values:
+        sizes = SIZES.get(str(values.get("model.size")), ())
+        return {f"model.{name}": value for name, value in zip(SIZE_KEYS, sizes, strict=False)}
+
+    @property
+    def headline(self) -> list[str]:
+        return [*super().headline, "world/loss", "behavior/entropy"]
+
+    def problems(self, origin: Origin[Any]) -> Iterator[Problem]:
+        yield from super().problems(origin)
+        train: Train = self.settings.train
+        one_each = train.sequence_length * self.settings.env.num_envs
+        if train.buffer_size < one_each:
+            message = f"{train.buffer_size} cannot hold a sequence of every game; use {one_each} or more"
+            yield Problem("train.buffer_size", message, nearest=one_each)
+        if train.imagine_batch_size > (steps := train.batch_size * train.sequence_length):
+            message = f"each rollout starts from one of a batch's {steps} steps; use {steps} or fewer"
+            yield Problem("train.imagine_batch_size", message, nearest=steps)
+        if train.warmup_steps >= train.total_timesteps:
+            message = f"{train.warmup_steps} random steps leave none of {train.total_timesteps} to learn from"
+            yield Problem("train.warmup_steps", f"{message}; lower it", nearest=train.total_timesteps // 10)
+        elif one_each >= train.total_timesteps:
+            message = f"learning starts after a sequence of every game, which is {one_each} steps"
+            yield Problem("train.total_timesteps", f"{message}; raise it, or lower env.num_envs")
+
+    def health(self, history: History) -> Iterator[Alert]:
+        """Growing memory is the lab's own check. Replay takes all of its memory at the start to suit it."""
+        randomness, kl = recent_mean(history, "behavior/randomness"), recent_mean(history, "world/kl")
+        if randomness is not None and randomness < LEAST_RANDOMNESS:
+            message = f"the actor keeps {randomness:.1%} of its randomness, so it has stopped exploring"
+            yield Alert("entropy collapse", message, "raise train.entropy_scale")
+        if kl is not None and kl < LEAST_KL:
+            message = f"KL is {kl:.2g} nats, so the latent learns nothing from what it sees"
+            yield Alert("KL collapse", message, "raise train.free_nats or train.reconstruction_scale")
