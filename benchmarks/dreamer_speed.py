@@ -44,8 +44,8 @@ def ours(size: Size, gradient: str) -> Subject:
         hidden_size=size.hidden,
         latent_size=size.groups,
         classes=size.classes,
-        layers=2,
-        head_layers=2,
+        world_layers=2,
+        behaviour_layers=2,
         bins=BINS,
     )
     train = Train(

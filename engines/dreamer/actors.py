@@ -27,7 +27,7 @@ class Choice(NamedTuple):
 class TanhNormalActor(nn.Module):
     def __init__(self, model: Model, sizes: tuple[int, int], action_size: int) -> None:
         super().__init__()
-        self.head = Head(sizes, model.hidden_size, model.layers, 2 * action_size, gain=0.01)
+        self.head = Head(sizes, model.hidden_size, model.behaviour_layers, 2 * action_size, gain=0.01)
         self.action_size, self.min_std = action_size, model.min_std
 
     def choose(self, output: Tensor) -> Choice:
@@ -62,7 +62,7 @@ class TanhNormalActor(nn.Module):
 class CategoricalActor(nn.Module):
     def __init__(self, model: Model, sizes: tuple[int, int], action_size: int) -> None:
         super().__init__()
-        self.head = Head(sizes, model.hidden_size, model.layers, action_size, gain=0.01)
+        self.head = Head(sizes, model.hidden_size, model.behaviour_layers, action_size, gain=0.01)
         self.action_size, self.uniform_share = action_size, model.unimix
 
     def choose(self, output: Tensor) -> Choice:

@@ -28,7 +28,7 @@ class Behaviour(nn.Module):
     def __init__(self, model: Model, sizes: tuple[int, int], action_size: int, discrete: bool) -> None:
         super().__init__()
         self.actor = make_actor(model, sizes, action_size, discrete)
-        self.critic = Head(sizes, model.hidden_size, model.layers, model.bins, gain=0)
+        self.critic = Head(sizes, model.hidden_size, model.behaviour_layers, model.bins, gain=0)
         self.slow_critic = copy.deepcopy(self.critic).requires_grad_(False)
         self.two_hot = TwoHot(model.bins, model.max_return)
         self.return_scale = ReturnScale()

@@ -50,7 +50,7 @@ class RSSM(nn.Module):
         self.symlog = Symlog(input_size)
         self.encoder = nn.Sequential(
             Dense(input_size, width),
-            *(Dense(width, width) for _ in range(model.layers - 1)),
+            *(Dense(width, width) for _ in range(model.world_layers - 1)),
             # The input's half of the posterior's first layer, which need not wait for the recurrence.
             nn.Linear(width, width, bias=False),
         )

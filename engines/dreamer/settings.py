@@ -7,12 +7,12 @@ from typing import Literal
 from engines.arena.settings import ArenaTrain, OnGymnasium, OnHockey
 from engines.settings import Table, setting, table
 
-SIZE_KEYS = "recurrent_size", "hidden_size", "layers", "latent_size", "classes"
+SIZE_KEYS = "recurrent_size", "hidden_size", "world_layers", "behaviour_layers", "latent_size", "classes"
 SIZES = {
-    "laptop": (64, 96, 2, 16, 8),
-    "small": (256, 256, 2, 32, 16),
-    "medium": (512, 512, 2, 32, 32),
-    "large": (2048, 1024, 3, 32, 64),
+    "laptop": (64, 96, 1, 2, 16, 8),
+    "small": (256, 256, 2, 2, 32, 16),
+    "medium": (512, 512, 2, 2, 32, 32),
+    "large": (2048, 1024, 3, 3, 32, 64),
 }
 
 
@@ -22,8 +22,8 @@ class Model(Table):
     )
     recurrent_size: int = setting(64, "Units of the GRU", 1, 16384)
     hidden_size: int = setting(96, "Units of every other layer", 2, 8192)
-    layers: int = setting(2, "Layers of the encoder, decoder, actor and critic", 1, 8)
-    head_layers: int = setting(1, "Layers of the reward and continue heads", 1, 8)
+    world_layers: int = setting(1, "Layers of the encoder, decoder, reward head and continue head", 1, 8)
+    behaviour_layers: int = setting(2, "Layers of the actor and the critic", 1, 8)
     latent: Literal["categorical", "gaussian"] = setting("categorical", "The kind of latent")
     latent_size: int = setting(16, "Categoricals in the latent, or dimensions of a Gaussian one", 1, 1024)
     classes: int = setting(8, "Classes of each categorical", 2, 256)

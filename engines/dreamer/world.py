@@ -32,9 +32,9 @@ class WorldModel(nn.Module):
         super().__init__()
         self.rssm = RSSM(model, input_size, action_size)
         shape = self.rssm.sizes, model.hidden_size
-        self.decoder = Head(*shape, model.layers, input_size)
-        self.reward_head = Head(*shape, model.head_layers, model.bins, gain=0)
-        self.continue_head = Head(*shape, model.head_layers, 1)
+        self.decoder = Head(*shape, model.world_layers, input_size)
+        self.reward_head = Head(*shape, model.world_layers, model.bins, gain=0)
+        self.continue_head = Head(*shape, model.world_layers, 1)
         self.two_hot = TwoHot(model.bins, model.max_return)
 
     def inputs(self, state: State) -> Tensor:

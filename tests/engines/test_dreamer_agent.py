@@ -19,7 +19,7 @@ from engines.dreamer.world import Batch
 TINY = {
     "recurrent_size": 16,
     "hidden_size": 32,
-    "layers": 1,
+    "behaviour_layers": 1,
     "latent_size": 4,
     "classes": 4,
     "bins": 15,
