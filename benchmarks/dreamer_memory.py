@@ -44,7 +44,9 @@ def watch(run_id: str, metrics: Path) -> list[tuple[float, int]]:
 
 def main() -> None:
     with scratch_workspace():
-        run = lab("run", "dreamer_hockey", "--detach", *(f"--set={key}={value}" for key, value in SETTINGS.items()))
+        run = lab(
+            "run", "dreamer_hockey", "--detach", *(f"--set={key}={value}" for key, value in SETTINGS.items())
+        )
         try:
             readings = watch(run["run_id"], Path(run["dir"]) / "metrics.jsonl")
         finally:
@@ -54,7 +56,9 @@ def main() -> None:
     ]
     sizes = [size for _, size in readings]
     print(f"MB in each tenth of {EPISODES} episodes:", *(f"{size / 1e6:.1f}" for size in tenths))
-    print(f"last over first {tenths[-1] / tenths[0] - 1:+.1%}, most over least {max(sizes) / min(sizes) - 1:+.1%}")
+    print(
+        f"last over first {tenths[-1] / tenths[0] - 1:+.1%}, most over least {max(sizes) / min(sizes) - 1:+.1%}"
+    )
 
 
 if __name__ == "__main__":

@@ -54,7 +54,9 @@ def main(path: Path) -> None:
         state = State(memory, rssm.latent.mode(rssm.prior(memory)))
         imagined = world.inputs(state)[..., POSITION] * scales[POSITION]
         extrapolated = positions[:starts] + velocities[:starts] * steps * STEP_SECONDS
-        errors = [(guess - positions[then]).norm(dim=-1)[same_game].numpy() for guess in (imagined, extrapolated)]
+        errors = [
+            (guess - positions[then]).norm(dim=-1)[same_game].numpy() for guess in (imagined, extrapolated)
+        ]
         figures = (f"{average(error):13.3f}" for average in (np.mean, np.median) for error in errors)
         print(f"{ahead:9} {steps:11} {len(errors[0]):8}", *figures)
 
