@@ -56,9 +56,8 @@ def main() -> None:
     ]
     sizes = [size for _, size in readings]
     print(f"MB in each tenth of {EPISODES} episodes:", *(f"{size / 1e6:.1f}" for size in tenths))
-    print(
-        f"last over first {tenths[-1] / tenths[0] - 1:+.1%}, most over least {max(sizes) / min(sizes) - 1:+.1%}"
-    )
+    drift, span = tenths[-1] / tenths[0] - 1, max(sizes) / min(sizes) - 1
+    print(f"last tenth over first {drift:+.1%}, most over least {span:+.1%}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Dreamer's replay. Each step's input is its game and its own number, so a sample shows where it came from."""
+"""Dreamer's replay. A step's input is its game and its number, so a sample shows where it came from."""
 
 import numpy as np
 import pytest
