@@ -1,0 +1,286 @@
+"""What every algorithm shares: its environment, policy, logger, and saving and loading.
+
+An algorithm is a dataclass whose fields are its arguments, in Stable-Baselines3's order. The classes above
+it only name the fields that they read.
+"""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
+
+import mlx.core as mx
+
+from engines.mlx_baselines.common import archive, blas, logger, saving, utils
+from engines.mlx_baselines.common.arrays import Array
+from engines.mlx_baselines.common.callbacks import ProgressBarCallback
+from engines.mlx_baselines.common.env_util import as_vec_env
+from engines.mlx_baselines.common.hooks import BaseCallback, MaybeCallback, as_callback
+from engines.mlx_baselines.common.optimizers import Optimizer
+from engines.mlx_baselines.common.policies import BasePolicy
+from engines.mlx_baselines.common.preprocessing import check_action_space, check_observation_space
+from engines.mlx_baselines.common.refusals import check_arguments, unsupported
+from engines.mlx_baselines.common.schedules import Scheduled, as_schedule
+from engines.mlx_baselines.common.translation import translate
+from engines.mlx_baselines.common.updates import Measures, Update
+from engines.mlx_baselines.common.vec_env import VecEnv, VecNormalize, unwrap_vec_wrapper
+from engines.mlx_baselines.common.vec_env.group import Env
+from engines.mlx_baselines.common.weights import assign, named_arrays
+
+P = TypeVar("P", bound=BasePolicy)
+PolicyChoice: TypeAlias = str | type[BasePolicy]
+EnvChoice: TypeAlias = str | Env | VecEnv | None
+
+
+class BaseAlgorithm(ABC, Generic[P]):
+    policy_aliases: ClassVar[Mapping[str, type[BasePolicy]]]
+    action_spaces: ClassVar[tuple[type, ...]]
+    # Saved beside the arguments.
+    progress: ClassVar[tuple[str, ...]] = (
+        "num_timesteps",
+        "_total_timesteps",
+        "_current_progress_remaining",
+        "_n_updates",
+        "_episode_num",
+        "ep_info_buffer",
+        "ep_success_buffer",
+    )
+
+    learning_rate: Scheduled
+    gamma: float
+    stats_window_size: int
+    tensorboard_log: str | None
+    policy_kwargs: dict[str, Any] | None
+    verbose: int
+    seed: int | None
+    device: Any
+
+    def __post_init__(self, policy: PolicyChoice, env: EnvChoice, _init_setup_model: bool) -> None:
+        self.policy_class: Any = self.policy_aliases.get(policy) if isinstance(policy, str) else policy
+        if not (
+            isinstance(self.policy_class, type)
+            and issubclass(self.policy_class, self.policy_aliases["MlpPolicy"])
+        ):
+            raise ValueError(f"the policy is {policy!r}; use one of {', '.join(self.policy_aliases)}")
+        self.env: VecEnv | None = None
+        self.env_id: str | None = None
+        self.num_timesteps = self._total_timesteps = self._n_updates = self._episode_num = 0
+        self._current_progress_remaining = 1.0
+        self.ep_info_buffer: deque[dict[str, Any]] = deque()
+        self.ep_success_buffer: deque[bool] = deque()
+        self.logger = logger.Logger(None, [])
+        self._custom_logger = False
+        self._last_obs: Array = None
+        if env is not None:
+            self._adopt(env := as_vec_env(env))
+            self.observation_space, self.action_space = env.observation_space, env.action_space
+        elif _init_setup_model:
+            raise ValueError("there is no environment; give an id, a gymnasium.Env or a VecEnv")
+        if _init_setup_model:
+            self._setup_model()
+
+    def _adopt(self, env: VecEnv) -> None:
+        self.env, self.n_envs = env, env.num_envs
+        spec = env.get_attr("spec", 0)[0] if env.has_attr("spec") else None
+        self.env_id = getattr(spec, "id", None)
+
+    def _setup_model(self) -> None:
+        check_arguments(self._arguments())
+        check_observation_space(self.observation_space)
+        check_action_space(self.action_space, self.action_spaces, type(self).__name__)
+        blas.install()
+        self.device = utils.get_device(self.device)
+        self.policy_kwargs = translate(self.policy_kwargs or {})
+        self.lr_schedule = as_schedule(self.learning_rate)
+        self.set_random_seed(self.seed)
+        with mx.stream(self.device):
+            self.policy: P = self.policy_class(
+                self.observation_space, self.action_space, self.lr_schedule, **self.policy_kwargs
+            )
+            self._build()
+        self.policy.set_training_mode(False)
+        self.update = Update(self._step, self.policy, [part.state for part in self._parts().values()])
+
+    @abstractmethod
+    def _build(self) -> None:
+        """Makes what the algorithm has beside its policy."""
+
+    @abstractmethod
+    def _parts(self) -> dict[str, Any]:
+        """The policy and all else that an update changes, by their names in `get_parameters`."""
+
+    @abstractmethod
+    def _step(self, *arguments: Any, **keywords: Any) -> Measures:
+        """One update, as it is compiled. It may read no number that is not among its arguments."""
+
+    def _arguments(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        if seed is not None:
+            utils.set_random_seed(seed)
+            self.action_space.seed(int(seed))
+            if self.env:
+                self.env.seed(seed)
+
+    def get_env(self) -> VecEnv | None:
+        return self.env
+
+    def get_vec_normalize_env(self) -> VecNormalize | None:
+        return unwrap_vec_wrapper(self.env, VecNormalize)
+
+    def set_env(self, env: str | Env | VecEnv, force_reset: bool = True) -> None:
+        env = self._fitting(as_vec_env(env))
+        if env.num_envs != self.n_envs:
+            raise ValueError(
+                f"the model has {self.n_envs} environments, not {env.num_envs}; save it, and pass these to load"
+            )
+        self._adopt(env)
+        if force_reset:
+            self._last_obs = None
+
+    def _fitting(self, env: VecEnv) -> VecEnv:
+        for name in ("observation_space", "action_space"):
+            if getattr(env, name) != getattr(self, name):
+                raise ValueError(
+                    f"the environment's {name} is {getattr(env, name)} and the model's is "
+                    f"{getattr(self, name)}; make the environment as it was for training"
+                )
+        return env
+
+    def set_logger(self, logger: logger.Logger) -> None:
+        self.logger, self._custom_logger = logger, True
+
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+    ) -> tuple[Array, Any]:
+        return self.policy.predict(observation, state, episode_start, deterministic)
+
+    @contextmanager
+    def _learning(
+        self,
+        total_timesteps: int,
+        given: MaybeCallback,
+        tb_log_name: str | None,
+        afresh: bool,
+        progress_bar: bool,
+    ) -> Iterator[tuple[VecEnv, BaseCallback]]:
+        if self.env is None:
+            raise ValueError(f"the model has no environment; pass {self.env_id or 'one'} to load or set_env")
+        if afresh:
+            self.num_timesteps = self._episode_num = 0
+        self.ep_info_buffer = deque(() if afresh else self.ep_info_buffer, int(self.stats_window_size))
+        self.ep_success_buffer = deque(() if afresh else self.ep_success_buffer, int(self.stats_window_size))
+        self._total_timesteps = self.num_timesteps + int(total_timesteps)
+        self._started = self.num_timesteps, time.monotonic()
+        if afresh or self._last_obs is None:
+            self._reset(self.env)
+        if not self._custom_logger:
+            self.logger.close()
+            self.logger = self._default_logger(tb_log_name or type(self).__name__, afresh)
+        bar = ProgressBarCallback()
+        callback = as_callback([as_callback(given), bar] if progress_bar else given)
+        callback.init_callback(self)
+        try:
+            yield self.env, callback
+            callback.on_training_end()
+        finally:
+            bar.close()
+
+    def _reset(self, env: VecEnv) -> None:
+        self._last_obs = env.reset()
+
+    def _default_logger(self, name: str, afresh: bool) -> logger.Logger:
+        if self.tensorboard_log is None:
+            return logger.Logger(None, [logger.FORMATS["stdout"](Path())] if self.verbose else [])
+        folder = Path(
+            self.tensorboard_log, f"{name}_{utils.get_latest_run_id(self.tensorboard_log, name) + afresh}"
+        )
+        return logger.configure(folder, ["stdout", "tensorboard"] if self.verbose else ["tensorboard"])
+
+    def _note_episodes(self, infos: Sequence[dict[str, Any]], dones: Iterable[bool]) -> None:
+        for info, done in zip(infos, dones, strict=True):
+            if "episode" in info:
+                self.ep_info_buffer.append(info["episode"])
+            if done and info.get("is_success") is not None:
+                self.ep_success_buffer.append(info["is_success"])
+
+    def _note_progress(self) -> None:
+        # The last rollout may overshoot, which would turn a falling learning rate negative.
+        self._current_progress_remaining = max(0.0, 1 - self.num_timesteps / self._total_timesteps)
+
+    def _schedule_learning_rate(self) -> None:
+        rate = self.lr_schedule(self._current_progress_remaining)
+        self.logger.record("train/learning_rate", rate)
+        for part in self._parts().values():
+            if isinstance(part, Optimizer):
+                part.set_learning_rate(rate)
+
+    def _record(self, measures: Mapping[str, float]) -> None:
+        for name, value in measures.items():
+            self.logger.record(f"train/{name}", value)
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+
+    def dump_logs(self) -> None:
+        record, (first_step, start) = self.logger.record, self._started
+        seconds = max(time.monotonic() - start, 1e-9)
+        if self.ep_info_buffer:
+            record("rollout/ep_rew_mean", utils.safe_mean([episode["r"] for episode in self.ep_info_buffer]))
+            record("rollout/ep_len_mean", utils.safe_mean([episode["l"] for episode in self.ep_info_buffer]))
+        if self.ep_success_buffer:
+            record("rollout/success_rate", utils.safe_mean(self.ep_success_buffer))
+        record("time/fps", int((self.num_timesteps - first_step) / seconds))
+        record("time/time_elapsed", int(seconds), exclude="tensorboard")
+        record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
+        self.logger.dump(self.num_timesteps)
+
+    def get_parameters(self) -> dict[str, dict[str, mx.array]]:
+        return {name: named_arrays(part.state) for name, part in self._parts().items()}
+
+    def set_parameters(
+        self,
+        load_path_or_dict: archive.File | Mapping[str, Any],
+        exact_match: bool = True,
+        device: Any = "auto",
+    ) -> None:
+        """Takes weights and optimiser state from a save, or as `get_parameters` gives them."""
+        given, parts = load_path_or_dict, self._parts()
+        if not isinstance(given, Mapping):
+            given = saving.parameters_in(given, self)
+        if set(given) - set(parts) or (exact_match and set(parts) - set(given)):
+            raise ValueError(
+                f"the parameters are for {', '.join(given)} and the model has {', '.join(parts)}; "
+                "give those, or some of them with exact_match=False"
+            )
+        values = {f"{part}.{name}": value for part, named in given.items() for name, value in named.items()}
+        assign({name: parts[name].state for name in given}, values, exact_match)
+
+    def save(self, path: archive.File, exclude: Iterable[str] = (), include: Iterable[str] = ()) -> None:
+        """Writes a zip with no pickle in it. `include` names further attributes that hold plain data."""
+        saving.save(self, path, exclude or (), include or ())
+
+    @classmethod
+    def load(
+        cls,
+        path: archive.File,
+        env: EnvChoice = None,
+        device: Any = "auto",
+        custom_objects: Mapping[str, Any] | None = None,
+        print_system_info: bool = False,
+        force_reset: bool = True,
+        **kwargs: Any,
+    ) -> Self:
+        """A saved model. `custom_objects` and `kwargs` take the place of saved arguments."""
+        if not force_reset:
+            unsupported("force_reset=False", "a save holds no episode to go on with, so leave it out")
+        model = cls("MlpPolicy", env=None, device=device, _init_setup_model=False)  # type: ignore[call-arg]
+        saving.restore(model, path, env, {**(custom_objects or {}), **kwargs})
+        if print_system_info:
+            print(f"MLX {mx.__version__} on {model.device}, BLAS: {blas.install().name}")
+        return model

@@ -1,0 +1,74 @@
+"""Makes environments ready for an algorithm."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+
+from engines.mlx_baselines.common.monitor import Monitor
+from engines.mlx_baselines.common.refusals import absent
+from engines.mlx_baselines.common.vec_env import DummyVecEnv, VecEnv
+from engines.mlx_baselines.common.vec_env.group import Env, is_wrapped, unwrap_wrapper
+
+__all__ = ["is_wrapped", "make_vec_env", "unwrap_wrapper"]
+
+__getattr__ = absent(
+    __name__, make_atari_env="use make_vec_env with wrapper_class=gymnasium.wrappers.AtariPreprocessing"
+)
+
+
+def make_vec_env(
+    env_id: str | Callable[..., Env],
+    n_envs: int = 1,
+    seed: int | None = None,
+    start_index: int = 0,
+    monitor_dir: str | Path | None = None,
+    wrapper_class: Callable[..., Env] | None = None,
+    env_kwargs: dict[str, Any] | None = None,
+    vec_env_cls: Callable[..., VecEnv] | None = None,
+    vec_env_kwargs: dict[str, Any] | None = None,
+    monitor_kwargs: dict[str, Any] | None = None,
+    wrapper_kwargs: dict[str, Any] | None = None,
+) -> VecEnv:
+    """Monitored copies of an environment, given its id or a function that makes it."""
+
+    def make(rank: int) -> Env:
+        options = env_kwargs or {}
+        env = _from_id(env_id, options) if isinstance(env_id, str) else env_id(**options)
+        if seed is not None:
+            env.action_space.seed(seed + rank)
+        env = Monitor(
+            env, None if monitor_dir is None else Path(monitor_dir, str(rank)), **monitor_kwargs or {}
+        )
+        return wrapper_class(env, **wrapper_kwargs or {}) if wrapper_class else env
+
+    makers = [partial(make, start_index + index) for index in range(n_envs)]
+    vec_env = (vec_env_cls or DummyVecEnv)(makers, **vec_env_kwargs or {})
+    vec_env.seed(seed)
+    return vec_env
+
+
+def _from_id(env_id: str, options: dict[str, Any]) -> Env:
+    env = gymnasium.make(env_id, **options)
+    if "render_mode" in options or "rgb_array" not in env.metadata.get("render_modes", ()):
+        return env
+    env.close()
+    return gymnasium.make(env_id, **options, render_mode="rgb_array")
+
+
+def as_vec_env(env: str | Env | VecEnv, monitored: bool = True) -> VecEnv:
+    if isinstance(env, VecEnv):
+        return env
+    if isinstance(env, str):
+        env = _from_id(env, {})
+    if not isinstance(env, gymnasium.Env):
+        raise TypeError(
+            f"the environment is a {type(env).__module__}.{type(env).__name__}; give an id, a gymnasium.Env, "
+            "or a VecEnv from engines.mlx_baselines.common.vec_env"
+        )
+    single = Monitor(env) if monitored and not is_wrapped(env, Monitor) else env
+    return DummyVecEnv([lambda: single])

@@ -1,0 +1,142 @@
+"""The on-policy loop: gather a rollout, learn from it, and throw it away."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import Any, Self
+
+import mlx.core as mx
+import numpy as np
+
+from engines.mlx_baselines.common.base_class import BaseAlgorithm
+from engines.mlx_baselines.common.buffers import RolloutBuffer
+from engines.mlx_baselines.common.hooks import BaseCallback, MaybeCallback
+from engines.mlx_baselines.common.policies import (
+    ActorCriticCnnPolicy,
+    ActorCriticPolicy,
+    MultiInputActorCriticPolicy,
+)
+from engines.mlx_baselines.common.preprocessing import SIMPLE_SPACES, as_batch
+from engines.mlx_baselines.common.utils import explained_variance
+from engines.mlx_baselines.common.vec_env import VecEnv
+
+POLICIES = {
+    "MlpPolicy": ActorCriticPolicy,
+    "CnnPolicy": ActorCriticCnnPolicy,
+    "MultiInputPolicy": MultiInputActorCriticPolicy,
+}
+
+
+class OnPolicyAlgorithm(BaseAlgorithm[ActorCriticPolicy]):
+    policy_aliases = POLICIES
+    action_spaces = SIMPLE_SPACES
+
+    n_steps: int
+    gae_lambda: float
+    ent_coef: float
+    vf_coef: float
+    max_grad_norm: float
+    rollout_buffer_class: type[RolloutBuffer] | None
+    rollout_buffer_kwargs: dict[str, Any] | None
+
+    def _build(self) -> None:
+        self.rollout_buffer = (self.rollout_buffer_class or RolloutBuffer)(
+            self.n_steps,
+            self.observation_space,
+            self.action_space,
+            gae_lambda=self.gae_lambda,
+            gamma=self.gamma,
+            n_envs=self.n_envs,
+            **self.rollout_buffer_kwargs or {},
+        )
+
+    def _parts(self) -> dict[str, Any]:
+        return {"policy": self.policy, "policy.optimizer": self.policy.optimizer}
+
+    @abstractmethod
+    def train(self) -> None:
+        """Learns from the rollout buffer."""
+
+    def learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        log_interval: int | None = 1,
+        tb_log_name: str | None = None,
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+    ) -> Self:
+        """Trains for whole rollouts until `total_timesteps` more steps are taken. It logs by the rollout."""
+        learning = self._learning(total_timesteps, callback, tb_log_name, reset_num_timesteps, progress_bar)
+        with learning as (env, callback):
+            total_timesteps, iteration = self._total_timesteps, 0
+            callback.on_training_start(locals(), globals())
+            while self.num_timesteps < total_timesteps:
+                if not self.collect_rollouts(
+                    env, callback, self.rollout_buffer, self.rollout_buffer.buffer_size
+                ):
+                    break
+                iteration += 1
+                self._note_progress()
+                if log_interval and iteration % log_interval == 0:
+                    self.logger.record("time/iterations", iteration, exclude="tensorboard")
+                    self.dump_logs()
+                self.train()
+        return self
+
+    def _reset(self, env: VecEnv) -> None:
+        super()._reset(env)
+        self._last_episode_starts = np.ones(env.num_envs, bool)
+
+    def collect_rollouts(
+        self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
+    ) -> bool:
+        """Whether the buffer was filled. Callbacks see the local variables, so their names are public."""
+        rollout_buffer.reset()
+        callback.on_rollout_start()
+        for n_steps in range(n_rollout_steps):  # noqa: B007
+            obs_tensor = self._last_obs
+            actions, values, log_probs = self.policy(obs_tensor)
+            clipped_actions = self.policy.for_environment(actions)
+            new_obs, rewards, dones, infos = env.step(clipped_actions)
+            self.num_timesteps += env.num_envs
+            callback.update_locals(locals())
+            going_on = callback.on_step()
+            episode_starts = self._last_episode_starts
+            self._last_obs, self._last_episode_starts = new_obs, dones
+            if not going_on:
+                return False
+            self._note_episodes(infos, dones)
+            rollout_buffer.add(
+                obs_tensor, actions, self._bootstrapped(rewards, infos), episode_starts, values, log_probs
+            )
+        values = self.policy.predict_values(self._last_obs)
+        rollout_buffer.compute_returns_and_advantage(values, self._last_episode_starts)
+        callback.update_locals(locals())
+        callback.on_rollout_end()
+        return True
+
+    def _bootstrapped(self, rewards: Any, infos: list[dict[str, Any]]) -> Any:
+        """An episode that only ran out of time would have gone on earning."""
+        for index, info in enumerate(infos):
+            if info.get("TimeLimit.truncated") and "terminal_observation" in info:
+                last, _ = as_batch(info["terminal_observation"], self.observation_space)
+                rewards = rewards.copy()
+                rewards[index] += self.gamma * self.policy.predict_values(last).item()
+        return rewards
+
+    def _weights(self) -> dict[str, float]:
+        return {"ent_coef": self.ent_coef, "vf_coef": self.vf_coef, "max_grad_norm": self.max_grad_norm}
+
+    def _record_rollout(self, measures: dict[str, float]) -> None:
+        buffer = self.rollout_buffer
+        measures["explained_variance"] = explained_variance(buffer.values, buffer.returns)
+        if "log_std" in self.policy:
+            measures["std"] = float(np.exp(np.asarray(self.policy.log_std)).mean())
+        self._record(measures)
+
+
+def standardised(advantages: mx.array) -> mx.array:
+    if advantages.size == 1:
+        return advantages
+    return (advantages - advantages.mean()) / (advantages.std(ddof=1) + 1e-8)

@@ -1,0 +1,63 @@
+"""Says no to the parts of Stable-Baselines3 that are not here, and to values that cannot work."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from typing import Any, NoReturn
+
+# Arguments that exist so that scripts can spell out their defaults, with the only value that each takes.
+FIXED = {
+    "use_sde": False,
+    "sde_sample_freq": -1,
+    "use_sde_at_warmup": False,
+    "optimize_memory_usage": False,
+    "share_features_extractor": False,
+}
+LEAST_COUNTS = {
+    "batch_size": 1,
+    "buffer_size": 1,
+    "gradient_steps": -1,
+    "learning_starts": 0,
+    "n_epochs": 1,
+    "n_steps": 1,
+    "policy_delay": 1,
+    "stats_window_size": 1,
+    "target_update_interval": 1,
+}
+FRACTIONS = ("gamma", "gae_lambda", "tau", "exploration_initial_eps", "exploration_final_eps")
+MAGNITUDES = ("vf_coef", "max_grad_norm", "exploration_fraction", "target_policy_noise", "target_noise_clip")
+
+
+def check_arguments(arguments: Mapping[str, Any]) -> None:
+    for name, value in arguments.items():
+        if name in FIXED and value != FIXED[name]:
+            unsupported(f"{name}={value!r}", "leave it out")
+        if name in LEAST_COUNTS and not (_is_whole(value) and value >= LEAST_COUNTS[name]):
+            raise ValueError(f"{name} is {value!r}; use a whole number from {LEAST_COUNTS[name]}")
+        if name in FRACTIONS and not (isinstance(value, Real) and 0 <= float(value) <= 1):
+            raise ValueError(f"{name} is {value!r}; use a number from 0 to 1")
+        if name in MAGNITUDES and not (isinstance(value, Real) and float(value) >= 0):
+            raise ValueError(f"{name} is {value!r}; use a number from 0")
+
+
+def _is_whole(value: object) -> bool:
+    return isinstance(value, Integral) or (
+        isinstance(value, float) and math.isfinite(value) and not value % 1
+    )
+
+
+def unsupported(what: str, remedy: str) -> NoReturn:
+    raise ValueError(f"{what} is not supported on MLX; {remedy}")
+
+
+def absent(module: str, **remedies: str) -> Callable[[str], NoReturn]:
+    """A module's `__getattr__`, which tells what to use for each name that only Stable-Baselines3 has."""
+
+    def refuse(name: str) -> NoReturn:
+        if name in remedies:
+            raise ImportError(f"{module} has no {name}; {remedies[name]}")
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+    return refuse

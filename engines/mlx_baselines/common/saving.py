@@ -1,0 +1,64 @@
+"""What a saved model holds: arguments, spaces, progress, weights and optimiser state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from engines.mlx_baselines.common import archive
+from engines.mlx_baselines.common.env_util import as_vec_env
+from engines.mlx_baselines.common.noise import VectorizedActionNoise
+from engines.mlx_baselines.common.schedules import as_schedule, as_text
+
+if TYPE_CHECKING:
+    from engines.mlx_baselines.common.base_class import BaseAlgorithm, EnvChoice
+
+SCHEDULED = ("learning_rate", "clip_range", "clip_range_vf")
+IDENTITY = ("policy_class", "observation_space", "action_space", "n_envs", "env_id")
+
+
+def save(
+    model: BaseAlgorithm[Any], file: archive.File, exclude: Iterable[str], include: Iterable[str]
+) -> None:
+    include = list(include)
+    values = {name: value for name, value in model._arguments().items() if name not in (*exclude, "device")}
+    values |= {name: getattr(model, name) for name in (*IDENTITY, *model.progress, *include)}
+    for name in SCHEDULED:
+        if callable(values.get(name)):
+            values[name] = as_text(values[name])
+    if isinstance(values.get("action_noise"), VectorizedActionNoise):
+        values["action_noise"] = values["action_noise"].base_noise
+    values["ep_info_buffer"] = [{key: episode[key] for key in "rl"} for episode in model.ep_info_buffer]
+    for name in include:
+        if not archive.can_hold(values[name]):
+            raise ValueError(f"{name} is not plain data, so it cannot be included; save it by itself")
+    archive.write(file, _kind(model), values | {"parameters": model.get_parameters()}, ".zip")
+
+
+def restore(model: BaseAlgorithm[Any], file: archive.File, env: EnvChoice, instead: dict[str, Any]) -> None:
+    """Sets up a model that was constructed without a policy."""
+    # Scripts pass both, since Stable-Baselines3 pickles both.
+    if "lr_schedule" in instead:
+        instead.setdefault("learning_rate", instead.pop("lr_schedule"))
+    if unknown := set(instead) - {*model._arguments(), *IDENTITY, *model.progress}:
+        raise TypeError(f"{_kind(model)} has no argument {', '.join(sorted(unknown))}; leave it out")
+    values = archive.read(file, _kind(model), ".zip", instead)
+    parameters = values.pop("parameters")
+    if isinstance(values.get("learning_rate"), str):
+        values["learning_rate"] = as_schedule(values["learning_rate"])
+    vars(model).update(values)
+    if env is not None:
+        model._adopt(model._fitting(as_vec_env(env)))
+    model._setup_model()
+    # Other arguments may mean other parts, as when SAC's entropy weight is no longer learned.
+    model.set_parameters({name: parameters.get(name, own) for name, own in model.get_parameters().items()})
+
+
+def parameters_in(file: archive.File, model: BaseAlgorithm[Any]) -> dict[str, Any]:
+    unread = dict.fromkeys((*model._arguments(), *IDENTITY))
+    return dict(archive.read(file, _kind(model), ".zip", unread)["parameters"])
+
+
+def _kind(model: BaseAlgorithm[Any]) -> str:
+    """The name of our algorithm, of which a script's own may be a subclass."""
+    return next(kind.__name__ for kind in type(model).__mro__ if kind.__module__.startswith(archive.OURS))

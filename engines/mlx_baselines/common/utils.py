@@ -1,0 +1,88 @@
+"""Seeding, devices and small helpers, with the schedules under their Stable-Baselines3 names."""
+
+from __future__ import annotations
+
+import math
+import random
+import warnings
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import mlx.core as mx
+import numpy as np
+
+from engines.mlx_baselines.common.arrays import Array, to_mlx
+from engines.mlx_baselines.common.schedules import (
+    ConstantSchedule,
+    CosineSchedule,
+    ExponentialSchedule,
+    LinearSchedule,
+    PiecewiseSchedule,
+    as_schedule,
+)
+
+__all__ = [
+    "ConstantSchedule",
+    "CosineSchedule",
+    "ExponentialSchedule",
+    "FloatSchedule",
+    "LinearSchedule",
+    "PiecewiseSchedule",
+    "constant_fn",
+    "explained_variance",
+    "get_device",
+    "get_latest_run_id",
+    "get_linear_fn",
+    "get_schedule_fn",
+    "obs_as_tensor",
+    "safe_mean",
+    "set_random_seed",
+]
+
+FloatSchedule = get_schedule_fn = as_schedule
+get_linear_fn, constant_fn = LinearSchedule, ConstantSchedule
+
+
+def set_random_seed(seed: int, using_cuda: bool = False) -> None:
+    """Seeds Python, NumPy and MLX, on whichever device."""
+    random.seed(int(seed))
+    np.random.seed(seed)
+    mx.random.seed(int(seed))
+
+
+def get_device(device: Any = "auto") -> mx.Device:
+    """Any name of a GPU means the one that MLX has. As in Stable-Baselines3, the CPU stands in for none."""
+    if isinstance(device, mx.Device):
+        return device
+    name = str(device).removesuffix(":0")
+    if name not in ("auto", "cpu", "gpu", "mps", "cuda"):
+        raise ValueError(f"device is {device!r}; use auto, cpu or gpu")
+    if name == "auto":
+        return mx.default_device()
+    if name != "cpu" and mx.is_available(mx.Device(mx.gpu)):
+        return mx.Device(mx.gpu)
+    if name != "cpu":
+        warnings.warn(f"device is {name}, but MLX has no GPU here, so the CPU is used", stacklevel=2)
+    return mx.Device(mx.cpu)
+
+
+def obs_as_tensor(obs: Array, device: Any = None) -> Array:
+    """MLX's arrays belong to every device at once."""
+    return to_mlx(obs)
+
+
+def safe_mean(arr: Collection[Any]) -> float:
+    return float(np.mean(list(arr))) if len(arr) else math.nan
+
+
+def explained_variance(y_pred: Array, y_true: Array) -> float:
+    """1 for a perfect prediction, and 0 for one no better than a constant."""
+    spread = float(y_true.var())
+    return 1 - float((y_true - y_pred).var()) / spread if spread else math.nan
+
+
+def get_latest_run_id(log_path: str | Path = "", log_name: str = "") -> int:
+    """The highest N among the folders `log_name_N`, or 0."""
+    names = [path.name.rpartition("_") for path in Path(log_path).glob("*")]
+    return max((int(number) for name, _, number in names if name == log_name and number.isdigit()), default=0)

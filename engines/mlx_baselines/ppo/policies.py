@@ -1,0 +1,7 @@
+"""The actor-critic policies, by the names that PPO knows them under."""
+
+from engines.mlx_baselines.common import policies
+
+MlpPolicy = policies.ActorCriticPolicy
+CnnPolicy = policies.ActorCriticCnnPolicy
+MultiInputPolicy = policies.MultiInputActorCriticPolicy

@@ -1,0 +1,139 @@
+"""Soft actor-critic (Haarnoja et al., 2018)."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from dataclasses import InitVar, dataclass
+from typing import Any
+
+import mlx.core as mx
+import mlx.nn as nn
+import mlx.optimizers as optim
+from gymnasium import spaces
+
+from engines.mlx_baselines.common.arrays import standard_normal
+from engines.mlx_baselines.common.base_class import EnvChoice, PolicyChoice
+from engines.mlx_baselines.common.buffers import ReplayBuffer, ReplayBufferSamples
+from engines.mlx_baselines.common.distributions import squashed_gaussian
+from engines.mlx_baselines.common.noise import ActionNoise
+from engines.mlx_baselines.common.off_policy_algorithm import OffPolicyAlgorithm
+from engines.mlx_baselines.common.optimizers import Optimizer
+from engines.mlx_baselines.common.preprocessing import get_action_dim
+from engines.mlx_baselines.common.schedules import Scheduled
+from engines.mlx_baselines.common.updates import Measures
+from engines.mlx_baselines.common.weights import follow
+from engines.mlx_baselines.sac.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, SACPolicy
+
+POLICIES = {"MlpPolicy": MlpPolicy, "CnnPolicy": CnnPolicy, "MultiInputPolicy": MultiInputPolicy}
+
+
+@dataclass(eq=False, repr=False)
+class SAC(OffPolicyAlgorithm[SACPolicy]):
+    policy: InitVar[PolicyChoice]
+    env: InitVar[EnvChoice]
+    learning_rate: Scheduled = 3e-4
+    buffer_size: int = 1_000_000
+    learning_starts: int = 100
+    batch_size: int = 256
+    tau: float = 0.005
+    gamma: float = 0.99
+    train_freq: int | tuple[int, str] = 1
+    gradient_steps: int = 1
+    action_noise: ActionNoise | None = None
+    replay_buffer_class: type[ReplayBuffer] | None = None
+    replay_buffer_kwargs: dict[str, Any] | None = None
+    optimize_memory_usage: bool = False
+    n_steps: int = 1
+    ent_coef: str | float = "auto"
+    target_update_interval: int = 1
+    target_entropy: str | float = "auto"
+    use_sde: bool = False
+    sde_sample_freq: int = -1
+    use_sde_at_warmup: bool = False
+    stats_window_size: int = 100
+    tensorboard_log: str | None = None
+    policy_kwargs: dict[str, Any] | None = None
+    verbose: int = 0
+    seed: int | None = None
+    device: Any = "auto"
+    _init_setup_model: InitVar[bool] = True
+
+    policy_aliases = POLICIES
+    action_spaces = (spaces.Box,)
+
+    def _build(self) -> None:
+        super()._build()
+        policy = self.policy
+        self.actor, self.critic, self.critic_target = policy.actor, policy.critic, policy.critic_target
+        if self.target_entropy == "auto":
+            self.target_entropy = -get_action_dim(self.action_space)
+        self.target_entropy = float(self.target_entropy)
+        self._entropy, self.ent_coef_optimizer = nn.Module(), None
+        first = _first_ent_coef(self.ent_coef)
+        if str(self.ent_coef).startswith("auto"):
+            self._entropy.log_ent_coef = mx.array([math.log(first)])
+            self.ent_coef_optimizer = Optimizer(self._entropy, optim.Adam, self.lr_schedule(1), {})
+
+    @property
+    def log_ent_coef(self) -> mx.array | None:
+        return self._entropy.get("log_ent_coef")
+
+    def _parts(self) -> dict[str, Any]:
+        learned = {"entropy": self._entropy, "ent_coef_optimizer": self.ent_coef_optimizer}
+        optimizers = {"actor.optimizer": self.actor.optimizer, "critic.optimizer": self.critic.optimizer}
+        return {"policy": self.policy, **optimizers, **(learned if self.ent_coef_optimizer else {})}
+
+    def _learn_from(self, batch: ReplayBufferSamples, gradient_step: int) -> Measures:
+        numbers = {"gamma": self.gamma, "tau": self.tau, "target_entropy": self.target_entropy}
+        fixed = None if self.ent_coef_optimizer else self.ent_coef
+        noises = [standard_normal(batch.actions.shape) for _ in ("now", "next")]
+        return self.update(batch, noises, numbers, fixed, gradient_step % self.target_update_interval == 0)
+
+    def _step(
+        self,
+        samples: list[Any],
+        noises: list[mx.array],
+        numbers: Measures,
+        fixed: mx.array | None,
+        following: bool,
+    ) -> Measures:
+        batch = ReplayBufferSamples(*samples)
+        ent_coef = mx.exp(self._entropy.log_ent_coef).squeeze() if fixed is None else fixed
+        next_actions, next_log_prob = squashed_gaussian(*self.actor(batch.next_observations), noise=noises[1])
+        soft_next = (
+            self.critic_target.least(batch.next_observations, next_actions)
+            - ent_coef * next_log_prob[:, None]
+        )
+        targets = batch.rewards + (1 - batch.dones) * numbers["gamma"] * soft_next
+
+        def critic_loss() -> tuple[mx.array, Measures]:
+            error = self.critic.error(batch.observations, batch.actions, targets) / 2
+            return error, {"critic_loss": error}
+
+        def actor_loss() -> tuple[mx.array, Measures]:
+            actions, log_prob = squashed_gaussian(*self.actor(batch.observations), noise=noises[0])
+            entropy = -log_prob.mean()
+            loss = -ent_coef * entropy - self.critic.least(batch.observations, actions).mean()
+            return loss, {"actor_loss": loss, "entropy": entropy}
+
+        def ent_coef_loss() -> tuple[mx.array, Measures]:
+            loss = self._entropy.log_ent_coef.squeeze() * (measures["entropy"] - numbers["target_entropy"])
+            return loss, {"ent_coef_loss": loss}
+
+        measures: Measures = {"ent_coef": ent_coef} | self.critic.optimizer.minimise(critic_loss)
+        measures |= self.actor.optimizer.minimise(actor_loss)
+        if self.ent_coef_optimizer:
+            measures |= self.ent_coef_optimizer.minimise(ent_coef_loss)
+        if following:
+            follow(self.critic_target, self.critic, numbers["tau"])
+        return measures
+
+
+def _first_ent_coef(ent_coef: str | float) -> float:
+    text = "auto_1" if ent_coef == "auto" else str(ent_coef)
+    with suppress(ValueError):
+        first = float(text.removeprefix("auto_"))
+        if first > 0 or (first == 0 and not text.startswith("auto")):
+            return first
+    raise ValueError(f"ent_coef is {ent_coef!r}; use a number from 0, 'auto', or 'auto_0.1' to start at 0.1")

@@ -1,0 +1,74 @@
+"""A deterministic actor, critics, and a slow copy of each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import mlx.nn as nn
+
+from engines.mlx_baselines.common import layers
+from engines.mlx_baselines.common.arrays import Array, library_of
+from engines.mlx_baselines.common.policies import (
+    BasePolicy,
+    ContinuousCritic,
+    NetArch,
+    Network,
+    split_arch,
+    with_target,
+)
+from engines.mlx_baselines.common.preprocessing import Space, get_action_dim
+from engines.mlx_baselines.common.refusals import check_arguments
+from engines.mlx_baselines.common.schedules import Schedule
+
+
+class Actor(Network):
+    def __init__(self, policy: BasePolicy, hidden: Sequence[int], activation: type[nn.Module]) -> None:
+        super().__init__(policy)
+        inputs = self.features_extractor.features_dim
+        self.mu = layers.Mlp(inputs, hidden, activation, get_action_dim(policy.action_space))
+
+    def __call__(self, observations: Array) -> Array:
+        unbounded = self["mu"](self.extract_features(observations))
+        return library_of(unbounded).tanh(unbounded)
+
+
+class TD3Policy(BasePolicy):
+    squash_output = True
+
+    def __init__(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        lr_schedule: Schedule,
+        net_arch: NetArch | None = None,
+        activation_fn: type[nn.Module] = nn.ReLU,
+        n_critics: int = 2,
+        share_features_extractor: bool = False,
+        **shared: Any,
+    ) -> None:
+        check_arguments({"share_features_extractor": share_features_extractor})
+        super().__init__(observation_space, action_space, lr_schedule, **shared)
+        if net_arch is None:
+            net_arch = [256, 256] if self.features_extractor_class is layers.NatureCNN else [400, 300]
+        acting, judging = split_arch(net_arch, "pi", "qf")
+        self.actor, self.actor_target = with_target(lambda: Actor(self, acting, activation_fn))
+        self.critic, self.critic_target = with_target(
+            lambda: ContinuousCritic(self, judging, activation_fn, n_critics)
+        )
+        for network in (self.actor, self.critic):
+            network.optimizer = self.make_optimizer(network)
+
+    def choose(self, observations: Array, deterministic: bool) -> Array:
+        return self["actor"](observations)
+
+
+class CnnPolicy(TD3Policy):
+    default_extractor = layers.NatureCNN
+
+
+class MultiInputPolicy(TD3Policy):
+    default_extractor = layers.CombinedExtractor
+
+
+MlpPolicy = TD3Policy
