@@ -252,7 +252,7 @@ class BaseAlgorithm(ABC, Generic[P]):
         """Takes weights and optimiser state from a save, or as `get_parameters` gives them."""
         given, parts = load_path_or_dict, self._parts()
         if not isinstance(given, Mapping):
-            given = saving.parameters_in(given, self)
+            given = saving.read_state(given, self)["parameters"]
         if set(given) - set(parts) or (exact_match and set(parts) - set(given)):
             raise ValueError(
                 f"the parameters are for {', '.join(given)} and the model has {', '.join(parts)}; "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -19,23 +19,11 @@ from engines.mlx_baselines.common.preprocessing import (
     is_image_space_channels_first,
 )
 from engines.mlx_baselines.common.refusals import unsupported
+from engines.mlx_baselines.common.shortcuts import through
 
-IN_NUMPY: dict[type, Callable[[Any, Array], Array]] = {
-    nn.Linear: lambda layer, x: np.dot(x, np.asarray(layer["weight"]).T) + np.asarray(layer["bias"]),
-    nn.Tanh: lambda _, x: np.tanh(x),
-    nn.ReLU: lambda _, x: np.maximum(x, 0),
-}
 # Channels, kernel and stride of each convolution (Mnih et al., 2015), and the least side that they fit.
 CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
 LEAST_SIDE = 36
-
-
-def through(layer: nn.Module, x: Array) -> Array:
-    """Applies a layer to an array of either library."""
-    if not isinstance(x, np.ndarray):
-        return layer(x)
-    shortcut = IN_NUMPY.get(type(layer))
-    return shortcut(layer, x) if shortcut else np.asarray(layer(mx.array(x)))
 
 
 class Mlp(nn.Sequential):

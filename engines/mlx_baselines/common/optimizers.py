@@ -9,7 +9,7 @@ from typing import Any
 import mlx.core as mx
 import mlx.nn as nn
 import mlx.optimizers as optim
-from mlx.utils import tree_map
+from mlx.utils import tree_flatten, tree_map
 
 from engines.mlx_baselines.common.refusals import unsupported
 from engines.mlx_baselines.common.updates import Measures
@@ -66,7 +66,8 @@ class Optimizer:
 
 
 def _clipped(gradients: Any, limit: mx.array) -> Any:
-    # MLX's own clipping chains one sum onto the next, and so builds a new kernel for each network's depth.
-    norm = mx.sqrt(mx.stack([mx.square(part).sum() for part in named_arrays(gradients).values()]).sum())
+    # Small networks pay by the operation, and MLX's own clipping takes several for each array.
+    joined = mx.concatenate([part.flatten() for _, part in tree_flatten(gradients)])
+    norm = mx.sqrt(joined @ joined)
     scale = mx.minimum(limit / (norm + 1e-6), 1.0)
     return tree_map(lambda gradient: gradient * scale, gradients)

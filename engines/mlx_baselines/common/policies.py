@@ -14,11 +14,12 @@ from gymnasium import spaces
 
 from engines.mlx_baselines.common import distributions, layers
 from engines.mlx_baselines.common.arrays import Array, library_of, like, to_mlx
-from engines.mlx_baselines.common.layers import BaseFeaturesExtractor, Mlp, through
+from engines.mlx_baselines.common.layers import BaseFeaturesExtractor, Mlp
 from engines.mlx_baselines.common.optimizers import Optimizer
 from engines.mlx_baselines.common.preprocessing import Space, as_batch, get_action_dim, preprocess_obs
 from engines.mlx_baselines.common.refusals import unsupported
 from engines.mlx_baselines.common.schedules import Schedule
+from engines.mlx_baselines.common.shortcuts import through
 from engines.mlx_baselines.common.weights import assign, named_arrays
 
 N = TypeVar("N", bound="Network")

@@ -50,13 +50,17 @@ def restore(model: BaseAlgorithm[Any], file: archive.File, env: EnvChoice, inste
     if env is not None:
         model._adopt(model._fitting(as_vec_env(env)))
     model._setup_model()
-    # Other arguments may mean other parts, as when SAC's entropy weight is no longer learned.
+    take(model, parameters)
+
+
+def take(model: BaseAlgorithm[Any], parameters: dict[str, Any]) -> None:
+    """Sets the parts that both have. They differ when SAC's entropy weight is learned in only one."""
     model.set_parameters({name: parameters.get(name, own) for name, own in model.get_parameters().items()})
 
 
-def parameters_in(file: archive.File, model: BaseAlgorithm[Any]) -> dict[str, Any]:
-    unread = dict.fromkeys((*model._arguments(), *IDENTITY))
-    return dict(archive.read(file, _kind(model), ".zip", unread)["parameters"])
+def read_state(file: archive.File, model: BaseAlgorithm[Any]) -> dict[str, Any]:
+    """A save's `parameters` and progress, for a model that has its own arguments."""
+    return archive.read(file, _kind(model), ".zip", dict.fromkeys((*model._arguments(), *IDENTITY)))
 
 
 def _kind(model: BaseAlgorithm[Any]) -> str:

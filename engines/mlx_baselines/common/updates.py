@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import os
 import platform
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -47,7 +48,8 @@ class Update:
             measures: Measures = self._compiled(*to_mlx(arguments))
             if self._traced and not os.environ.get("MLX_DISABLE_COMPILE"):
                 self._traced = False
-                with self.while_compiling(), _kernel_cache():
+                building = self._device.type == mx.cpu and shutil.which("g++")
+                with self.while_compiling(), _kernel_cache() if building else nullcontext():
                     mx.eval(measures, self._state)
             else:
                 mx.async_eval(measures, self._state)

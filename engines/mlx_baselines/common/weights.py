@@ -22,7 +22,7 @@ def _slots(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
 
 
 def named_arrays(tree: Any) -> dict[str, mx.array]:
-    # Compiled code and `+=` reuse an array's handle, so each gets a new one.
+    """Copies, which cost nothing until they are read."""
     return {name: mx.array(holder[key]) for name, holder, key in _slots(tree)}
 
 

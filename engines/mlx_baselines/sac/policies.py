@@ -22,6 +22,7 @@ from engines.mlx_baselines.common.policies import (
 from engines.mlx_baselines.common.preprocessing import Space, get_action_dim
 from engines.mlx_baselines.common.refusals import check_arguments
 from engines.mlx_baselines.common.schedules import Schedule
+from engines.mlx_baselines.common.shortcuts import through
 
 LOG_STD_RANGE = -20.0, 2.0
 
@@ -36,7 +37,7 @@ class Actor(Network):
     def __call__(self, observations: Array) -> tuple[Array, Array]:
         """The Gaussian's mean and the logarithm of its spread, before squashing."""
         latent = self["latent_pi"](self.extract_features(observations))
-        mean, log_std = layers.through(self["mu"], latent), layers.through(self["log_std"], latent)
+        mean, log_std = through(self["mu"], latent), through(self["log_std"], latent)
         return mean, library_of(latent).clip(log_std, *LOG_STD_RANGE)
 
 

@@ -1,0 +1,1 @@
+"""The library as a lab engine. Unlike the rest of the package, it is private."""

@@ -1,0 +1,50 @@
+"""Jobs that answer `lab check` and `lab doctor`, which load no training library themselves."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import mlx.core as mx
+from gymnasium import spaces
+
+from engines.envs.factories import gymnasium_factory
+from engines.mlx_baselines.common import blas, preprocessing
+from engines.probe import loaded_own_code
+from engines.runtime import Job
+
+
+def describe(job: Job) -> dict[str, Any]:
+    env = gymnasium_factory(job.config["env_name"])(**job.config["env"])
+    if not isinstance(env, gymnasium.Env):
+        return {"error": f"it makes a {type(env).__name__}, which is not a gymnasium.Env"}
+    observed, acted = env.observation_space, env.action_space
+    preprocessing.check_observation_space(observed)
+    preprocessing.check_action_space(acted, preprocessing.SIMPLE_SPACES, "MLX")
+    if isinstance(observed, spaces.Dict):
+        policies = ["MultiInputPolicy"]
+    else:
+        policies = ["CnnPolicy", "MlpPolicy"] if preprocessing.is_image_space(observed) else ["MlpPolicy"]
+    parts = observed.values() if isinstance(observed, spaces.Dict) else [observed]
+    return {
+        "actions": next(kind.__name__ for kind in preprocessing.SIMPLE_SPACES if isinstance(acted, kind)),
+        "policies": policies,
+        "scalable": all(
+            isinstance(part, spaces.Box) and not preprocessing.is_image_space(part) for part in parts
+        ),
+        "sources": sorted(loaded_own_code()),
+    }
+
+
+def backend(job: Job) -> dict[str, Any]:
+    found = blas.install()
+    # The answer stands until a package is added or removed, or the system's libraries change.
+    folders = [str(Path(mx.__file__).parents[1]), "/etc/ld.so.cache"]
+    return {
+        "version": mx.__version__,
+        "device": mx.default_device().type.name,
+        "blas": found.name,
+        "remedy": "" if found.fast else blas.REMEDY,
+        "sources": [*folders, *loaded_own_code()],
+    }

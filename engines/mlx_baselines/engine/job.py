@@ -1,0 +1,94 @@
+"""The MLX engine's jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from engines.checkpoints import Checkpoint, CheckpointError
+from engines.mlx_baselines.common import blas, saving
+from engines.mlx_baselines.common.preprocessing import as_batch
+from engines.mlx_baselines.common.vec_env import VecNormalize
+from engines.mlx_baselines.engine.building import algorithm, make_env, make_model
+from engines.mlx_baselines.engine.evaluation import play
+from engines.mlx_baselines.engine.naming import NORMALISER, REPLAY
+from engines.mlx_baselines.engine.training import Supervision
+from engines.runtime import Job, JobError, seed_everything
+from engines.scores import by_episode, summarise
+
+
+def train(job: Job) -> None:
+    config = job.config
+    blas.install().use_threads(config["train"]["threads"])
+    seed_everything(config["train"]["seed"])
+    model = make_model(config)
+    if checkpoint := job.checkpoint:
+        with _reading(checkpoint):
+            _restore(job, model, checkpoint)
+    model.update.after_each, model.update.while_compiling = job.beat, job.warming_up
+    print(
+        f"training {config['algo']} on {config['env_name']}: {model.device.type.name}, {model.n_envs} "
+        f"environments, BLAS: {blas.install().name}"
+    )
+    job.begin(model.num_timesteps)
+    left = config["train"]["total_timesteps"] - model.num_timesteps
+    model.learn(left, Supervision(job), log_interval=None, reset_num_timesteps=False)
+
+
+def evaluate(job: Job) -> dict[str, Any]:
+    config, checkpoint = job.config, job.checkpoint
+    if checkpoint is None:
+        raise JobError("there is no checkpoint to evaluate")
+    blas.install().use_threads(config["train"]["threads"])
+    env, seed, episodes = make_env(config, 1), job.arguments["seed"], job.arguments["episodes"]
+    no_replay = {"buffer_size": 1} if "buffer_size" in config["train"] else {}
+    with _reading(checkpoint):
+        normaliser = (
+            VecNormalize.load(checkpoint.companion(NORMALISER), env)
+            if config["vec"]["normalize_obs"]
+            else None
+        )
+        model = algorithm(config).load(checkpoint.path, seed=seed, **no_replay)
+        _check_fit(model, normaliser or env)
+    columns = play(job, model, normaliser, seed, episodes)
+    return summarise(columns, episodes) | by_episode(columns, job.arguments.get("verbose", False))
+
+
+def _check_fit(model: Any, env: Any) -> None:
+    """An environment's arguments may move the bounds of what it shows, so only shapes must agree there."""
+    as_batch(env.observation_space.sample(), model.observation_space)
+    if env.action_space != model.action_space:
+        raise ValueError(f"its actions are {model.action_space}, not {env.action_space}; name another")
+
+
+def _restore(job: Job, model: Any, checkpoint: Checkpoint) -> None:
+    saved = saving.read_state(checkpoint.path, model)
+    parts = saved["parameters"]
+    saving.take(
+        model, {name: parts[name] for name in parts if job.restores("optimiser") or "optimizer" not in name}
+    )
+    if job.restores("normaliser"):
+        ours = model.get_vec_normalize_env()
+        theirs = VecNormalize.load(checkpoint.companion(NORMALISER), ours.venv)
+        ours.obs_rms, ours.ret_rms = theirs.obs_rms, theirs.ret_rms
+    if job.restores("step"):
+        vars(model).update({name: saved[name] for name in model.progress})
+        # The same seed would play the run's first episodes again.
+        model.set_random_seed(
+            int(np.random.SeedSequence([model.seed, model.num_timesteps]).generate_state(1)[0] // 2)
+        )
+    if job.restores("replay"):
+        model.load_replay_buffer(checkpoint.companion(REPLAY))
+    elif hasattr(model, "replay_buffer"):
+        model.learning_starts += model.num_timesteps
+
+
+@contextmanager
+def _reading(checkpoint: Checkpoint) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise CheckpointError(f"cannot use {checkpoint.path}: {error}") from None

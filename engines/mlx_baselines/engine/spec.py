@@ -1,0 +1,167 @@
+"""The MLX engine's spec."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import shutil
+import sys
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from engines import probe
+from engines.checkpoints import Checkpoint, CheckpointError
+from engines.health import Alert, History
+from engines.host import Host, devices, usable_cores
+from engines.mlx_baselines.engine import rules
+from engines.mlx_baselines.engine.naming import ALWAYS_HELD, NORMALISER, REPLAY
+from engines.mlx_baselines.engine.settings import MODELS, MlxSettings
+from engines.scores import Objective
+from engines.spec import Engine, Finding, Origin, Problem, Restoration, Values
+from engines.tables import flatten
+
+INSPECTION = "engines.mlx_baselines.engine.inspection"
+PLATFORMS = "MLX has wheels for Apple silicon on macOS 14, and for Linux with glibc 2.35, or newer"
+INSTALL = "pip install mlx" if sys.platform == "darwin" else "pip install 'mlx[cpu]'"
+HEADLINES = {
+    "ppo": ["entropy", "approx_kl", "value_loss"],
+    "a2c": ["entropy", "explained_variance", "value_loss"],
+    "dqn": ["exploration_rate", "loss"],
+    "sac": ["ent_coef", "critic_loss", "actor_loss"],
+    "td3": ["critic_loss", "actor_loss"],
+}
+# What the weights mean depends on these.
+SHAPE_KEYS = (
+    "policy.name",
+    "policy.hidden_size",
+    "policy.num_layers",
+    "policy.activation",
+    "vec.normalize_obs",
+)
+
+
+class MlxEngine(Engine[MlxSettings]):
+    name = "mlx"
+    job_module = "engines.mlx_baselines.engine.job"
+    rules_in_words = (
+        "PPO and A2C: a rollout is `train.n_steps` x `vec.num_envs` steps. `train.total_timesteps` is at least "
+        "that, and PPO's `train.batch_size` at most that and best a divisor of it.",
+        "DQN, SAC and TD3: `train.learning_starts` is below `train.total_timesteps`, `train.buffer_size` holds "
+        "a batch, and `train.gradient_steps` is not 0.",
+    )
+
+    @classmethod
+    def model(cls, values: Values) -> type[MlxSettings]:
+        return MODELS.get(str(values.get("algo")).strip().lower(), MODELS["ppo"])
+
+    @classmethod
+    def diagnose(cls, host: Host) -> Iterator[Finding]:
+        if not _installed():
+            # It is optional, so its absence is no failure.
+            yield Finding("", f"not installed. {PLATFORMS}; there, {INSTALL}")
+            return
+        found = probe.ask(sys.executable, f"{INSPECTION}:backend", "", {}, {})
+        if "error" in found:
+            yield Finding("", found["error"], INSTALL)
+            return
+        yield Finding("", f"{found['version']} on the {found['device']}")
+        yield Finding("BLAS", found["blas"], found["remedy"])
+        if found["device"] == "cpu":
+            yield Finding("compiler", shutil.which("g++") or "no g++, so updates run unfused, and slower")
+
+    @property
+    def objective(self) -> Objective:
+        return Objective("mean_reward")
+
+    @property
+    def headline(self) -> list[str]:
+        return ["mean_reward", *HEADLINES[self.settings.algo]]
+
+    def task(self) -> dict[str, Any]:
+        scoring = self.settings.eval.model_dump(include={"final_episodes", "seed", "deterministic"})
+        return {"env": self.settings.env.model_dump(), "eval": scoring}
+
+    def problems(self, origin: Origin[MlxSettings]) -> Iterator[Problem]:
+        settings = self.settings
+        yield from rules.training_problems(settings)
+        for name in sorted(name for name in origin.tunable_keys if name.startswith("env.")):
+            yield Problem(name, "scores depend on it, so it cannot be a knob; use --set")
+        device = settings.train.device
+        if device == "cuda" or not (origin.host.anywhere or device in ("auto", *devices())):
+            yield Problem("train.device", f"MLX has no {device} device here; use auto", nearest="auto")
+        if origin.host.anywhere:
+            return
+        if _installed():
+            yield from rules.environment_problems(settings, self._description())
+        else:
+            yield Problem("engine", f"MLX is not installed. {PLATFORMS}; there, {INSTALL}")
+
+    def _description(self) -> dict[str, Any]:
+        settings = self.settings
+        options = settings.env.model_dump()
+        return probe.ask(
+            sys.executable, f"{INSPECTION}:describe", settings.env_name, options, settings.environ
+        )
+
+    def health(self, history: History) -> Iterator[Alert]:
+        return rules.alerts(self.settings, history)
+
+    def restoration(self, checkpoint: Checkpoint, finishing: bool) -> Restoration:
+        path, settings = checkpoint.path, self.settings
+        if checkpoint.config and checkpoint.config["engine"] != self.name:
+            raise CheckpointError(
+                f"{path} is a checkpoint of the {checkpoint.config['engine']} engine; name another"
+            )
+        if (algo := _algorithm_in(path)) != settings.algo:
+            raise CheckpointError(f"{path} was trained by {algo}, not {settings.algo}; name another")
+        if settings.vec.normalize_obs and not checkpoint.companion(NORMALISER).exists():
+            raise CheckpointError(
+                f"{path} has no {NORMALISER} beside it; bring that, or turn vec.normalize_obs off"
+            )
+        if checkpoint.config is None:
+            return Restoration(
+                ("weights",), dict.fromkeys(ALWAYS_HELD[1:], "no run of the lab wrote the file")
+            )
+        before, now = flatten(checkpoint.config), flatten(settings.model_dump())
+        changed = [name for name in {**before, **now} if before.get(name) != now.get(name)]
+        for name in changed:
+            if name in SHAPE_KEYS:
+                raise CheckpointError(
+                    f"{path} has {name} {before[name]}, not {now[name]}; set it to {before[name]}"
+                )
+        loses = {}
+        for name in changed:
+            if name == "policy.optimizer":
+                loses["optimiser"] = f"it was {before[name] or 'the default'}"
+            elif name in ("env_name", "vec.num_envs") or name.startswith("env."):
+                loses["replay"] = f"{name} was {before.get(name)}"
+        if not (settings.vec.normalize_obs or settings.vec.normalize_reward):
+            loses["normaliser"] = "nothing is normalised now"
+        for part, suffix in (("normaliser", NORMALISER), ("replay", REPLAY)):
+            if not checkpoint.companion(suffix).exists():
+                loses[part] = "its file is gone"
+        if not finishing:
+            loses |= dict.fromkeys(("step", "schedule"), "a warm start begins its own")
+        loses = {part: why for part, why in loses.items() if part in checkpoint.holds}
+        return Restoration(tuple(part for part in checkpoint.holds if part not in loses), loses)
+
+    def topologies(self) -> list[list[dict[str, Any]]]:
+        return [[{"train.threads": count} for count in (1, 2, 4, 8) if count <= usable_cores()]]
+
+    def sources(self, host: Host) -> list[Path]:
+        theirs = [] if host.anywhere or not _installed() else self._description().get("sources", [])
+        return sorted({*super().sources(host), *Path(__file__).parents[1].rglob("*.py"), *map(Path, theirs)})
+
+
+def _installed() -> bool:
+    return importlib.util.find_spec("mlx") is not None
+
+
+def _algorithm_in(path: Path) -> str:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return str(json.loads(archive.read("data.json"))["kind"]).lower()
+    except (OSError, zipfile.BadZipFile, KeyError, TypeError, ValueError):
+        raise CheckpointError(f"{path} is damaged or not an MLX model; name another checkpoint") from None

@@ -1,0 +1,52 @@
+"""These tests hide the C++ compiler, as a new machine would, since each fused kernel takes a second to build.
+
+Updates are still traced by `mx.compile`. MLX_TEST_FUSED=1 runs them with the compiler.
+"""
+
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+
+if importlib.util.find_spec("mlx") is None:
+    collect_ignore_glob = ["*.py"]
+
+
+@pytest.fixture(autouse=True)
+def full_path(monkeypatch):
+    """The PATH that has the compiler."""
+    path = os.environ["PATH"]
+    if not os.environ.get("MLX_TEST_FUSED"):
+        monkeypatch.setenv("PATH", str(Path(sys.executable).parent))
+    return path
+
+
+class Noise(gymnasium.Env):
+    """Random observations and rewards in any spaces. Episodes end in turn by themselves and by the clock."""
+
+    def __init__(self, observation_space, action_space):
+        self.observation_space, self.action_space = observation_space, action_space
+        self.episodes = 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        if seed is not None:
+            self.observation_space.seed(seed)
+        self.steps, self.episodes = 0, self.episodes + 1
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert np.asarray(action).astype(self.action_space.dtype)[()] in self.action_space
+        self.steps += 1
+        over, odd = self.steps == 5, bool(self.episodes % 2)
+        info = {"is_success": odd} if over else {}
+        return self.observation_space.sample(), self.np_random.normal(), over and odd, over and not odd, info
+
+
+@pytest.fixture
+def noise_env():
+    return Noise

@@ -1,0 +1,234 @@
+"""From the same weights and experience, `train` gives Stable-Baselines3's losses and weights."""
+
+import copy
+import inspect
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from engines import mlx_baselines
+from engines.mlx_baselines.common.env_util import make_vec_env
+from engines.mlx_baselines.common.noise import OrnsteinUhlenbeckActionNoise
+from engines.mlx_baselines.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
+from engines.mlx_baselines.common.vec_env import VecFrameStack, VecNormalize
+
+pytestmark = pytest.mark.slow
+
+TOLERANCE = 1e-4
+VECTOR, BOX, CHOICE = spaces.Box(-2, 2, (5,)), spaces.Box(-2, 3, (2,)), spaces.Discrete(3)
+IMAGE = spaces.Box(0, 255, (2, 44, 44), np.uint8)
+MIXED = spaces.Dict(a=VECTOR, b=spaces.Discrete(4), c=spaces.MultiDiscrete([2, 3]), d=spaces.MultiBinary(2))
+SMALL = {"net_arch": [16, 16]}
+ROLLOUT = {"n_steps": 12, "ent_coef": 0.05}
+PPO = ROLLOUT | {"batch_size": 10, "n_epochs": 3, "learning_rate": 3e-3, "clip_range": 0.02}
+REPLAY = {"buffer_size": 64, "batch_size": 16, "learning_rate": 1e-3, "policy_kwargs": SMALL}
+
+
+def optimised_by(name, **options):
+    return {"policy_kwargs": {"optimizer_class": name, "optimizer_kwargs": options, "activation_fn": "ELU"}}
+
+
+CASES = {
+    "ppo": ("PPO", VECTOR, CHOICE, PPO),
+    "ppo gaussian": ("PPO", VECTOR, BOX, PPO | {"clip_range_vf": 0.05, "learning_rate": lambda p: p * 6e-3}),
+    "ppo multi-categorical": ("PPO", MIXED, spaces.MultiDiscrete([2, 4]), PPO),
+    "ppo bernoulli": ("PPO", VECTOR, spaces.MultiBinary(3), PPO | {"normalize_advantage": False}),
+    "ppo target_kl": ("PPO", VECTOR, BOX, PPO | {"target_kl": 1e-3}),
+    "ppo cnn": ("PPO", IMAGE, CHOICE, PPO | {"n_epochs": 1, "learning_rate": 1e-2} | optimised_by("SGD")),
+    "a2c": ("A2C", VECTOR, CHOICE, ROLLOUT),
+    "a2c gaussian": ("A2C", VECTOR, BOX, ROLLOUT | {"normalize_advantage": True, "gae_lambda": 0.9}),
+    "a2c sgd": ("A2C", VECTOR, BOX, {"learning_rate": 0.05} | optimised_by("SGD", momentum=0.9)),
+    "a2c tf-like": ("A2C", VECTOR, BOX, {"learning_rate": 0.05} | optimised_by("RMSpropTFLike", eps=1e-5)),
+    "dqn": ("DQN", VECTOR, CHOICE, REPLAY | {"max_grad_norm": 0.1}),
+    "dqn weight decay": ("DQN", MIXED, CHOICE, REPLAY | optimised_by("Adam", weight_decay=0.1)),
+    "sac": ("SAC", VECTOR, BOX, REPLAY | {"ent_coef": "auto_0.5", "tau": 0.3}),
+    "sac fixed": ("SAC", MIXED, BOX, REPLAY | {"ent_coef": 0.2, "tau": 0.3, "target_update_interval": 2}),
+    "td3": ("TD3", VECTOR, BOX, REPLAY | {"tau": 0.3, "target_policy_noise": 0.6}),
+}
+
+
+@pytest.fixture
+def sb3(monkeypatch):
+    """Stable-Baselines3, with PyTorch drawing its Gaussian noise from NumPy as we do."""
+    import stable_baselines3
+    import stable_baselines3.common.env_util
+    import torch
+
+    def draw(shape, **_):
+        return torch.tensor(np.random.standard_normal(tuple(shape)), dtype=torch.float32)
+
+    monkeypatch.setattr(torch.distributions.normal, "_standard_normal", draw)
+    stable_baselines3.use_numpy_noise = lambda: monkeypatch.setattr(
+        torch.Tensor, "normal_", lambda self, mean, std: mean + std * draw(self.shape)
+    )
+    return stable_baselines3
+
+
+def pair(sb3, noise_env, name, observed, acted, arguments):
+    """Our model and theirs, with their weights, on environments that play alike."""
+    import torch
+    from stable_baselines3.common.sb2_compat import rmsprop_tf_like
+
+    policy = "MultiInputPolicy" if observed is MIXED else "CnnPolicy" if observed is IMAGE else "MlpPolicy"
+    ours, theirs = copy.deepcopy(arguments), copy.deepcopy(arguments)
+    if kind := arguments.get("policy_kwargs", {}).get("optimizer_class"):
+        optimizer = getattr(torch.optim, kind, rmsprop_tf_like.RMSpropTFLike)
+        theirs["policy_kwargs"] |= {"optimizer_class": optimizer, "activation_fn": torch.nn.ELU}
+        ours["policy_kwargs"] = theirs["policy_kwargs"] | ({} if kind in dir(torch.optim) else TF_LIKE)
+
+    def make():
+        return noise_env(copy.deepcopy(observed), copy.deepcopy(acted))
+
+    their_env = sb3.common.env_util.make_vec_env(make, 2)
+    theirs = getattr(sb3, name)(policy, their_env, seed=3, device="cpu", **theirs)
+    ours = getattr(mlx_baselines, name)(policy, make_vec_env(make, 2), seed=3, **ours)
+    ours.set_parameters({"policy": weights_of(theirs, ours)}, exact_match=False)
+    sb3.use_numpy_noise()
+    return ours, theirs
+
+
+TF_LIKE = {"optimizer_class": RMSpropTFLike}
+
+
+def weights_of(theirs, ours):
+    """Their weights under each of our names. MLX keeps a convolution's channels last."""
+    weights = {name: value.numpy().copy() for name, value in theirs.policy.state_dict().items()}
+    assert len({name.removeprefix("pi_").removeprefix("vf_") for name in weights}) == len(
+        ours.policy.state_dict()
+    )
+    return {
+        name: np.moveaxis(w, 1, -1) if (w := weights[name]).ndim == 4 else w
+        for name in ours.policy.state_dict()
+    }
+
+
+def gather(ours, theirs):
+    """Has each loop fill its buffer, with our policy made to repeat their actions."""
+    trains = ours.train, theirs.train
+    ours.train = theirs.train = lambda *_, **__: None
+    if hasattr(theirs, "rollout_buffer"):
+        theirs.learn(1)
+        actions, policy = iter(theirs.rollout_buffer.actions), ours.policy
+        heads = policy._heads
+
+        def repeating(observations):
+            distribution, values = heads(observations)
+            distribution.sample = lambda: next(actions).reshape(2, *ours.action_space.shape)
+            return distribution, values
+
+        policy._heads = repeating
+        ours.learn(1)
+        policy._heads = heads
+    else:
+        ours.learn(80)
+        theirs.learn(80)
+    ours.train, theirs.train = trains
+
+
+@pytest.mark.filterwarnings("ignore:You have specified a mini-batch")
+@pytest.mark.parametrize("case", CASES)
+def test_updates_match(sb3, noise_env, case):
+    ours, theirs = pair(sb3, noise_env, *CASES[case])
+    gather(ours, theirs)
+    initial = weights_of(theirs, ours)
+    for progress in (1.0, 0.5):
+        for model in (ours, theirs):
+            np.random.seed(7)
+            model._current_progress_remaining = progress
+            model.train(*([] if hasattr(model, "rollout_buffer") else [3, 16]))
+        logged = {name: value for name, value in theirs.logger.name_to_value.items() if "train/" in name}
+        assert any("loss" in name for name in logged)
+        for name, value in logged.items():
+            assert ours.logger.name_to_value[name] == pytest.approx(value, abs=TOLERANCE), name
+    expected, actual = weights_of(theirs, ours), ours.get_parameters()["policy"]
+    for name, weights in expected.items():
+        np.testing.assert_allclose(np.array(actual[name]), weights, atol=TOLERANCE, rtol=0, err_msg=name)
+    moved = [
+        np.abs(expected[name] - initial[name]).max() > 3 * TOLERANCE
+        for name in expected
+        if "q_net_t" not in name
+    ]
+    assert np.mean(moved) > 0.7, "the update is too small for agreement to mean anything"
+    if case == "sac":
+        assert ours.log_ent_coef.item() == pytest.approx(theirs.log_ent_coef.item(), abs=TOLERANCE)
+    if case == "ppo target_kl":
+        assert ours._n_updates < 6
+    observations = ours.get_env().reset()
+    actions = [model.predict(observations, deterministic=True)[0] for model in (ours, theirs)]
+    np.testing.assert_allclose(*actions, atol=TOLERANCE)
+
+
+def test_whole_dqn_runs_match(sb3, noise_env):
+    """Exploration, the target's moves and the rounds of updates fall on the same steps."""
+    schedule = {"learning_starts": 10, "target_update_interval": 14, "tau": 0.5, "exploration_fraction": 0.6}
+    ours, theirs = pair(sb3, noise_env, "DQN", VECTOR, CHOICE, REPLAY | schedule | {"gradient_steps": -1})
+    assert_runs_match(ours, theirs)
+
+
+def test_whole_td3_runs_match(sb3, noise_env):
+    from stable_baselines3.common import noise
+
+    ours, theirs = pair(sb3, noise_env, "TD3", VECTOR, BOX, REPLAY | {"learning_starts": 20, "train_freq": 3})
+    ours.action_noise = OrnsteinUhlenbeckActionNoise(np.zeros(2), np.ones(2))
+    theirs.action_noise = noise.OrnsteinUhlenbeckActionNoise(np.zeros(2), np.ones(2))
+    assert_runs_match(ours, theirs)
+
+
+def assert_runs_match(ours, theirs):
+    for model in (ours, theirs):
+        np.random.seed(7)
+        model.learn(96)
+    assert ours._n_updates == theirs._n_updates > 10
+    np.testing.assert_allclose(ours.replay_buffer.actions, theirs.replay_buffer.actions, atol=TOLERANCE)
+    for name, weights in weights_of(theirs, ours).items():
+        np.testing.assert_allclose(
+            np.array(ours.policy.state_dict()[name]), weights, atol=TOLERANCE, err_msg=name
+        )
+
+
+def test_wrappers_match(sb3, noise_env):
+    from stable_baselines3.common import vec_env
+
+    def make():
+        return noise_env(copy.deepcopy(VECTOR), CHOICE)
+
+    ours = VecNormalize(VecFrameStack(make_vec_env(make, 3, seed=1), 2))
+    theirs = vec_env.VecNormalize(vec_env.VecFrameStack(sb3.common.env_util.make_vec_env(make, 3, seed=1), 2))
+    np.testing.assert_allclose(ours.reset(), theirs.reset(), atol=TOLERANCE)
+    for _ in range(12):
+        (*mine, my_infos), (*expected, infos) = (env.step(np.zeros(3, int)) for env in (ours, theirs))
+        for actual, wanted in zip(mine, expected, strict=True):
+            np.testing.assert_allclose(actual, wanted, atol=TOLERANCE)
+        for name in ("terminal_observation", "TimeLimit.truncated"):
+            np.testing.assert_allclose(my_infos[0].get(name, 0), infos[0].get(name, 0), atol=TOLERANCE)
+
+
+@pytest.mark.parametrize("name", mlx_baselines.__all__)
+def test_arguments_and_networks_have_the_same_defaults(sb3, name):
+    def arguments(function):
+        return [(each.name, each.default) for each in inspect.signature(function).parameters.values()]
+
+    ours, theirs = getattr(mlx_baselines, name), getattr(sb3, name)
+    assert arguments(ours) == arguments(theirs)
+    assert [each for each in arguments(ours.learn) if each not in arguments(theirs.learn)] == [
+        ("tb_log_name", None)
+    ]
+    env = "CartPole-v1" if name == "DQN" else "Pendulum-v1"
+    shapes = [
+        {key: tuple(value.shape) for key, value in kind("MlpPolicy", env).get_parameters()["policy"].items()}
+        for kind in (ours, theirs)
+    ]
+    assert shapes[0] == shapes[1]
+
+
+@pytest.mark.skipif(bool(os.environ.get("MLX_TEST_FUSED")), reason="every test is fused already")
+def test_fused_kernels_match_too(full_path):
+    """For one algorithm, since the kernels of all five take minutes to build."""
+    environment = {**os.environ, "PATH": full_path, "MLX_TEST_FUSED": "1"}
+    command = [sys.executable, "-m", "pytest", "-q", f"{__file__}::test_updates_match[dqn]"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
