@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
@@ -117,7 +118,7 @@ class BaseAlgorithm(ABC, Generic[P]):
 
     @abstractmethod
     def _step(self, *arguments: Any, **keywords: Any) -> Measures:
-        """One update, as it is compiled. It may read no number that is not among its arguments."""
+        """One update, as it is compiled. A number that is not among its arguments is read only once."""
 
     def _arguments(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
@@ -282,5 +283,5 @@ class BaseAlgorithm(ABC, Generic[P]):
         model = cls("MlpPolicy", env=None, device=device, _init_setup_model=False)  # type: ignore[call-arg]
         saving.restore(model, path, env, {**(custom_objects or {}), **kwargs})
         if print_system_info:
-            print(f"MLX {mx.__version__} on {model.device}, BLAS: {blas.install().name}")
+            print(f"MLX {version('mlx')} on {model.device}, BLAS: {blas.install().name}")
         return model

@@ -41,7 +41,7 @@ __all__ = [
 
 
 class CheckpointCallback(BaseCallback):
-    """`save_freq` counts steps of the VecEnv. The files keep Stable-Baselines3's names, and hold no pickle."""
+    """`save_freq` counts steps of the VecEnv. Whatever their names say, the files hold no pickle."""
 
     def __init__(
         self,

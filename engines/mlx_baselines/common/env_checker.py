@@ -29,5 +29,6 @@ def check_env(env: Env, warn: bool = True, skip_render_check: bool = True) -> No
     for observation in observations:
         if observation not in env.observation_space:
             raise AssertionError(
-                f"the observation {observation!r} is not in {env.observation_space}; match its shape, dtype and bounds"
+                f"the observation {observation!r} is not in {env.observation_space}; "
+                "match its shape, dtype and bounds"
             )

@@ -46,7 +46,7 @@ class Mlp(nn.Sequential):
 
 
 class BaseFeaturesExtractor(nn.Module):
-    """Subclass it with MLX layers and a `forward`. Observations come as floats, laid out as in their space."""
+    """Subclass it with MLX layers and a `forward`. Observations come as floats in their space's shape."""
 
     takes_numpy = False
 

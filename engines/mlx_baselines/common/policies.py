@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import mlx.core as mx
@@ -53,9 +54,9 @@ class BasePolicy(nn.Module):
         options = dict(features_extractor_kwargs or {})
         if not normalize_images and extractor in (layers.NatureCNN, layers.CombinedExtractor):
             options.setdefault("normalized_image", True)
-        self.make_features_extractor = lambda: extractor(observation_space, **options)
-        self.make_optimizer = lambda module: Optimizer(
-            module, optimizer_class, lr_schedule(1), optimizer_kwargs or {}
+        self.make_features_extractor = partial(extractor, observation_space, **options)
+        self.make_optimizer = partial(
+            Optimizer, kind=optimizer_class, learning_rate=lr_schedule(1), options=optimizer_kwargs or {}
         )
 
     def choose(self, observations: Array, deterministic: bool) -> Array:

@@ -19,7 +19,7 @@ Columns = dict[str, list[float]]
 
 
 def play(job: Job, model: Any, normaliser: VecNormalize | None, seed: int, episodes: int) -> Columns:
-    """Each episode's results. An episode has a seed of its own and is played out, however long the others last."""
+    """Each episode's results. Each has its own seed and is played out, so short ones are not favoured."""
     seeds = np.random.SeedSequence(seed, spawn_key=(1,)).generate_state(episodes).tolist()
     outcomes: list[dict[str, Any]] = []
     with _own_randomness(seed), closing(make_env(job.config, min(episodes, AT_ONCE))) as copies:

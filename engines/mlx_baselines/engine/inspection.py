@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,7 @@ def backend(job: Job) -> dict[str, Any]:
     # The answer stands until a package is added or removed, or the system's libraries change.
     folders = [str(Path(mx.__file__).parents[1]), "/etc/ld.so.cache"]
     return {
-        "version": mx.__version__,
+        "version": version("mlx"),
         "device": mx.default_device().type.name,
         "blas": found.name,
         "remedy": "" if found.fast else blas.REMEDY,

@@ -1,4 +1,4 @@
-"""The MLX engine's settings. Each algorithm has its own `train`, in Stable-Baselines3's names and defaults."""
+"""The MLX engine's settings. Each algorithm's `train` has Stable-Baselines3's names and defaults."""
 
 from __future__ import annotations
 

@@ -46,10 +46,10 @@ class MlxEngine(Engine[MlxSettings]):
     name = "mlx"
     job_module = "engines.mlx_baselines.engine.job"
     rules_in_words = (
-        "PPO and A2C: a rollout is `train.n_steps` x `vec.num_envs` steps. `train.total_timesteps` is at least "
-        "that, and PPO's `train.batch_size` at most that and best a divisor of it.",
-        "DQN, SAC and TD3: `train.learning_starts` is below `train.total_timesteps`, `train.buffer_size` holds "
-        "a batch, and `train.gradient_steps` is not 0.",
+        "PPO and A2C: a rollout is `train.n_steps` x `vec.num_envs` steps. `train.total_timesteps` is at "
+        "least that, and PPO's `train.batch_size` at most that and best a divisor of it.",
+        "DQN, SAC and TD3: `train.learning_starts` is below `train.total_timesteps`, `train.buffer_size` "
+        "holds a batch, and `train.gradient_steps` is not 0.",
     )
 
     @classmethod

@@ -76,8 +76,8 @@ class SAC(OffPolicyAlgorithm[SACPolicy]):
             self.ent_coef_optimizer = Optimizer(self._entropy, optim.Adam, self.lr_schedule(1), {})
 
     @property
-    def log_ent_coef(self) -> mx.array | None:
-        return self._entropy.get("log_ent_coef")
+    def log_ent_coef(self) -> Any:
+        return self._entropy.log_ent_coef if self.ent_coef_optimizer else None
 
     def _parts(self) -> dict[str, Any]:
         learned = {"entropy": self._entropy, "ent_coef_optimizer": self.ent_coef_optimizer}
