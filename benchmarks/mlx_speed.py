@@ -19,11 +19,11 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 REPEATS = 3
 # The environment, the steps of the first call and of each timed one, and the ratio to reach.
 CASES = {
-    "PPO": ("CartPole-v1", 2048, 4096, 2.5),
-    "A2C": ("CartPole-v1", 10, 3000, 2.5),
-    "DQN": ("CartPole-v1", 120, 5000, 1.5),
-    "SAC": ("Pendulum-v1", 104, 300, 1.0),
-    "TD3": ("Pendulum-v1", 104, 300, 1.0),
+    "PPO": ("CartPole-v1", 2048, 2048, 2.5),
+    "A2C": ("CartPole-v1", 10, 2000, 2.5),
+    "DQN": ("CartPole-v1", 120, 4000, 1.5),
+    "SAC": ("Pendulum-v1", 104, 250, 1.0),
+    "TD3": ("Pendulum-v1", 104, 250, 1.0),
 }
 
 

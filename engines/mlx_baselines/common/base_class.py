@@ -10,7 +10,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from importlib.metadata import version
 from pathlib import Path
@@ -88,8 +88,9 @@ class BaseAlgorithm(ABC, Generic[P]):
 
     def _adopt(self, env: VecEnv) -> None:
         self.env, self.n_envs = env, env.num_envs
-        spec = env.get_attr("spec", 0)[0] if env.has_attr("spec") else None
-        self.env_id = getattr(spec, "id", None)
+        self.env_id = None
+        with suppress(Exception):  # not every environment has an id, nor every VecEnv a way to ask
+            self.env_id = env.get_attr("spec", 0)[0].id
 
     def _setup_model(self) -> None:
         check_arguments(self._arguments())
@@ -140,7 +141,7 @@ class BaseAlgorithm(ABC, Generic[P]):
         env = self._fitting(as_vec_env(env))
         if env.num_envs != self.n_envs:
             raise ValueError(
-                f"the model has {self.n_envs} environments, not {env.num_envs}; save it, and pass these to load"
+                f"the model has {self.n_envs} environments, not {env.num_envs}; pass them to load instead"
             )
         self._adopt(env)
         if force_reset:
@@ -280,7 +281,7 @@ class BaseAlgorithm(ABC, Generic[P]):
         """A saved model. `custom_objects` and `kwargs` take the place of saved arguments."""
         if not force_reset:
             unsupported("force_reset=False", "a save holds no episode to go on with, so leave it out")
-        model = cls("MlpPolicy", env=None, device=device, _init_setup_model=False)  # type: ignore[call-arg]
+        model = cls(policy="MlpPolicy", env=None, device=device, _init_setup_model=False)  # type: ignore[call-arg]
         saving.restore(model, path, env, {**(custom_objects or {}), **kwargs})
         if print_system_info:
             print(f"MLX {version('mlx')} on {model.device}, BLAS: {blas.install().name}")

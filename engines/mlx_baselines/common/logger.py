@@ -8,6 +8,7 @@ import json
 import os
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -128,7 +129,8 @@ class TensorBoardOutputFormat(KVWriter):
             raise ImportError(
                 "logging for TensorBoard needs tensorboardX; pip install tensorboardX"
             ) from None
-        self.writer = self._library.SummaryWriter(str(folder))
+        # Its files are named by the second, so a quick second `learn` would overwrite the first.
+        self.writer = self._library.SummaryWriter(str(folder), filename_suffix=f".{time.time_ns()}")
 
     def write(self, key_values: Row, key_excluded: Excluded, step: int = 0) -> None:
         for key, value in key_values.items():

@@ -24,7 +24,8 @@ class EpisodeLog:
         if self._path is None:
             return
         if not self._path.name.endswith(EXT):
-            self._path = self._path / EXT if self._path.is_dir() else Path(f"{self._path}.{EXT}")
+            is_folder = self._path.is_dir() or str(filename).endswith("/")
+            self._path = self._path / EXT if is_folder else Path(f"{self._path}.{EXT}")
         self._path.parent.mkdir(parents=True, exist_ok=True)
         if override or not self._path.exists():
             header = json.dumps({"t_start": self.started, "env_id": str(env_id)})

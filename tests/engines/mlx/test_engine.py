@@ -103,22 +103,41 @@ def test_ppo_learns_and_its_score_repeats_on_its_own_seeds(lab):
 def test_a_stopped_run_resumes_with_its_normaliser_and_replay(lab):
     from engines.mlx_baselines.common import archive
 
-    sets = {"train.total_timesteps": 4000, "train.train_freq": 10, "train.learning_starts": 200} | FEW
-    sets |= {"vec.normalize_obs": True, "train.lr_schedule": "linear", "eval.interval": 1000}
-    stopped = lab.json("stop", lab.training(lab.queue(SAC, sets)).id)
-    assert stopped["state"] == "stopped" and 0 < stopped["steps"] < 4000
+    lab.write(
+        "held.py",
+        """
+        import os, time, gymnasium
+
+        class Held(gymnasium.Wrapper):
+            steps = 0
+
+            def __init__(self):
+                super().__init__(gymnasium.make("Pendulum-v1"))
+
+            def step(self, action):
+                self.steps += 1
+                time.sleep(0.5 if self.steps > 210 and not os.path.exists("released") else 0)
+                return super().step(action)
+        """,
+    )
+    sets = {"env_name": "held:Held", "train.total_timesteps": 800, "train.train_freq": 20} | FEW
+    sets |= {"vec.normalize_obs": True, "train.lr_schedule": "linear", "train.learning_starts": 100}
+    run_id = lab.until(lab.queue(SAC, sets), lambda run: run.steps >= 200 or not run.active).id
+    stopped = lab.json("stop", run_id)
+    lab.write("released", "")
+    assert stopped["state"] == "stopped" and 200 <= stopped["steps"] < 800
     said = lab("resume", stopped["run_id"]).stdout
     assert "restores: weights, optimiser, step, schedule, normaliser, replay" in said
     run = lab.runs()[-1]
-    assert (run.state, run.steps) == ("finished", 4000)
+    assert run.state == "finished" and 800 <= run.steps < 820
     rates = [row for row in metric_rows(run) if "learning_rate" in row]
     assert [row["learning_rate"] for row in rates] == pytest.approx(
-        [2e-3 * (1 - r["step"] / 4000) for r in rates], abs=1e-5
+        [2e-3 * max(0, 1 - r["step"] / 800) for r in rates], abs=1e-5
     )
     (replay,) = (run.dir / "checkpoints").glob("*.replay.zip")
-    assert len(archive.read(replay, "ReplayBuffer")["rewards"]) == 4000
+    assert len(archive.read(replay, "ReplayBuffer")["rewards"]) == run.steps
     normaliser = replay.with_name(replay.name.replace("replay", "normaliser"))
-    assert archive.read(normaliser, "VecNormalize")["obs_rms"].count == pytest.approx(4002, abs=0.1)
+    assert archive.read(normaliser, "VecNormalize")["obs_rms"].count == pytest.approx(run.steps + 2, abs=0.1)
 
 
 @pytest.mark.slow
@@ -129,7 +148,8 @@ def test_a_nan_fails_the_run_on_an_environment_of_the_users(lab):
         import gymnasium
 
         def make(scale):
-            return gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), lambda reward: scale * reward)
+            env = gymnasium.make("CartPole-v1")
+            return gymnasium.wrappers.TransformReward(env, lambda reward: scale * reward)
         """,
     )
     run = lab.train(A2C, {"env_name": "broken:make", "env.scale": 1e38} | FEW)

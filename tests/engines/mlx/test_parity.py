@@ -14,6 +14,7 @@ from engines import mlx_baselines
 from engines.mlx_baselines.common.env_util import make_vec_env
 from engines.mlx_baselines.common.noise import OrnsteinUhlenbeckActionNoise
 from engines.mlx_baselines.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
+from engines.mlx_baselines.common.torch_layers import BaseFeaturesExtractor
 from engines.mlx_baselines.common.vec_env import VecFrameStack, VecNormalize
 
 pytestmark = pytest.mark.slow
@@ -26,6 +27,7 @@ SMALL = {"net_arch": [16, 16]}
 ROLLOUT = {"n_steps": 12, "ent_coef": 0.05}
 PPO = ROLLOUT | {"batch_size": 10, "n_epochs": 3, "learning_rate": 3e-3, "clip_range": 0.02}
 REPLAY = {"buffer_size": 64, "batch_size": 16, "learning_rate": 1e-3, "policy_kwargs": SMALL}
+TF_LIKE = {"optimizer_class": RMSpropTFLike}
 
 
 def optimised_by(name, **options):
@@ -89,9 +91,6 @@ def pair(sb3, noise_env, name, observed, acted, arguments):
     ours.set_parameters({"policy": weights_of(theirs, ours)}, exact_match=False)
     sb3.use_numpy_noise()
     return ours, theirs
-
-
-TF_LIKE = {"optimizer_class": RMSpropTFLike}
 
 
 def weights_of(theirs, ours):
@@ -223,6 +222,22 @@ def test_arguments_and_networks_have_the_same_defaults(sb3, name):
         for kind in (ours, theirs)
     ]
     assert shapes[0] == shapes[1]
+
+
+def test_pytorch_weights_carry_over_and_pytorch_layers_are_refused(sb3):
+    import torch
+
+    class Extractor(BaseFeaturesExtractor):
+        def __init__(self, observation_space):
+            super().__init__(observation_space, 4)
+            self.linear = torch.nn.Linear(3, 4)
+
+    ours, theirs = mlx_baselines.SAC("MlpPolicy", "Pendulum-v1"), sb3.SAC("MlpPolicy", "Pendulum-v1")
+    ours.set_parameters({"policy": theirs.policy.state_dict()}, exact_match=False)
+    actions = [model.predict(np.ones(3), deterministic=True)[0] for model in (ours, theirs)]
+    np.testing.assert_allclose(*actions, atol=TOLERANCE)
+    with pytest.raises(ValueError, match="build the extractor from mlx"):
+        mlx_baselines.SAC("MlpPolicy", "Pendulum-v1", policy_kwargs={"features_extractor_class": Extractor})
 
 
 @pytest.mark.skipif(bool(os.environ.get("MLX_TEST_FUSED")), reason="every test is fused already")
