@@ -78,7 +78,7 @@ def run(
     configs = [placing.resolve_on(workspace, variant, where) for variant in variants]
     names = [name] if len(configs) == 1 else [name and f"{name}-{n}" for n in range(1, len(configs) + 1)]
     orders = [submitting.order(catalog, *pair, on=where) for pair in zip(configs, names, strict=True)]
-    return _start(workspace, orders, headless, detach, as_json, listed=bool(seeds or grid), staged=staged)
+    return start(workspace, orders, headless, detach, as_json, listed=bool(seeds or grid), staged=staged)
 
 
 def assignments(sets: list[str] | None, wandb: bool) -> dict[str, str]:
@@ -116,10 +116,10 @@ def resume(
     workspace = session.workspace()
     catalog = control.open_catalog(workspace)
     order = submitting.order_to_finish(catalog, catalog.find(run, task), assignments(sets, wandb), name, on)
-    return _start(workspace, [order], headless, detach, as_json)
+    return start(workspace, [order], headless, detach, as_json)
 
 
-def _start(
+def start(
     workspace: Workspace,
     orders: list[Order],
     headless: bool,
