@@ -104,7 +104,7 @@ class Agent:
     def _collect(self, ending: str) -> Trial:
         proposal = self._scratch / "next_config.json"
         try:
-            text = documents.read_text(proposal).strip() if proposal.is_file() else ""
+            text = documents.read_text(proposal).rstrip() if proposal.is_file() else ""
         except LabError as error:
             raise Refusal(str(error)) from None
         if not text:

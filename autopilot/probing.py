@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import tempfile
+import subprocess
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from autopilot.ledger import MODE, STEPS
 from lab.config import Config, resolve
-from lab.jobs import JobProcess
+from lab.errands import Errand
 from lab.tail import Tail
 from lab.workspace import Workspace
 
@@ -53,18 +52,16 @@ def _time(workspace: Workspace, config: Config, changes: dict[str, Any], seconds
     endless = {STEPS: longest, "eval.interval": longest, MODE: "fresh"}
     config = resolve(workspace, config.recipe.setting(endless))
     rows: list[dict[str, Any]] = []
-    with tempfile.TemporaryDirectory() as scratch, Path(scratch, "log").open("wb") as log:
-        Path(scratch, "checkpoints").mkdir()
-        job = JobProcess.outside_any_run(config, "train", Path(scratch), ".", log)
-        tail = Tail(Path(scratch, "metrics.jsonl"))
-        deadline = time.monotonic() + workspace.settings().startup_seconds
-        try:
-            while not job.ended(0.25) and time.monotonic() < deadline:
-                rows += tail.rows()
-                if rows and rows[-1]["time"] - rows[0]["time"] >= seconds:
-                    break
-        finally:
-            result = job.finish()
+    errand, deadline = (
+        Errand.under(config, "train", "."),
+        time.monotonic() + workspace.settings().startup_seconds,
+    )
+    with errand.running(subprocess.DEVNULL) as job:
+        tail = Tail(errand.scratch / "metrics.jsonl")
+        while not job.ended(0.25) and time.monotonic() < deadline:
+            rows += tail.rows()
+            if rows and rows[-1]["time"] - rows[0]["time"] >= seconds:
+                break
     if len(rows) < 2 or rows[-1]["time"] <= rows[0]["time"]:
-        return Timing(changes, None, result.get("error", "it reported no progress"))
+        return Timing(changes, None, errand.result.get("error", "it reported no progress"))
     return Timing(changes, (rows[-1]["step"] - rows[0]["step"]) / (rows[-1]["time"] - rows[0]["time"]))

@@ -9,6 +9,7 @@ from typing import Any
 
 from engines.files import read_object
 from engines.scores import mean_interval
+from engines.settings import TRACKER_KEYS
 from engines.tables import flatten
 from lab import formatting
 from lab.runs import Run
@@ -45,7 +46,7 @@ class Group:
 class Comparison:
     def __init__(self, runs: list[Run]) -> None:
         self.runs = runs
-        configs = [flatten(read_object(run.dir / "config.json") or {}) for run in runs]
+        configs = [_settings(run) for run in runs]
         names = dict.fromkeys(name for config in configs for name in config if not name.startswith("knobs."))
         settings = {name: [config.get(name) for config in configs] for name in names}
         self.differences = {
@@ -85,6 +86,12 @@ class Comparison:
             "differences": self.differences,
             "comparable": len({run.task for run in self.runs}) == 1,
         }
+
+
+def _settings(run: Run) -> dict[str, Any]:
+    """Those that bear on its result. An unset key is left out, as it is by a release that lacked it."""
+    config = flatten(read_object(run.dir / "config.json") or {})
+    return {name: value for name, value in config.items() if value is not None and name not in TRACKER_KEYS}
 
 
 def _title(group: Group) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from engines.tables import nest
-from lab import inbox
+from lab import inbox, placing
 from lab.catalog import Catalog
 from lab.config import Config, resolve
 from lab.layers import canonical
@@ -84,7 +84,7 @@ class Draft:
         return replace(self, recipe=replace(self.recipe.overridden(values), sets=sets))
 
     def check(self) -> Config:
-        return resolve(self.workspace, self.recipe)
+        return placing.resolve_on(self.workspace, self.recipe)
 
     def as_json(self, checked: Config | None) -> str:
         values, keys = dict(self.recipe.override.values), checked.keys if checked else {}

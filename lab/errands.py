@@ -32,7 +32,8 @@ class Errand:
     python: str = sys.executable
     folder: str = "."
     objective: dict[str, Any] | None = None
-    result: dict[str, Any] = field(default_factory=dict)
+    result: dict[str, Any] = field(default_factory=dict, init=False)
+    scratch: Path = field(default=Path(), init=False)
 
     @classmethod
     def under(cls, config: Config, kind: str, folder: str, **arguments: Any) -> Errand:
@@ -44,14 +45,16 @@ class Errand:
     def running(self, output: IO[Any] | int) -> Iterator[JobProcess]:
         """In this process's environment, with a scratch folder for a run's. Ends with `result` set."""
         with tempfile.TemporaryDirectory() as scratch:
-            write_json(Path(scratch, "config.json"), self.config)
+            self.scratch = Path(scratch)
+            (self.scratch / "checkpoints").mkdir()
+            write_json(self.scratch / "config.json", self.config)
             request = {
                 name: getattr(self, name) for name in ("kind", "module", "config", "objective", "arguments")
             }
             job = JobProcess(
                 self.python,
                 {**request, "run_dir": scratch},
-                Path(scratch, f"{self.kind}.json"),
+                self.scratch / f"{self.kind}.json",
                 folder=self.folder,
                 environment=os.environ,
                 token=os.urandom(12).hex(),

@@ -8,18 +8,14 @@ import subprocess
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import engines
 from engines.files import read_object, write_json
 from engines.runtime import WORKING
 from lab import processes
 from lab.errors import JobFailed
-
-if TYPE_CHECKING:
-    from lab.config import Config
 
 BOOT = Path(engines.__file__).with_name("boot.py")
 
@@ -57,25 +53,6 @@ class JobProcess:
             )
         except OSError as error:
             raise JobFailed(f"cannot start the job: {error.filename}: {error.strerror}") from None
-
-    @classmethod
-    def outside_any_run(
-        cls, config: Config, kind: str, scratch: Path, folder: str, output: IO[Any], **arguments: Any
-    ) -> JobProcess:
-        """A job in this process's environment, with a scratch folder in place of a run's."""
-        engine = config.engine
-        request = {
-            "kind": kind,
-            "module": engine.job_module,
-            "config": config.nested,
-            "run_dir": str(scratch),
-            "objective": asdict(engine.objective) if engine.objective else None,
-            "arguments": arguments,
-        }
-        path, token = scratch / f"{kind}.json", os.urandom(12).hex()
-        return cls(
-            engine.python, request, path, folder=folder, environment=os.environ, token=token, output=output
-        )
 
     def ended(self, patience: float) -> bool:
         deadline = time.monotonic() + patience

@@ -171,7 +171,7 @@ class Overseer:
         if monitor:
             monitor.read_metrics()
             monitor.read_gauges(stalled)
-            closing.find_checkpoints(run, self.engine)
+            closing.find_checkpoints(run, monitor.engine)
             working = "training" if run.kind == TRAIN else "running"
             run.phase = "starting" if job.warming_up and not monitor.has_rows else working
             alerts = monitor.alerts()

@@ -201,8 +201,13 @@ class Run:
     def describe_score(self) -> str:
         if self.score is None or not self.objective or not self.eval:
             return ""
-        label = "" if self.eval["source"] == EVALUATED else f" ({self.eval['source']})"
-        return f"{self.objective['metric']} {formatting.with_interval(self.score, self.interval)}{label}"
+        metric, source = self.objective["metric"], self.eval["source"]
+        scores = [
+            formatting.with_interval(each["metrics"][metric], each["intervals"].get(metric))
+            + (f" ({each['backend']} backend)" if "backend" in each else "")
+            for each in (self.eval, *self.eval.get("also", ()))
+        ]
+        return f"{metric} {', '.join(scores)}" + ("" if source == EVALUATED else f" ({source})")
 
     @property
     def progress(self) -> float | None:

@@ -15,7 +15,7 @@ from engines.tournament import NTFY_VARIABLE, TOKEN_VARIABLE
 from engines.tournament.spec import EntrySettings, Tournament
 from lab import control, submitting
 from lab.cli import session
-from lab.cli.league import located
+from lab.cli.league import Player, located
 from lab.cli.session import Count, Json
 from lab.cli.training import Detach, Headless, Name, start
 from lab.config import Config
@@ -27,7 +27,7 @@ from lab.workspace import LOCAL
 
 
 def compete(
-    player: str,
+    player: Player,
     /,
     *,
     server_url: str | None = None,

@@ -10,7 +10,7 @@ from engines import registry
 from engines.files import to_json
 from engines.settings import Key
 from engines.spec import Problem
-from lab import documents, formatting, resuming
+from lab import documents, formatting, placing, resuming
 from lab.catalog import Catalog
 from lab.cli import session
 from lab.cli.session import ConfigName, Json, Override, Sets
@@ -39,9 +39,8 @@ def check(
     checked: Config | None = None
     try:
         recipe = load_recipe(workspace, config).setting(parse_assignments(sets or []))
-        checked = resolve(
-            workspace, recipe.overridden(documents.read(override) if override else {}), any_host
-        )
+        recipe = recipe.overridden(documents.read(override) if override else {})
+        checked = resolve(workspace, recipe, any_host) if any_host else placing.resolve_on(workspace, recipe)
         problems = checked.problems
     except LabError as error:
         problems = [Problem("file", str(error))]

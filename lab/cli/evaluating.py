@@ -15,15 +15,15 @@ from rich.segment import Segment, SegmentLines
 
 from engines.scenes import Scene
 from engines.settings import MAX_SEED
-from lab import control, evaluating, formatting, screening
+from lab import control, evaluating, formatting, screening, trackers
 from lab.catalog import Catalog
-from lab.cli import session
+from lab.cli import completers, session
 from lab.cli.session import Count, Json, Sets, Task
 from lab.errors import LabError
 from lab.recipes import parse_assignments
 
 GIF_EPISODES, MOST_GIF_EPISODES = 3, 20
-Target = Annotated[str, Parameter(help="A run, or a checkpoint's path.")]
+Target = Annotated[str, Parameter(help="A run, or a checkpoint's path.", completer=completers.runs)]
 Seed = Annotated[
     int | None,
     Parameter(
@@ -124,6 +124,8 @@ def watch(
             session.say(f"wrote {gif}, {screening.save_gif(scenes, gif):.0f} s long")
         else:
             _draw(scenes)
+    if gif and shown.run and trackers.send_gif(shown.run, gif):
+        session.say(f"sent it to the trackers of run {shown.run.id}")
 
 
 def _await_checkpoint(catalog: Catalog, run_id: str) -> str:

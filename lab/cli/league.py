@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
 
 from engines.checkpoints import CheckpointError
 from engines.hockey import spec as hockey
@@ -12,12 +14,14 @@ from engines.hockey.naming import PLAYERS, locate_player
 from engines.host import Host
 from lab import formatting
 from lab.catalog import checkpoint_of
-from lab.cli import session
+from lab.cli import completers, session
 from lab.cli.evaluating import Seed
 from lab.cli.session import Count, Json
 from lab.errands import Errand
 from lab.errors import LabError
 from lab.evaluating import fresh_seed
+
+Player = Annotated[str, Parameter(completer=completers.runs)]
 
 
 def located(player: str) -> str:
@@ -30,7 +34,7 @@ def located(player: str) -> str:
 
 
 def league(
-    *players: str,
+    *players: Player,
     games: Count = 200,
     seed: Seed = None,
     backend: Literal["fast", "official"] = "fast",

@@ -12,7 +12,7 @@ from cyclopts import Parameter
 
 from lab import control, documents, following, inbox, placing, queue, submitting, trackers
 from lab.catalog import read_run
-from lab.cli import session
+from lab.cli import completers, session
 from lab.cli.session import ConfigName, Count, Json, Override, RunName, Sets, Task
 from lab.errors import DONE, LabError
 from lab.recipes import Recipe, load_recipe, parse_assignments
@@ -36,7 +36,7 @@ def run(
     sets: Sets = None,
     override: Override = None,
     next: bool = False,
-    resume: str | None = None,
+    resume: Annotated[str | None, Parameter(completer=completers.runs)] = None,
     seeds: Count = None,
     grid: list[str] | None = None,
     name: Name = None,

@@ -5,13 +5,17 @@ Each tracker tails the run's files from a process of its own, so none can harm o
 
 from __future__ import annotations
 
+import os
+import shutil
 import subprocess
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
+from engines.files import read_object, replacing
 from lab import processes
 from lab.runs import Run
 
@@ -53,6 +57,18 @@ def start(run: Run, environment: Mapping[str, str]) -> list[subprocess.Popen[byt
                     )
                 )
     return started
+
+
+def send_gif(run: Run, gif: Path) -> bool:
+    """Puts a copy where the run's trackers look, if it has any."""
+    config = read_object(run.dir / "config.json") or {}
+    if run.imported or not any(config.get(name) and is_installed(name) for name in NAMES):
+        return False
+    with replacing(run.dir / f"{gif.stem}.gif") as scratch:
+        shutil.copyfile(gif, scratch)
+    if not run.active:
+        start(run, os.environ)
+    return True
 
 
 def wait(started: list[subprocess.Popen[bytes]], hurried: bool) -> None:
