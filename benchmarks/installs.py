@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-BASELINES = ("drone_quick",)
+BASELINES = ("drone_quick", "td3_quick", "dreamer_quick", "mlx_ppo_cartpole")
 
 
 def run(*command: object, cwd: str) -> str:

@@ -1,0 +1,1 @@
+"""An engine for the lab: the cross-entropy method, on a linear policy."""

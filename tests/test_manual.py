@@ -1,0 +1,127 @@
+"""The manual, as someone who types its commands meets it."""
+
+import importlib
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import LAB, eventually
+from terminal import Terminal
+
+from lab.cli import COMMANDS, build_app
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# These need a cluster, a server or an account, so they are only parsed. Other tests have stand-ins.
+ELSEWHERE = re.compile(r"--on slurm|--agent claude|lab compete")
+SET_UP = re.compile(r"make |source |export |tensorboard |pip install '")
+DRAWS = re.compile(r"lab (tui|watch)\b(?!.*--gif)")
+BRIEF = {
+    "total_timesteps": 4096,
+    "warmup_steps": 256,
+    "learning_starts": 256,
+    "final_episodes": 4,
+    "episodes": 4,
+}
+LARGE_BATCHES = ("drone_quick", "drone_full", "hockey_ppo")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def commands(page):
+    return [line.split("  #")[0].strip() for block in blocks(page, "sh") for line in block.splitlines()]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def shorten_baselines(lab):
+    """Copies in the workspace shadow the shipped ones."""
+    for baseline in ROOT.glob("configs/*.toml"):
+        text = baseline.read_text()
+        for key, value in (
+            BRIEF | ({"total_timesteps": 65_536} if baseline.stem in LARGE_BATCHES else {})
+        ).items():
+            text = re.sub(rf"^{key} = .*", f"{key} = {value}", text, flags=re.MULTILINE)
+        lab.write(lab.folder / "workspace" / "configs" / baseline.name, text)
+
+
+def test_every_command_and_flag_in_the_manual_exists():
+    app, mentions = build_app([]), 0
+    for page in PAGES:
+        for line in commands(page):
+            if line.startswith("lab "):
+                app.parse_args(shlex.split(line.split(" > ")[0])[1:], exit_on_error=False)
+        for command, rest in re.findall(r"`lab ([a-z]+)([^`]*)`", page.read_text()):
+            mentions += 1
+            assert command in COMMANDS, f"{page.name}: lab {command}"
+            flags = {
+                name for argument in app[command].assemble_argument_collection() for name in argument.names
+            }
+            assert set(re.findall(r"--[a-z-]+", rest)) <= flags | {"--help"}, (
+                f"{page.name}: lab {command}{rest}"
+            )
+    assert mentions > 50
+    listed = (ROOT / "docs" / "commands.md").read_text()
+    assert [name for name in COMMANDS if not re.search(rf"`(lab )?{name}\b", listed)] == []
+
+
+def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists() and (not anchor or anchor in anchors(path)), (
+                f"{page.name}: {target}#{anchor}"
+            )
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_every_public_name_exists():
+    rows = re.findall(
+        r"^\| `(engines[\w.]+)` \| (`.*`) \|", (ROOT / "docs/interface.md").read_text(), re.MULTILINE
+    )
+    assert len(rows) > 5
+    for module, names in rows:
+        assert set(re.findall(r"\w+", names)) <= set(dir(importlib.import_module(module))), module
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.stem)
+def test_a_page_works_when_followed_from_the_top(lab, monkeypatch, page):
+    installed = str(lab.folder / "installed")
+    lab.workspace = type(lab.workspace)(lab.folder / "workspace")
+    monkeypatch.delenv("LAB_WORKSPACE")
+    monkeypatch.setenv("PATH", f"{Path(LAB).parent}{os.pathsep}{os.environ['PATH']}")
+    variables = {"PIP_TARGET": installed, "PIP_NO_DEPS": "1", "PYTHONPATH": installed}
+    for name, value in {**variables, "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}.items():
+        monkeypatch.setenv(name, value)
+    shutil.copytree(ROOT / "examples", "examples")
+    shorten_baselines(lab)
+    for line in commands(page):
+        if DRAWS.match(line):
+            with Terminal(shlex.split(line)) as terminal:
+                terminal.sees("q quit" if "tui" in line else "\u2580" * 8, timeout=180)
+                terminal.send("q" if "tui" in line else "\x03")
+                while terminal.process.poll() is None:
+                    terminal.read()
+        elif not (SET_UP.match(line) or ELSEWHERE.search(line) or line == "lab autopilot --continue"):
+            done = subprocess.run(
+                ["bash", "-c", line.replace("--runs 30", "--runs 2")], capture_output=True, text=True
+            )
+            assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
+    lab("wait")
+    for campaign in lab.folder.glob("workspace/campaigns/*/campaign.json"):
+        eventually(lambda campaign=campaign: json.loads(campaign.read_text())["state"] == "finished", 300)
+    assert {run.state for run in lab.runs()} <= {"finished"}
+    for script in blocks(page, "python")[:1]:
+        subprocess.run([sys.executable, "-c", script], check=True)
