@@ -54,7 +54,7 @@ class Campaign:
     @classmethod
     def read(cls, folder: Path) -> Campaign:
         record = read_object(folder / RECORD) or {}
-        if record.get("format", 0) > FORMAT:
+        if isinstance(record.get("format"), int) and record["format"] > FORMAT:
             raise LabError(f"campaign {folder.name} has format {record['format']}; upgrade lab-cockpit")
         try:
             trials = [Trial(**trial) for trial in record["ledger"]["trials"]]

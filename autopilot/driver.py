@@ -23,8 +23,9 @@ from autopilot.report import write_report
 from autopilot.trials import CAMPAIGN_STOPPED, Trials
 from engines.files import to_json
 from engines.tables import nest
-from lab import control, following, formatting, labbook
+from lab import control, following, formatting, labbook, room
 from lab.errors import LabError
+from lab.moving import Anchor
 from lab.placing import resolve_on
 from lab.processes import Identity
 from lab.recipes import Recipe
@@ -39,6 +40,11 @@ PROPOSERS = {
 }
 MOST_FAILURES_IN_A_ROW = 5
 SAVE_SECONDS = 10.0
+ROOM_POLL_SECONDS = 2.0
+
+
+class Displaced(Exception):
+    """The workspace was moved, so every path that the driver holds is stale."""
 
 
 class Proposer(Protocol):
@@ -50,7 +56,8 @@ class Proposer(Protocol):
 
 
 class Driver:
-    def __init__(self, workspace: Workspace, campaign: Campaign) -> None:
+    def __init__(self, anchor: Anchor, campaign: Campaign) -> None:
+        self.anchor, workspace = anchor, anchor.workspace
         self.workspace, self.campaign, self.ledger = workspace, campaign, campaign.ledger
         baseline = resolve_on(workspace, Recipe.saved_in(campaign.dir), campaign.plan.on)
         self.rules = Rules(workspace, campaign, baseline)
@@ -73,14 +80,22 @@ class Driver:
         except (Halt, LabError) as halt:
             state, reason = HALTED, str(halt)
         except Exception as error:
+            if room.is_lack(error) or self.anchor.moved:
+                raise
             traceback.print_exc()
             state, reason = HALTED, f"{type(error).__name__}: {error}"
+        self._check_place()
         self._end(state, reason)
+
+    def _check_place(self) -> None:
+        if self.anchor.moved:
+            raise Displaced
 
     def _advance(self, proposer: Proposer) -> tuple[str, str] | None:
         """Does all that can be done now. Returns the state and the reason once the campaign is over."""
         campaign, ledger = self.campaign, self.ledger
         while True:
+            self._check_place()
             self._collect()
             if self._signalled or campaign.asked_to(requests.STOP):
                 return STOPPED, "stopped on request"
@@ -189,7 +204,9 @@ class Driver:
         return 0.8 * needed <= self._seconds_left() < 1.3 * needed + 2 * each
 
     def _changed_files(self) -> list[str]:
-        return changed_files(self.campaign.fingerprint, fingerprint(self.workspace, self.rules.baseline))
+        current = fingerprint(self.workspace, self.rules.baseline)
+        self._check_place()  # code that moved has not changed
+        return changed_files(self.campaign.fingerprint, current)
 
     def _check_code(self, changed: list[str] | None = None) -> None:
         if changed := changed or self._changed_files():
@@ -237,13 +254,26 @@ class Driver:
 
 
 def main(root: str, campaign_id: str) -> None:
-    workspace = Workspace(Path(root))
-    with workspace.lock(campaign_id):
-        campaign = Campaign.read(campaigns_folder(workspace) / campaign_id)
-        if campaign.state == requests.RUNNING:
-            campaign.driver = asdict(Identity.own())
-            campaign.save()
-            Driver(workspace, campaign).drive()
+    """After a move or a full disk it starts over from the record, as it would after a crash."""
+    anchor = Anchor(Workspace(Path(root)))
+    with anchor.workspace.lock(campaign_id):
+        while True:
+            try:
+                return _drive(anchor, campaign_id)
+            except Exception as error:
+                if room.is_lack(error):
+                    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+                    time.sleep(ROOM_POLL_SECONDS)
+                elif not anchor.follow():
+                    raise
+
+
+def _drive(anchor: Anchor, campaign_id: str) -> None:
+    campaign = Campaign.read(campaigns_folder(anchor.workspace) / campaign_id)
+    if campaign.state == requests.RUNNING:
+        campaign.driver = asdict(Identity.own())
+        campaign.save()
+        Driver(anchor, campaign).drive()
 
 
 if __name__ == "__main__":

@@ -7,9 +7,10 @@ from contextlib import suppress
 from autopilot.curves import ScoreCurve, is_hopeless
 from autopilot.ledger import CONTROL, FINALIST, SEARCH, Trial
 from autopilot.proposals import Rules
-from lab import closing, control, formatting, submitting
+from lab import closing, control, formatting, room, submitting
 from lab.catalog import Catalog, read_run
 from lab.errors import LabError
+from lab.moving import MOVED
 from lab.runs import FINISHED, LOST, RUNNING, SHUT_DOWN, STOPPED, Run
 from lab.submitting import Order
 
@@ -61,15 +62,17 @@ class Trials:
         """Records an ended run, or readies its trial to go on where the end was not the run's own doing."""
         closing.await_closed(self.workspace)
         # The test is worthless with a run missing, so there even a stop by hand is only an interruption.
-        cut_short = run.state == LOST or (run.state == STOPPED and trial.role in (CONTROL, FINALIST))
-        cut_short = cut_short or (run.reason or "").startswith((CAMPAIGN_STOPPED, SHUT_DOWN))
+        cut_short = run.state == STOPPED and trial.role in (CONTROL, FINALIST)
+        cut_short = cut_short or (run.reason or "").startswith((CAMPAIGN_STOPPED, SHUT_DOWN, MOVED))
+        # These may be the run's own doing after all, so they are forgiven only so often.
+        unlucky = run.state == LOST or (run.reason or "").startswith(room.DISK_FULL)
         if run.resume and not run.finishing:
             trial.parent_checkpoint = run.resume["checkpoint"]
         if changed_files and run.started_at:
             closing.void(self.workspace, run, f"{changed_files[0]} changed while it ran")
             trial.run_id = None
             self.campaign.say(f"  {run.id} is void; its trial runs again once the code is restored")
-        elif cut_short and (run.state != LOST or len(trial.interrupted) < MOST_INTERRUPTIONS):
+        elif cut_short or (unlucky and len(trial.interrupted) < MOST_INTERRUPTIONS):
             trial.interrupted, trial.run_id = [*trial.interrupted, run.id], None
             self.campaign.say(f"  {run.id} was interrupted, and goes on as a new run")
         else:

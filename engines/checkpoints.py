@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import shutil
+import zipfile
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ from engines.scores import Objective
 FORMAT = 1
 MANIFEST = ".manifest.json"
 INDEX = "index.json"
+ARCHIVE_MARK = b"PK\x03\x04"
 
 Writers = Mapping[str, Callable[[Path], object]]
 
@@ -38,6 +41,11 @@ class Checkpoint:
         path = path.resolve()
         if not path.is_file():
             raise CheckpointError(f"checkpoint {path} does not exist; name another, or start fresh")
+        if _is_broken_archive(path):
+            raise CheckpointError(
+                f"checkpoint {path} is damaged; restore it or name another, "
+                "or delete its run's folder so that `best` and `latest` pass over it"
+            )
         manifest_path = path.with_name(path.stem + MANIFEST)
         if not manifest_path.exists():
             return cls(path)
@@ -47,11 +55,11 @@ class Checkpoint:
                 f"checkpoint {path} has format {manifest['format']} and this lab reads up to {FORMAT}; "
                 "upgrade lab-cockpit"
             )
-        try:
+        with suppress(KeyError, TypeError):
             step, holds, config = manifest["step"], tuple(manifest["holds"]), manifest["config"]
-            return cls(path, step, holds, config, manifest["evaluation"])
-        except (KeyError, TypeError):
-            raise CheckpointError(f"{manifest_path} is damaged; delete it to load the weights only") from None
+            if (type(step), type(config), type(manifest["evaluation"])) == (int, dict, dict):
+                return cls(path, step, holds, config, manifest["evaluation"])
+        raise CheckpointError(f"{manifest_path} is damaged; delete it to load the weights only")
 
     def companion(self, suffix: str) -> Path:
         return self.path.with_name(self.path.stem + suffix)
@@ -60,11 +68,39 @@ class Checkpoint:
         return sorted(self.path.parent.glob(f"{self.path.stem}.*"))
 
 
+def _is_broken_archive(path: Path) -> bool:
+    """PyTorch ignores the checksums in its archives, and would load damaged weights without a word."""
+    with path.open("rb") as file:
+        if file.read(4) != ARCHIVE_MARK:
+            return False
+        try:
+            with zipfile.ZipFile(file) as archive:
+                # A writer may be told to leave checksums out.
+                for member in (member for member in archive.infolist() if member.CRC):
+                    with archive.open(member) as content:
+                        while content.read(1 << 20):
+                            pass
+        except Exception:  # damage shows as any of a dozen errors
+            return True
+    return False
+
+
 def kept(folder: Path) -> tuple[Path | None, Path | None]:
     """The best and the last checkpoint of a store's folder."""
     index = read_object(folder / INDEX) or {}
     best, last = index.get("best"), index.get("last")
-    return folder / best if best else None, folder / last if last else None
+    if not isinstance(last, str) or not isinstance(best, (str, type(None))):
+        return None, _last_complete(folder)
+    return folder / best if best else None, folder / last
+
+
+def _last_complete(folder: Path) -> Path | None:
+    """For want of an index. A manifest is written last, and a policy file has a single suffix."""
+    for manifest in sorted(folder.glob(f"step_*{MANIFEST}"), reverse=True):
+        for path in folder.glob(manifest.name.replace(MANIFEST, ".*")):
+            if len(path.suffixes) == 1:
+                return path
+    return None
 
 
 class CheckpointStore:

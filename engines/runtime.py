@@ -5,6 +5,7 @@ It needs the standard library only, so that it runs under a user's own interpret
 
 from __future__ import annotations
 
+import errno
 import importlib
 import math
 import os
@@ -28,6 +29,9 @@ WARMING_UP, WORKING = "warming up", "working"
 BEAT_SECONDS = 0.25
 LOG_SECONDS = 2.0
 ORPHAN_GRACE_SECONDS = 10.0
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+# The exit code of a job that found no room for its result.
+EXIT_NO_ROOM = 28
 # Ends the names of the event files that the lab itself writes.
 MIRRORED_EVENTS = ".lab"
 LIBRARIES = ("gymnasium", "heavyball", "mlx", "numba", "numpy", "pufferlib", "torch")
@@ -119,8 +123,8 @@ class Job:
             self._pace = step, now
         self.step = step
         self.last_values.update(values)
-        with (self.run_dir / "metrics.jsonl").open("a") as file:
-            file.write(to_json({"step": step, "time": round(now - self._started, 3), **values}) + "\n")
+        row = {"step": step, "time": round(now - self._started, 3), **values}
+        append_line(self.run_dir / "metrics.jsonl", to_json(row))
         self.beat()
         if log and now - self._logged >= LOG_SECONDS:
             self._logged = now
@@ -162,15 +166,18 @@ class Job:
 
     def end(self, result: dict[str, Any]) -> NoReturn:
         """Leaves at once: libraries' own threads would otherwise hang the exit after an error."""
-        with suppress(OSError):
+        code = 1 if "error" in result else 0
+        try:
             if self.kind == "train":
                 summary = {"run_id": self.run_dir.name, "steps": self.step, "metrics": self.last_values}
                 write_json(self.run_dir / "trainer_summary.json", summary)
             write_json(self._result, result)
             sys.stdout.flush()
+        except OSError as error:
+            code = EXIT_NO_ROOM if error.errno in NO_ROOM else code
         if os.getppid() != self._parent:
             os.killpg(0, signal.SIGKILL)
-        os._exit(1 if "error" in result else 0)
+        os._exit(code)
 
     def _listen(self) -> None:
         def ask_to_stop(*_: object) -> None:
@@ -186,6 +193,14 @@ class Job:
         self.stopping = True
         time.sleep(ORPHAN_GRACE_SECONDS)
         os.killpg(0, signal.SIGKILL)
+
+
+def append_line(path: Path, line: str) -> None:
+    """Starts on a fresh line, so that a torn one before it does not spoil this one too."""
+    with path.open("a+b") as file:
+        size = file.tell()
+        torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
+        file.write(b"\n" * torn + line.encode(errors="replace") + b"\n")
 
 
 def _heed_pool() -> None:
@@ -229,8 +244,8 @@ def _versions() -> dict[str, str]:
 def main(request_path: Path) -> NoReturn:
     job = Job(request_path)
     job._listen()
-    job.beat()
     try:
+        job.beat()
         result = getattr(importlib.import_module(job.module), job.kind)(job) or {}
     except (JobError, CheckpointError) as error:
         result = {"error": str(error)}

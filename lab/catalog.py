@@ -4,34 +4,49 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from engines.files import read_object
-from lab import imported
+from lab import imported, records
 from lab.errors import LabError
-from lab.runs import FINISHED, LOST, Run
-from lab.workspace import Workspace
+from lab.runs import FINISHED, LOST, SPARE, Run
+from lab.workspace import FORMAT, Workspace
 
 # In a task's model folder: how the imported best scored on that task.
 IMPORTED_SCORE = "imported.json"
+_DAMAGE = (AttributeError, KeyError, OSError, TypeError, ValueError)
 
 
 def read_run(folder: Path) -> Run:
-    """Never raises: a damaged run is shown as lost, and hides no other."""
+    """Never raises: a damaged run is read from its spare record or shown as lost, and hides no other."""
     record = read_object(f"{folder}/run.json")
-    try:
-        if record is not None and "format" in record:
-            run = Run.from_record(folder, record)
-            # A task names a folder that the lab writes in.
-            if os.sep not in run.task and run.task != os.pardir:
-                return run
-        elif not (folder / "attempts").exists():
+    if run := run_from(folder, record):
+        return run
+    if run := run_from(folder, read_object(folder / SPARE)):
+        run.from_spare = True
+        return run
+    with suppress(*_DAMAGE):
+        if not folder.exists():
+            return Run(folder, LOST, "its folder was deleted or moved", created_at=folder.name)
+        if "format" not in (record or {}) and not (folder / "attempts").exists():
             return imported.read_run(folder, record or {})
-    except (AttributeError, OSError, TypeError, ValueError):
-        pass
     return Run(folder, LOST, "its run.json is missing or damaged", created_at=folder.name)
+
+
+def run_from(folder: Path, record: dict[str, Any] | None) -> Run | None:
+    """None unless the record is sound."""
+    try:
+        if record is None or not (record["format"] > FORMAT or records.is_sound(record)):
+            return None
+    except _DAMAGE:
+        return None
+    run = Run.from_record(folder, record)
+    # A task names a folder that the lab writes in.
+    return run if os.sep not in run.task and run.task != os.pardir else None
 
 
 class Catalog:
@@ -135,9 +150,10 @@ class Catalog:
     def latest(self, task: str | None) -> Run | None:
         return next(reversed(self._trained(task)), None)
 
-    def latest_saved(self, task: str, env_name: str) -> Run | None:
+    def latest_saved(self, task: str, env_name: str, ended: bool = False) -> Run | None:
         """The newest run of the task that has a checkpoint, else the imported latest of its environment."""
         saved = [run for run in self._trained(task) if run.last_checkpoint and not (run.imported or run.void)]
+        saved = [run for run in saved if not (ended and run.active)]
         return (
             max(saved, key=lambda run: run.started_at or "") if saved else self.imported("latest", env_name)
         )

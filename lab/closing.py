@@ -6,12 +6,12 @@ import os
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from engines import registry
+from engines import checkpoints, registry
 from engines.files import read_object, write_json
 from lab import committing, formatting, inheritance, labbook, models, queue
-from lab.catalog import Catalog
+from lab.catalog import Catalog, run_from
 from lab.errors import LabError
-from lab.runs import FINISHED, TRAIN, Run
+from lab.runs import ENDING, FINISHED, TRAIN, Run
 from lab.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -22,34 +22,56 @@ def find_checkpoints(run: Run, engine: Engine[Any] | None = None) -> None:
     """Notes the run's checkpoints. `checkpoint` is the one that stands for it: its best, else its last."""
     if run.kind != TRAIN:
         return
-    with suppress(LabError, LookupError, ValueError):
+    try:
         found = (engine or registry.engine_for(run.config())).checkpoints(run.dir / "checkpoints")
-        best, last = (os.path.relpath(path, run.dir) if path else None for path in found)
-        if last is None and run.finishing and run.resume:
-            last = os.path.relpath(run.resume["checkpoint"], run.dir)
-        run.checkpoint, run.last_checkpoint = best or last, last
+    except (LabError, LookupError, TypeError, ValueError):
+        # Without its config there is no engine to ask, but most keep theirs in the runtime's store.
+        if not any(found := checkpoints.kept(run.dir / "checkpoints")):
+            return
+    best, last = (os.path.relpath(path, run.dir) if path else None for path in found)
+    if last is None and run.finishing and run.resume:
+        last = os.path.relpath(run.resume["checkpoint"], run.dir)
+    run.checkpoint, run.last_checkpoint = best or last, last
 
 
 def close(workspace: Workspace, run: Run, state: str, reason: str | None = None) -> None:
-    """Only the run's owner calls this, or whoever found the owner gone."""
-    run.state, run.reason, run.ended_at = state, reason and formatting.one_line(reason), formatting.now()
-    run.phase = run.job_pid = None
+    """Only the run's owner calls this, or whoever found the owner gone.
+
+    The end is written down first. A closing that was cut short is then completed, and its end stands.
+    """
     with workspace.lock("models"):
+        if begun := run_from(run.dir, read_object(run.dir / ENDING)):
+            vars(run).update(vars(begun))
+        else:
+            run.state, run.reason = state, reason and formatting.one_line(reason)
+            run.ended_at, run.phase, run.job_pid = formatting.now(), None, None
+            (run.dir / ENDING).parent.mkdir(exist_ok=True)
+            run.write(run.dir / ENDING)
         catalog = Catalog(workspace)
         catalog.substitute(run)
         best = catalog.best(run.task)
         outcome = _outcome(run, best is not None and best.id == run.id)
-        run.say(f"{state}: {outcome}")
+        run.say(f"{run.state}: {outcome}")
         write_json(run.dir / "summary.json", _summary(run))
         if run.kind == TRAIN and (run.last_checkpoint or run.rank):
             models.publish(catalog, run)
-        labbook.append(workspace, f"run {state}", _observation(run), outcome, _next_step(run))
+        if not (begun and _is_in_labbook(workspace, run)):
+            labbook.append(workspace, f"run {run.state}", _observation(run), outcome, _next_step(run))
         inheritance.forget(run)
         # Whoever waits for this state finds everything above in place.
         run.save()
+        (run.dir / ENDING).unlink(missing_ok=True)
         if _commits(workspace, run):
             committing.commit(workspace, run, catalog.get(run.parent or ""))
-    queue.remove(workspace, run.id)
+    with suppress(OSError):  # the supervisor drops ended runs too
+        queue.remove(workspace, run.id)
+
+
+def _is_in_labbook(workspace: Workspace, run: Run) -> bool:
+    return any(
+        entry.action == f"run {run.state}" and entry.observation.startswith(f"Run {run.id} ")
+        for entry in labbook.read(workspace)
+    )
 
 
 def void(workspace: Workspace, run: Run, reason: str) -> None:
@@ -69,8 +91,14 @@ def await_closed(workspace: Workspace) -> None:
 
 
 def _commits(workspace: Workspace, run: Run) -> bool:
-    chosen = (read_object(run.dir / "config.json") or {}).get("git", {}).get("commit")
+    chosen = _table(read_object(run.dir / "config.json"), "git").get("commit")
     return bool(workspace.settings_or_defaults().git_commit if chosen is None else chosen)
+
+
+def _table(config: dict[str, Any] | None, name: str) -> dict[str, Any]:
+    """A run must close even if its config is damaged."""
+    table = (config or {}).get(name)
+    return table if isinstance(table, dict) else {}
 
 
 def _against_parent(run: Run) -> str:
@@ -87,10 +115,10 @@ def _summary(run: Run) -> dict[str, object]:
     document = run.document()
     config = document.pop("config") or {}
     scores = run.eval["metrics"] if run.eval else {}
-    extras = {"seed": config.get("train", {}).get("seed"), "usage": run.usage, "checkpoint": run.checkpoint}
+    extras = {"seed": _table(config, "train").get("seed"), "usage": run.usage, "checkpoint": run.checkpoint}
     extras["against_parent"] = _against_parent(run) or None
     kept = {name: value for name, value in document.items() if name not in ("dir", "pid")}
-    return {**scores, **config.get("autopilot", {}), **kept, **extras}
+    return {**scores, **_table(config, "autopilot"), **kept, **extras}
 
 
 def _observation(run: Run) -> str:

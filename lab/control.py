@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from contextlib import suppress
 
 from engines.files import write_text
-from lab import closing, imported, processes, queue
+from lab import closing, imported, models, processes, queue, room
 from lab.catalog import Catalog, read_run
 from lab.errors import LabError
 from lab.launchers import local
@@ -45,7 +46,13 @@ def wake_supervisor(workspace: Workspace) -> None:
 
 def stop(workspace: Workspace, run: Run, reason: str = "stopped on request", force: bool = False) -> None:
     """Cancels a waiting run at once, and asks a running one to save and end."""
-    write_text(run.stop_request, f"{FORCE if force else 'ask'}\n{reason}")
+    try:
+        write_text(run.stop_request, f"{FORCE if force else 'ask'}\n{reason}")
+    except OSError as error:
+        if not room.is_lack(error) or run.state != RUNNING:
+            raise
+        run.stop_request.touch()  # an empty request needs no room
+        return
     cancel(workspace, run)
 
 
@@ -95,7 +102,7 @@ def mark_if_lost(workspace: Workspace, run: Run) -> Run:
     with workspace.lock("lost"):
         run = read_run(run.dir)
         if run.active:
-            started = not run.claim()
+            started = run.owner() is not None or not run.claim()
             closing.find_checkpoints(run)
             cause = "its runner is gone: killed, or the machine restarted"
             closing.close(
@@ -113,14 +120,21 @@ def tend(workspace: Workspace, runs: list[Run]) -> bool:
     if not active:
         return False
     listed = queue.read(workspace) if workspace.internals.is_dir() else queue.Queue()
-    left = [
-        run
-        for run in active
-        if mark_if_lost(workspace, run) is run and not _mark_if_stranded(workspace, run, listed)
-    ]
-    if any(is_ours(run) and (not listed.paused or run.ticket.exists()) for run in left):
-        wake_supervisor(workspace)
+    left = [run for run in active if not _mark_if_dead(workspace, run, listed)]
+    # On a full or read-only disk the runs must still be shown.
+    with suppress(OSError):
+        known = set(listed.order)
+        if unlisted := [run for run in left if local.answers_for(run) and run.id not in known]:
+            queue.restore(workspace, unlisted)
+        if any(is_ours(run) and (not listed.paused or run.ticket.exists()) for run in left):
+            wake_supervisor(workspace)
     return len(left) < len(active)
+
+
+def _mark_if_dead(workspace: Workspace, run: Run, listed: queue.Queue) -> bool:
+    with suppress(OSError):
+        return mark_if_lost(workspace, run) is not run or _mark_if_stranded(workspace, run, listed)
+    return False
 
 
 def _mark_if_stranded(workspace: Workspace, run: Run, listed: queue.Queue) -> bool:
@@ -156,4 +170,9 @@ def open_catalog(workspace: Workspace) -> Catalog:
     catalog = Catalog(workspace)
     if tend(workspace, catalog.runs):
         catalog.refresh()
+    with suppress(OSError):
+        models.mend(catalog)
+    if any(run.active for run in catalog.runs) and room.is_full(workspace.internals):
+        remedy = "no run can start or record its end until there is room; `lab gc` makes some"
+        print(f"warning: {room.DISK_FULL} at {workspace.root}: {remedy}", file=sys.stderr)
     return catalog

@@ -13,8 +13,8 @@ from typing import IO, Any
 
 import engines
 from engines.files import read_object, write_json
-from engines.runtime import WORKING
-from lab import processes
+from engines.runtime import EXIT_NO_ROOM, WORKING
+from lab import processes, room
 from lab.errors import JobFailed
 
 BOOT = Path(engines.__file__).with_name("boot.py")
@@ -87,6 +87,8 @@ class JobProcess:
         result = read_object(self._request_path.with_suffix(".result"))
         if result is not None:
             return result
+        if code == EXIT_NO_ROOM:
+            return {"error": room.DISK_FULL}
         if code == -signal.SIGKILL:
             return {"error": "the job was killed by SIGKILL, perhaps for want of memory"}
         ending = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"

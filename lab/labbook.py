@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 from dataclasses import dataclass
@@ -64,7 +65,7 @@ def append(
         data += (("" if size else HEADING) + entry.line()).encode(encoding)
         if file.write(data) != len(data):
             file.truncate(size)
-            raise OSError(f"no room left for {workspace.labbook}")
+            raise OSError(errno.ENOSPC, f"no room left for {workspace.labbook}")
     return entry
 
 

@@ -10,35 +10,76 @@ from lab.catalog import Catalog
 from lab.runs import Run
 from lab.workspace import FORMAT
 
+LINKS = ("best.pt", "latest.pt")
+
 
 def publish(catalog: Catalog, ended: Run) -> None:
     """Brings the links of a run's task up to date, and makes them the workspace's own."""
+    _publish(catalog, ended.task, ended.env_name, as_own=True)
+
+
+def mend(catalog: Catalog) -> None:
+    """Points the links past run folders that were deleted by hand."""
     workspace = catalog.workspace
-    home = workspace.models / ended.task
-    best, latest = catalog.best(ended.task), catalog.latest_saved(ended.task, ended.env_name)
-    home.mkdir(parents=True, exist_ok=True)
+    if not workspace.internals.is_dir() or not _tasks_with_dead_links(catalog):
+        return
+    own_links = [workspace.models / name for name in LINKS]
+    with workspace.lock("models"):
+        catalog.refresh()
+        for task in _tasks_with_dead_links(catalog):
+            latest = catalog.latest(task)
+            own = any(link.is_symlink() and link.readlink().parent.name == task for link in own_links)
+            _publish(catalog, task, latest.env_name if latest else "", own)
+
+
+def _tasks_with_dead_links(catalog: Catalog) -> set[str]:
+    models = catalog.workspace.models
+    # Plain strings, since a Path each would show at a thousand tasks.
+    return {
+        task
+        for task in (os.listdir(models) if models.is_dir() else ())  # noqa: PTH208
+        for link in (f"{models}/{task}/{name}" for name in LINKS)
+        if not os.access(link, os.F_OK) and os.path.lexists(link) and _has_lost_its_run(Path(link))
+    }
+
+
+def _has_lost_its_run(link: Path) -> bool:
+    parts = link.readlink().parts
+    return parts[:3] == (os.pardir, os.pardir, "runs") and not Path(link.parent, *parts[:4]).exists()
+
+
+def _publish(catalog: Catalog, task: str, env_name: str, as_own: bool) -> None:
+    workspace = catalog.workspace
+    home = workspace.models / task
+    # A run that still trains deletes its older checkpoints, and a link to one would go dead.
+    best, latest = catalog.best(task), catalog.latest_saved(task, env_name, ended=True)
+    for folder in (workspace.models, home):
+        folder.mkdir(exist_ok=True)
+    folders = [home, workspace.runs] if as_own else [home]
     for name, run, checkpoint in (
         ("best.pt", best, best and best.checkpoint),
         ("latest.pt", latest, latest and latest.last_checkpoint),
     ):
         target = run.dir / checkpoint if run and checkpoint else None
         _link(home / name, target)
-        _link(workspace.models / name, target and home / name)
+        if as_own:
+            _link(workspace.models / name, target and home / name)
     if best is None:
-        (workspace.runs / "best.json").unlink(missing_ok=True)
+        for folder in folders:
+            (folder / "best.json").unlink(missing_ok=True)
         return
     document = {
         **(best.eval or {}).get("metrics", {}),
         "format": FORMAT,
         "run_id": best.id,
-        "task": ended.task,
+        "task": task,
         "score": best.score,
         "interval": best.interval,
         "eval": best.eval,
         "model_path": best.checkpoint and os.path.relpath(best.dir / best.checkpoint, workspace.root),
         "timestamp": best.ended_at,
     }
-    for folder in (home, workspace.runs):
+    for folder in folders:
         write_json(folder / "best.json", document)
 
 

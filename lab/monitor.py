@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from engines.files import to_json
 from engines.health import Alert
 from engines.host import usable_cores
+from engines.runtime import append_line
 from lab import formatting
 from lab.gauges import MachineGauges, TreeGauges
 from lab.runs import Run
@@ -56,10 +57,15 @@ class Monitor:
             del values[1:-RECENT_ROWS]  # the first stays, for checks that ask how far a metric has come
 
     def _take(self, row: dict[str, Any]) -> None:
-        self.run.steps, elapsed = row.pop("step", self.run.steps), row.pop("time", 0.0)
+        try:
+            step, elapsed = int(row.pop("step", self.run.steps)), float(row.pop("time", 0.0))
+            values = {name: float(value) for name, value in row.items()}
+        except (OverflowError, TypeError, ValueError):
+            return  # a damaged row is no reason to end the run
+        self.run.steps = step
         self.run.metrics |= row
-        for name, value in row.items():
-            self._history[name].append(float(value))
+        for name, value in values.items():
+            self._history[name].append(value)
         self._first = self._first or (elapsed, self.run.steps)
         self._recent.append((elapsed, self.run.steps))
         while len(self._recent) > 2 and elapsed - self._recent[1][0] > PACE_SECONDS:
@@ -79,8 +85,8 @@ class Monitor:
                 self.run.usage[name] = round(self._totals[name][0] / self._totals[name][1], 1)
         if memory := reading.get("memory"):
             self.run.usage["memory"] = max(memory, self.run.usage.get("memory", 0))
-        with (self.run.dir / "gauges.jsonl").open("a") as file:
-            file.write(to_json({"time": round(time.monotonic() - self._started, 1), **reading}) + "\n")
+        row = {"time": round(time.monotonic() - self._started, 1), **reading}
+        append_line(self.run.dir / "gauges.jsonl", to_json(row))
 
     def _pace(self) -> float | None:
         if len(self._recent) < 2 or self._recent[-1][0] <= self._recent[0][0]:

@@ -16,8 +16,9 @@ from lab import attempts, closing, control, inheritance, provenance
 from lab.errors import JobFailed
 from lab.jobs import JobProcess
 from lab.monitor import Monitor
+from lab.moving import MOVED, Anchor
 from lab.runs import SHUT_DOWN, TRAIN, Run
-from lab.workspace import SLURM, Workspace
+from lab.workspace import SLURM
 
 if TYPE_CHECKING:
     from engines.spec import Engine
@@ -34,10 +35,10 @@ class Superseded(Exception):
 
 
 class Overseer:
-    def __init__(self, workspace: Workspace, run: Run) -> None:
-        self.workspace = workspace
+    def __init__(self, anchor: Anchor, run: Run) -> None:
+        self.anchor = anchor
         self.run = run
-        self.settings = workspace.settings_or_defaults()
+        self.settings = anchor.workspace.settings_or_defaults()
         self.signals: list[int] = []
         self._announced: set[str] = set()
 
@@ -78,7 +79,7 @@ class Overseer:
         try:
             run.job_pid = job.process.pid
             if main:
-                provenance.record(self.workspace, run, self.config.get("cwd", run.folder))
+                provenance.record(self.anchor.workspace, run, self.config.get("cwd", run.folder))
                 monitor = Monitor(run, self.engine if kind == TRAIN else None, job.process.pid, earlier_rows)
             self._watch(job, monitor)
         finally:
@@ -141,6 +142,8 @@ class Overseer:
 
     def _stop_request(self) -> list[str] | None:
         """How to stop, and why."""
+        if self.anchor.moved:
+            return [control.FORCE, MOVED]  # the job knows only the old paths, so it cannot save
         if not self.run.dir.is_dir():
             return [control.FORCE, "its folder is gone"]
         try:

@@ -55,6 +55,15 @@ class Identity:
     def of(cls, pid: int) -> Identity:
         return cls(host_name(), pid, _start_time(psutil.Process(pid)))
 
+    @classmethod
+    def of_command(cls, *words: str, host: str) -> Identity:
+        """A process whose command line holds the words, else one of that host that no longer exists."""
+        for process in psutil.process_iter() if host == host_name() else ():
+            with suppress(psutil.Error):
+                if set(words) <= set(process.cmdline()):
+                    return cls.of(process.pid)
+        return cls(host, 0, -1e9)
+
     def is_gone(self) -> bool:
         """False for a process on another host, of which nothing can be known from here."""
         if self.host != host_name():

@@ -56,6 +56,12 @@ def add(workspace: Workspace, prepared: Path, run_id: str) -> None:
         prepared.rename(workspace.runs / run_id)
 
 
+def restore(workspace: Workspace, runs: list[Run]) -> None:
+    """Lists active runs that fell out of the queue while it, or their folder, was damaged or away."""
+    with editing(workspace) as queue:
+        queue.order += [run.id for run in runs if run.id not in queue.order and read_run(run.dir).active]
+
+
 def remove(workspace: Workspace, run_id: str) -> None:
     with editing(workspace) as queue:
         queue.order = [listed for listed in queue.order if listed != run_id]

@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
+import time
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from engines.files import write_json
-from lab import attempts, closing, control, formatting, inheritance, processes, trackers
+from lab import attempts, closing, control, formatting, inheritance, moving, processes, room, trackers
 from lab.catalog import IMPORTED_SCORE, Catalog, read_run
 from lab.errors import JobFailed, LabError
 from lab.overseer import Overseer, Stopped, Superseded
@@ -19,31 +21,36 @@ from lab.runs import EVALUATED, FAILED, FINISHED, RUNNING, SELF_REPORTED, STOPPE
 from lab.slurm import node
 from lab.workspace import SLURM, Workspace
 
+ROOM_POLL_SECONDS = 0.5
+Result = TypeVar("Result")
+
 
 class Runner:
     def __init__(self, workspace: Workspace, run: Run) -> None:
-        self.workspace = workspace
+        self.anchor = moving.Anchor(workspace)
         self.run = run
-        self.overseer = Overseer(workspace, run)
+        self.overseer = Overseer(self.anchor, run)
         self._trackers: list[subprocess.Popen[bytes]] = []
 
+    @property
+    def workspace(self) -> Workspace:
+        return self.anchor.workspace
+
     def own(self) -> None:
+        """Does nothing if another runner has the run."""
         run, overseer, in_slurm = self.run, self.overseer, self.run.launcher == SLURM
+        if not self._insist(run.claim):
+            return
         overseer.listen()
         run.state, run.phase, run.started_at = RUNNING, "starting", run.started_at or formatting.now()
         run.host, run.pid = processes.host_name(), os.getpid()
-        run.save()
-        state, reason = self._outcome()
+        self._insist(self._begin)
+        state, reason = self._explained(*self._outcome())
         if run.superseded:
             return
+        self._insist(lambda: self._end(state, reason))
         if not run.dir.is_dir():
             inheritance.forget(run)
-        else:
-            closing.find_checkpoints(run)
-            if in_slurm and state == STOPPED and not run.stop_request.exists():
-                node.hand_back(self.workspace, run, overseer.warned)
-            else:
-                closing.close(self.workspace, run, state, reason)
         # The queue moves on even if the supervisor was killed meanwhile.
         with suppress(OSError):
             if in_slurm:
@@ -51,6 +58,45 @@ class Runner:
                 node.leave(self.workspace, run, overseer.warned)
             else:
                 control.wake_supervisor(self.workspace)
+
+    def _insist(self, write: Callable[[], Result]) -> Result | None:
+        """Waits out a full disk, and follows a moved workspace. None once the run's folder is deleted."""
+        signals = len(self.overseer.signals)
+        while True:
+            if self.anchor.follow():
+                self.run.dir = self.workspace.runs / self.run.id
+            try:
+                return write()
+            except OSError as error:
+                if room.is_lack(error) and len(self.overseer.signals) == signals:
+                    time.sleep(ROOM_POLL_SECONDS)
+                elif not self.anchor.moved:
+                    if self.run.dir.is_dir():
+                        raise
+                    return None
+
+    def _begin(self) -> None:
+        moving.relocate(self.workspace, self.run)
+        self.run.save()
+
+    def _end(self, state: str, reason: str | None) -> None:
+        run = self.run
+        moving.relocate(self.workspace, run)
+        closing.find_checkpoints(run)
+        by_slurm = run.launcher == SLURM and reason != moving.MOVED and not run.stop_request.exists()
+        if state == STOPPED and by_slurm and run.dir.is_dir():
+            node.hand_back(self.workspace, run, self.overseer.warned)
+        else:
+            closing.close(self.workspace, run, state, reason)
+
+    def _explained(self, state: str, reason: str | None) -> tuple[str, str | None]:
+        """A job reports the symptom, such as a missing file. This names the cause."""
+        if state == FAILED and self.anchor.moved:
+            return STOPPED, moving.MOVED
+        if state == FAILED and reason and room.explains(reason, self.run.dir):
+            symptom = "" if room.DISK_FULL in reason else f" ({reason})"
+            return FAILED, f"{room.DISK_FULL}; make room, as with `lab gc`{symptom}"
+        return state, reason
 
     def _outcome(self) -> tuple[str, str | None]:
         run = self.run
@@ -64,7 +110,8 @@ class Runner:
         except LabError as error:
             return FAILED, str(error)
         except Exception as error:
-            traceback.print_exc()
+            with suppress(OSError):
+                traceback.print_exc()
             return FAILED, f"the runner failed: {type(error).__name__}: {error}"
 
     def _train_and_score(self) -> str | None:
@@ -76,7 +123,7 @@ class Runner:
             run.trained = True
             if not overseer.engine.evaluates:
                 run.eval = result.get("evaluation") and {**result["evaluation"], "source": SELF_REPORTED}
-        closing.find_checkpoints(run)
+        closing.find_checkpoints(run, overseer.engine)
         if overseer.engine.evaluates:
             if run.checkpoint is None:
                 folder = run.dir / "checkpoints"
@@ -135,7 +182,7 @@ def main(root: str, run_id: str, gpu: str | None = None) -> None:
     run = read_run(workspace.runs / run_id)
     if run.launcher == SLURM:
         run, gpu = node.take_over(workspace, run), node.own_gpu()
-    if run.active and run.claim():
+    if run.active:
         run.gpu = gpu
         Runner(workspace, run).own()
 

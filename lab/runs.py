@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from engines.files import read_object, scratch_name, to_json, write_json
+from engines.runtime import append_line
 from engines.scores import Objective, finite
 from lab import formatting
 from lab.errors import LabError
@@ -23,23 +24,26 @@ QUEUED, RUNNING, FINISHED, FAILED, STOPPED, LOST = (
     "stopped",
     "lost",
 )
+STATES = (QUEUED, RUNNING, FINISHED, FAILED, STOPPED, LOST)
 EVALUATED, SELF_REPORTED, TRAINING_AVERAGE = "evaluation", "self-reported", "training average"
 TRAIN = "train"
 _objective = cache(Objective)
 IMPORTED_SUFFIX = "-imported"
 SHUT_DOWN = "its runner was told to terminate"
+# Copies of the record: one against damage, and one that exists only while the run is being closed.
+SPARE, ENDING = "attempts/spare.json", "attempts/ending.json"
 
 
 def create_once(path: Path, text: str) -> bool:
     """True for just one of all who try."""
     scratch = scratch_name(path)
-    scratch.write_text(text)
     try:
+        scratch.write_text(text)
         os.link(scratch, path)  # atomic, even on NFS
     except FileExistsError:
         return False
     finally:
-        scratch.unlink()
+        scratch.unlink(missing_ok=True)
     return True
 
 
@@ -78,6 +82,7 @@ class Run:
     attempt: int = 1
     token: str = ""
     host: str = ""
+    workspace: str = ""
     folder: str = ""
     private_folder: str = ""
     private_host: str = ""
@@ -106,6 +111,8 @@ class Run:
     checkpoint: str | None = None
     last_checkpoint: str | None = None
 
+    from_spare = False  # not recorded
+
     @classmethod
     def from_record(cls, folder: Path, record: dict[str, Any]) -> Run:
         if record["format"] > FORMAT:
@@ -119,8 +126,15 @@ class Run:
         return run
 
     def save(self, folder: Path | None = None) -> None:
+        folder = folder or self.dir
+        # A running run needs no spare, for it writes its record anew every second.
+        if self.state != RUNNING and (folder / SPARE).parent.is_dir():
+            self.write(folder / SPARE)
+        self.write(folder / "run.json")
+
+    def write(self, path: Path) -> None:
         record = {name: getattr(self, name) for name in _RECORDED}
-        write_json((folder or self.dir) / "run.json", {"format": FORMAT, "run_id": self.id, **record})
+        write_json(path, {"format": FORMAT, "run_id": self.id, **record})
 
     @cached_property
     def id(self) -> str:
@@ -153,8 +167,7 @@ class Run:
 
     def say(self, message: str) -> None:
         """Adds a line of the lab's own to the run's log."""
-        with self.log.open("a", encoding="utf-8", errors="replace") as log:
-            log.write(f"[lab] {message}\n")
+        append_line(self.log, f"[lab] {message}")
 
     @property
     def claim_file(self) -> Path:
@@ -174,13 +187,17 @@ class Run:
 
     def claim(self) -> bool:
         """Makes this process the run's one owner, unless another got there first."""
+        self.claim_file.parent.mkdir(exist_ok=True)
         return create_once(self.claim_file, to_json(asdict(Identity.own())))
 
     def owner(self) -> Identity | None:
-        if not self.claim_file.exists():
+        if not self.claim_file.exists() and (self.state != RUNNING or self.launcher != LOCAL):
             return None
-        claim = read_object(self.claim_file) or {}
-        return Identity(claim.get("host", self.host), claim.get("pid", 0), claim.get("started", -1e9))
+        match read_object(self.claim_file):
+            case {"host": str(host), "pid": int(pid), "started": float(started) | int(started)}:
+                return Identity(host, pid, started)
+        # A damaged claim must not get a live runner's run taken for lost.
+        return Identity.of_command("lab.runner", self.id, host=self.host)
 
     @property
     def rank(self) -> tuple[float, float] | None:

@@ -13,9 +13,10 @@ from pathlib import Path
 
 from watchfiles import awatch
 
-from lab import control, queue
+from lab import control, queue, room
 from lab.errors import LabError
 from lab.launchers import local
+from lab.moving import Anchor
 from lab.runs import TRAIN, Run
 from lab.slurm import request
 from lab.slurm.launcher import SlurmLauncher
@@ -56,7 +57,7 @@ class Supervisor:
         try:
             busy = scan()
         except OSError:
-            traceback.print_exc()  # a full disk, say; the next scan tries again
+            _log_error()  # a full disk, say; the next scan tries again
             busy = True
         if busy:
             self._busy_at = time.monotonic()
@@ -81,7 +82,10 @@ class Supervisor:
         with suppress(LabError):  # a half-edited lab.toml must not stop the queue
             self.settings = self.workspace.settings()
         for run in filter(local.answers_for, queue.active_runs(self.workspace, queue.read(self.workspace))):
-            control.mark_if_lost(self.workspace, run)
+            try:
+                control.mark_if_lost(self.workspace, run)
+            except Exception:
+                _log_error()  # one damaged run must not hold up the others
         with queue.editing(self.workspace) as listed:
             active = queue.active_runs(self.workspace, listed)
             listed.order = [run.id for run in active]
@@ -91,6 +95,8 @@ class Supervisor:
             free = self.settings.max_parallel - sum(run.kind == TRAIN for run in started.values())
             for run in ours:
                 if not listed.paused and run.id not in started and (free > 0 or run.kind != TRAIN):
+                    if room.is_full(self.workspace.internals):
+                        return True  # or every waiting run would start and fail in turn
                     self.gpus[run.id] = self._least_used_gpu(run, list(started.values()))
                     local.launch(self.workspace, run, self.gpus[run.id])
                     started[run.id] = run
@@ -106,7 +112,22 @@ class Supervisor:
         return not listed.paused and any(map(control.is_ours, queue.active_runs(self.workspace, listed)))
 
 
+def _log_error() -> None:
+    with suppress(OSError):
+        traceback.print_exc()
+
+
 def main(workspace: Workspace) -> None:
+    anchor = Anchor(workspace)
+    try:
+        _supervise(workspace)
+    finally:
+        # A new process, as this one would take runners that it sent to the old place for failed starts.
+        if anchor.follow():
+            control.wake_supervisor(anchor.workspace)
+
+
+def _supervise(workspace: Workspace) -> None:
     while workspace.internals.is_dir():
         supervisor = Supervisor(workspace)
         with workspace.lock(control.supervisor_lock(), wait=False) as held:

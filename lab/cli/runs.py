@@ -12,7 +12,7 @@ from lab.catalog import Catalog
 from lab.cli import session
 from lab.cli.session import Json, RunName, Task
 from lab.errors import TIMED_OUT, LabError
-from lab.runs import QUEUED, RUNNING, Run
+from lab.runs import QUEUED, RUNNING, SPARE, Run
 from lab.tail import Tail
 
 State = Literal["queued", "running", "finished", "failed", "stopped", "lost"]
@@ -79,6 +79,7 @@ def _details(run: Run) -> str:
         ("summary", run.summary),
         *(("resume", line) for line in (resuming.describe(run.resume) if run.resume else ())),
         *(("alert", f"{alert['message']}; {alert['remedy']}") for alert in run.alerts),
+        ("alert", f"run.json is damaged; copy {SPARE}, shown here, over it" if run.from_spare else None),
         ("checkpoint", run.checkpoint and str(run.dir / run.checkpoint)),
         ("commit", commit),
         ("folder", str(run.dir)),
