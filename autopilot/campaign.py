@@ -18,7 +18,7 @@ from lab.workspace import FORMAT, LOCAL, Workspace
 RUNNING, FINISHED, HALTED, STOPPED = "running", "finished", "halted", "stopped"
 # Request files. The first two hold for as long as they exist; the driver removes the others.
 PAUSE, ASK, STOP, APPROVE, REJECT = "pause", "ask", "stop", "approve", "reject"
-RECORD = "campaign.json"
+RECORD, SPARE = "campaign.json", ".spare.json"
 SILENT_SECONDS = 120.0
 
 
@@ -53,24 +53,30 @@ class Campaign:
 
     @classmethod
     def read(cls, folder: Path) -> Campaign:
-        record = read_object(folder / RECORD) or {}
+        try:
+            return cls._from_record(folder, read_object(folder / RECORD) or {})
+        except (KeyError, TypeError):
+            with suppress(KeyError, TypeError):
+                return cls._from_record(folder, read_object(folder / SPARE) or {})
+        raise LabError(f"{folder / RECORD} is missing or damaged; start a new campaign")
+
+    @classmethod
+    def _from_record(cls, folder: Path, record: dict[str, Any]) -> Campaign:
         if isinstance(record.get("format"), int) and record["format"] > FORMAT:
             raise LabError(f"campaign {folder.name} has format {record['format']}; upgrade lab-cockpit")
-        try:
-            trials = [Trial(**trial) for trial in record["ledger"]["trials"]]
-            parts: dict[str, Any] = {
-                "ledger": Ledger(**{**record["ledger"], "trials": trials}),
-                "plan": Plan(**record["plan"]),
-            }
-            known = {part.name for part in fields(cls)}
-            return cls(folder, **{name: value for name, value in (record | parts).items() if name in known})
-        except (KeyError, TypeError):
-            raise LabError(f"{folder / RECORD} is missing or damaged; start a new campaign") from None
+        trials = [Trial(**trial) for trial in record["ledger"]["trials"]]
+        parts: dict[str, Any] = {
+            "ledger": Ledger(**{**record["ledger"], "trials": trials}),
+            "plan": Plan(**record["plan"]),
+        }
+        known = {part.name for part in fields(cls)}
+        return cls(folder, **{name: value for name, value in (record | parts).items() if name in known})
 
     def save(self) -> None:
         record = asdict(self)
         del record["dir"]
-        write_json(self.dir / RECORD, {"format": FORMAT, **record})
+        for name in (SPARE, RECORD):
+            write_json(self.dir / name, {"format": FORMAT, **record})
 
     @property
     def id(self) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-import zipfile
+import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,13 +17,16 @@ from engines.scores import Objective
 FORMAT = 1
 MANIFEST = ".manifest.json"
 INDEX = "index.json"
-ARCHIVE_MARK = b"PK\x03\x04"
 
 Writers = Mapping[str, Callable[[Path], object]]
 
 
 class CheckpointError(Exception):
     """A checkpoint is missing, damaged or does not fit. The message names the remedy."""
+
+
+class DamagedCheckpoint(CheckpointError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -35,17 +38,13 @@ class Checkpoint:
     holds: tuple[str, ...] = ("weights",)
     config: dict[str, Any] | None = None
     evaluation: dict[str, Any] = field(default_factory=dict)
+    checksums: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path) -> Checkpoint:
         path = path.resolve()
         if not path.is_file():
             raise CheckpointError(f"checkpoint {path} does not exist; name another, or start fresh")
-        if _is_broken_archive(path):
-            raise CheckpointError(
-                f"checkpoint {path} is damaged; restore it or name another, "
-                "or delete its run's folder so that `best` and `latest` pass over it"
-            )
         manifest_path = path.with_name(path.stem + MANIFEST)
         if not manifest_path.exists():
             return cls(path)
@@ -57,9 +56,24 @@ class Checkpoint:
             )
         with suppress(KeyError, TypeError):
             step, holds, config = manifest["step"], tuple(manifest["holds"]), manifest["config"]
-            if (type(step), type(config), type(manifest["evaluation"])) == (int, dict, dict):
-                return cls(path, step, holds, config, manifest["evaluation"])
-        raise CheckpointError(f"{manifest_path} is damaged; delete it to load the weights only")
+            evaluation, checksums = manifest["evaluation"], manifest.get("checksums", {})
+            if type(step) is int and type(config) is type(evaluation) is type(checksums) is dict:
+                checkpoint = cls(path, step, holds, config, evaluation, checksums)
+                checkpoint.verify(path.suffix)
+                return checkpoint
+        raise DamagedCheckpoint(f"{manifest_path} is damaged; delete it to load the weights only")
+
+    def verify(self, *suffixes: str) -> None:
+        """Checks those files, or all. PyTorch would load damaged weights without a word."""
+        for suffix in suffixes or self.checksums:
+            path = self.companion(suffix)
+            # A trainer deletes the companions that it has outgrown.
+            with suppress(FileNotFoundError):
+                if suffix in self.checksums and _checksum(path) != self.checksums[suffix]:
+                    raise DamagedCheckpoint(
+                        f"{path} is damaged; restore it or name another checkpoint. If you changed it "
+                        f"yourself, delete {self.companion(MANIFEST).name} to load the weights only"
+                    )
 
     def companion(self, suffix: str) -> Path:
         return self.path.with_name(self.path.stem + suffix)
@@ -68,21 +82,12 @@ class Checkpoint:
         return sorted(self.path.parent.glob(f"{self.path.stem}.*"))
 
 
-def _is_broken_archive(path: Path) -> bool:
-    """PyTorch ignores the checksums in its archives, and would load damaged weights without a word."""
+def _checksum(path: Path) -> int:
+    total = 0
     with path.open("rb") as file:
-        if file.read(4) != ARCHIVE_MARK:
-            return False
-        try:
-            with zipfile.ZipFile(file) as archive:
-                # A writer may be told to leave checksums out.
-                for member in (member for member in archive.infolist() if member.CRC):
-                    with archive.open(member) as content:
-                        while content.read(1 << 20):
-                            pass
-        except Exception:  # damage shows as any of a dozen errors
-            return True
-    return False
+        while block := file.read(1 << 20):
+            total = zlib.crc32(block, total)
+    return total
 
 
 def kept(folder: Path) -> tuple[Path | None, Path | None]:
@@ -117,12 +122,16 @@ class CheckpointStore:
     def save(self, step: int, writers: Writers, holds: tuple[str, ...], evaluation: dict[str, Any]) -> None:
         """`writers` maps each file suffix to a function that writes it. The first is the policy file."""
         paths = [self.folder / f"step_{step:012d}{suffix}" for suffix in writers]
+        manifest = {"format": FORMAT, "step": step, "holds": holds, "evaluation": evaluation}
+        manifest["config"] = self.config
+        if self.last and self.last.step == step:
+            write_json(self.last.companion(MANIFEST), manifest)  # its checksums are about to be wrong
         for path, write in zip(paths, writers.values(), strict=True):
             with replacing(path) as scratch:
                 write(scratch)
-        saved = Checkpoint(paths[0], step, holds, self.config, evaluation)
-        manifest = {"step": step, "holds": holds, "evaluation": evaluation, "config": self.config}
-        write_json(saved.companion(MANIFEST), {"format": FORMAT, **manifest})
+        checksums = {suffix: _checksum(path) for suffix, path in zip(writers, paths, strict=True)}
+        saved = Checkpoint(paths[0], step, holds, self.config, evaluation, checksums)
+        write_json(saved.companion(MANIFEST), {**manifest, "checksums": checksums})
         self._admit(saved)
 
     def inherit(self, checkpoint: Checkpoint) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engines.checkpoints import Checkpoint, CheckpointError
-from lab import closing, resuming
+from lab import closing, intact, resuming
 from lab.catalog import Catalog
 from lab.errors import LabError
 from lab.runs import FAILED, QUEUED, Run
@@ -73,7 +73,7 @@ def starting_point(workspace: Workspace, run: Run, engine: Callable[[], Engine[A
     earlier = catalog.get(run.resume_from) if run.finishing else None
     if earlier and earlier.task == run.task and earlier.checkpoint and "step" in run.resume["restores"]:
         kept = dict.fromkeys([(earlier.dir / earlier.checkpoint).resolve(), Path(run.resume["checkpoint"])])
-        arguments["inherit"] = [str(path) for path in kept if path.exists()]
+        arguments["inherit"] = [str(path) for path in kept if path.exists() and not intact.damage(path)]
     if "step" in run.resume["restores"]:
         run.steps = run.resume["step"]
     return arguments

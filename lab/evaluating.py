@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from engines.files import user_path
 from engines.policy_files import config_of
 from engines.settings import MAX_SEED
 from engines.tables import flatten
-from lab import resuming
+from lab import intact, resuming
 from lab.catalog import Catalog
 from lab.config import Config, InvalidConfig, resolve
 from lab.documents import Document
@@ -56,6 +57,8 @@ def subject(
         if run.checkpoint is None:
             raise LabError(f"run {run.id} has no checkpoint; name another run, or a file")
         path = run.dir / run.checkpoint
+        if target in resuming.ROLES:
+            run, path = _past_damage(catalog, target, run, path)
     try:
         checkpoint = Checkpoint.read(path)
         if config:
@@ -69,6 +72,15 @@ def subject(
     except CheckpointError as error:
         raise LabError(str(error)) from None
     return Subject(checkpoint, resolved, run)
+
+
+def _past_damage(catalog: Catalog, role: str, run: Run, path: Path) -> tuple[Run, Path]:
+    if damage := intact.damage(path):
+        choice = intact.choose(catalog, role, run.task, run.env_name)
+        if choice.run and choice.path:
+            print(f"warning: using {choice.path}, since {damage}", file=sys.stderr)
+            return choice.run, choice.path
+    return run, path
 
 
 def _own_recipe(checkpoint: Checkpoint) -> Recipe:

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from engines.files import scratch_name, write_json
+from lab import intact
 from lab.catalog import Catalog
 from lab.runs import Run
 from lab.workspace import FORMAT
@@ -52,15 +53,13 @@ def _publish(catalog: Catalog, task: str, env_name: str, as_own: bool) -> None:
     workspace = catalog.workspace
     home = workspace.models / task
     # A run that still trains deletes its older checkpoints, and a link to one would go dead.
-    best, latest = catalog.best(task), catalog.latest_saved(task, env_name, ended=True)
+    chosen = {role: intact.choose(catalog, role, task, env_name, ended=True) for role in ("best", "latest")}
+    best = chosen["best"].run
     for folder in (workspace.models, home):
         folder.mkdir(exist_ok=True)
     folders = [home, workspace.runs] if as_own else [home]
-    for name, run, checkpoint in (
-        ("best.pt", best, best and best.checkpoint),
-        ("latest.pt", latest, latest and latest.last_checkpoint),
-    ):
-        target = run.dir / checkpoint if run and checkpoint else None
+    for role, choice in chosen.items():
+        name, target = f"{role}.pt", choice.path
         _link(home / name, target)
         if as_own:
             _link(workspace.models / name, target and home / name)

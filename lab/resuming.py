@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from engines.checkpoints import Checkpoint, CheckpointError
 from engines.files import user_path
-from lab import formatting
+from lab import formatting, intact
 from lab.catalog import Catalog
 from lab.errors import LabError
 from lab.runs import Run
@@ -35,9 +35,11 @@ def is_path(source: str) -> bool:
 
 def plan(catalog: Catalog, engine: Engine[Any], task: str, source: str, finishing: bool) -> dict[str, Any]:
     """The statement of a resume, as `run.json` keeps it. Raises rather than let a run start fresh."""
-    run, path = _locate(catalog, source, task, engine.settings.env_name)
+    passed_over: list[str] = []
+    run, path = _locate(catalog, source, task, engine.settings.env_name, passed_over)
     try:
         checkpoint = Checkpoint.read(path)
+        checkpoint.verify()
         restoration = engine.restoration(checkpoint, finishing)
     except CheckpointError as error:
         raise LabError(f"cannot resume from {source}: {error}") from None
@@ -50,10 +52,13 @@ def plan(catalog: Catalog, engine: Engine[Any], task: str, source: str, finishin
         "score": (run.describe_score() if run and scored else "") or _last_evaluation(checkpoint, engine),
         "restores": list(restoration.restores),
         "loses": restoration.loses,
+        "passed_over": passed_over,
     }
 
 
-def _locate(catalog: Catalog, source: str, task: str, env_name: str) -> tuple[Run | None, Path]:
+def _locate(
+    catalog: Catalog, source: str, task: str, env_name: str, passed_over: list[str]
+) -> tuple[Run | None, Path]:
     if is_path(source):
         path = user_path(source)
         path = (path if path.exists() else catalog.workspace.root / path).resolve()
@@ -61,8 +66,13 @@ def _locate(catalog: Catalog, source: str, task: str, env_name: str) -> tuple[Ru
             return catalog.holding(path), path
         source = path.name
     if source in ROLES:
-        run = catalog.best(task, env_name) if source == "best" else catalog.latest_saved(task, env_name)
-        if run is None:
+        choice = intact.choose(catalog, source, task, env_name)
+        passed_over += choice.passed_over
+        if choice.path:
+            return choice.run, choice.path
+        if passed_over:
+            raise LabError(f"cannot resume from {source}: {passed_over[0]}")
+        if (run := choice.run) is None:
             raise NothingToResume(
                 f"task {task} has no {source} checkpoint yet; train it first, or start fresh"
             )
@@ -91,6 +101,7 @@ def describe(resume: Mapping[str, Any]) -> list[str]:
     for part, reason in resume["loses"].items():
         reasons.setdefault(reason, []).append(part)
     return [
+        *(f"passing over a checkpoint: {damage}" for damage in resume.get("passed_over", ())),
         f"resuming from {', '.join(facts)}",
         f"restores: {', '.join(resume['restores'])}",
         *(f"does not restore: {', '.join(parts)} ({reason})" for reason, parts in reasons.items()),
