@@ -22,7 +22,7 @@ def show(job: Job, load: Callable[[Checkpoint], Episodes]) -> None:
     for _ in range(arguments["episodes"]) if arguments["episodes"] else itertools.count():
         while (path := _newest(job)) != (showing and showing.path) or showing is None:
             try:
-                checkpoint = Checkpoint.read(path)
+                checkpoint = Checkpoint.read(path) if path.is_absolute() else Checkpoint(path)  # a bot
                 episode, showing = load(checkpoint), checkpoint
             except CheckpointError:
                 if path == _newest(job):  # otherwise training replaced it meanwhile
@@ -40,4 +40,5 @@ def show(job: Job, load: Callable[[Checkpoint], Episodes]) -> None:
 
 def _newest(job: Job) -> Path:
     folder = job.arguments["follow"]
-    return ((folder and kept(Path(folder))[1]) or Path(job.arguments["checkpoint"])).resolve()
+    newest = folder and kept(Path(folder))[1]
+    return newest.resolve() if newest else Path(job.arguments["checkpoint"])

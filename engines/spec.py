@@ -32,11 +32,15 @@ class Problem:
 
 @dataclass(frozen=True)
 class Derived:
-    """A value that the engine works out, and how. `chosen` marks the nearest to what someone asked for."""
+    """A value that the engine works out, and how. `chosen` marks the nearest to what someone asked for.
+
+    One that is `pinned` is worked out once, and holds when the run is later scored or resumed.
+    """
 
     value: Any
     reason: str
     chosen: bool = False
+    pinned: bool = False
 
 
 @dataclass(frozen=True)

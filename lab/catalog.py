@@ -196,12 +196,15 @@ class Catalog:
         self._list([run if known.id == run.id else known for known in self.runs])
 
 
-def checkpoint_of(workspace: Workspace, name: str) -> Path:
+def checkpoint_of(workspace: Workspace, name: str, lasting: bool = False) -> Path:
     """The checkpoint that stands for a run, for an engine that lets a config name one."""
     try:
         run = Catalog(workspace).find(name)
     except LabError as error:
         raise LookupError(str(error)) from None
+    if lasting and run.active:
+        remedy = "wait for it to end, or name a copy of its checkpoint"
+        raise LookupError(f"run {run.id} is still {run.state}, and will replace its checkpoints; {remedy}")
     if run.checkpoint is None:
         raise LookupError(f"run {run.id} has no checkpoint; name another run, or a file")
     return (run.dir / run.checkpoint).resolve()

@@ -91,7 +91,8 @@ def resolve(workspace: Workspace, recipe: Recipe, any_host: bool = False) -> Con
     python = workspace.settings().python
     if python:
         python = Host(workspace.root).locate(python) or python
-    config = Config(recipe, Host(recipe.folder, python, any_host, partial(checkpoint_of, workspace)), [])
+    host = Host(recipe.folder, python, any_host, partial(checkpoint_of, workspace, lasting=True))
+    config = Config(recipe, host, [])
     for document in (recipe.baseline, recipe.override):
         config.problems += [Problem(document.source, warning, "warning") for warning in document.warnings]
     try:
@@ -160,6 +161,10 @@ class _Resolver:
             if found.key not in refused
         ]
         self.problems += _common_problems(config.values)
+        for name, derived in config.derived.items():
+            if derived.pinned:
+                layer = sets if name in sets else changed if name in changed else baseline
+                layer[name] = derived.value
         # Defaults are written in, so that a later release or an edited baseline cannot change this run.
         whole = Document(recipe.baseline.source, baseline | flatten(self.knobs, "knobs."))
         override = Document(recipe.override.source, changed)

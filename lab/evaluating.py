@@ -11,6 +11,7 @@ from typing import Any
 from engines import registry
 from engines.checkpoints import Checkpoint, CheckpointError
 from engines.files import user_path
+from engines.hockey.naming import MIXED, is_factory, needs_no_checkpoint
 from engines.policy_files import config_of
 from engines.settings import MAX_SEED
 from engines.tables import flatten
@@ -24,17 +25,21 @@ from lab.recipes import Recipe, load_recipe
 from lab.runs import EVALUATED, Run
 from lab.workspace import Workspace
 
+# The game that a player without a config of its own is scored in.
+PLAYERS_BASELINE = "td3_hockey"
+TWINS = {"env.opponent": "eval.opponent", "env.backend": "eval.backend"}
+
 
 @dataclass(frozen=True)
 class Subject:
     checkpoint: Checkpoint
     config: Config
     run: Run | None
+    folder: str = "."
 
     def errand(self, kind: str, seed: int | None, **arguments: Any) -> Errand:
-        folder = self.run.folder if self.run and Path(self.run.folder or "?").is_dir() else "."
         given = {"checkpoint": str(self.checkpoint.path), "seed": fresh_seed(seed), **arguments}
-        return Errand.under(self.config, kind, folder, **given)
+        return Errand.under(self.config, kind, self.folder, **given)
 
 
 def fresh_seed(seed: int | None) -> int:
@@ -45,10 +50,18 @@ def names_a_file(target: str) -> bool:
     return resuming.is_path(target) and not Path(target).is_dir()
 
 
+def names_a_player(catalog: Catalog, target: str) -> bool:
+    """A hockey bot or `module:factory`, unless a run has that name."""
+    return needs_no_checkpoint(target) and not catalog.named(target) and not Path(target).is_file()
+
+
 def subject(
     catalog: Catalog, target: str, task: str | None, config: str | None, sets: dict[str, str]
 ) -> Subject:
     """What RUN or PATH means. Unless `config` names another, it plays under the one it was trained with."""
+    if names_a_player(catalog, target):
+        recipe = load_recipe(catalog.workspace, config or PLAYERS_BASELINE)
+        return Subject(Checkpoint(Path(target)), _resolve(catalog.workspace, recipe, sets), None)
     if names_a_file(target):
         path = user_path(target).resolve()
         run = catalog.holding(path)
@@ -71,7 +84,9 @@ def subject(
         resolved.engine.check_playable(checkpoint)
     except CheckpointError as error:
         raise LabError(str(error)) from None
-    return Subject(checkpoint, resolved, run)
+    # A module is looked for in the folder where it was named.
+    at_home = run and Path(run.folder or "?").is_dir() and not any(map(is_factory, sets.values()))
+    return Subject(checkpoint, resolved, run, run.folder if run and at_home else ".")
 
 
 def _past_damage(catalog: Catalog, role: str, run: Run, path: Path) -> tuple[Run, Path]:
@@ -94,11 +109,14 @@ def _own_recipe(checkpoint: Checkpoint) -> Recipe:
 def _resolve(workspace: Workspace, recipe: Recipe, sets: dict[str, str]) -> Config:
     # Evaluation has its own value for such keys, which would otherwise silently win.
     values = resolve(workspace, recipe, any_host=True).values
-    recipe = recipe.setting(
-        {f"eval.{name}" if f"eval.{name}" in values else name: v for name, v in sets.items()}
-    )
+    twins = {name: TWINS.get(name, f"eval.{name}") for name in sets}
+    recipe = recipe.setting({twins[name] if twins[name] in values else name: v for name, v in sets.items()})
+    if "eval.opponent" in values:
+        recipe = recipe.setting({"env.opponent": MIXED})  # whom it trained against may be gone
     # Rules about this machine's cores and devices are about training.
     config = resolve(workspace, recipe)
+    if any(problem.level == "error" and problem.key in TWINS.values() for problem in config.problems):
+        raise InvalidConfig(recipe.name, config.problems)
     if not config.ok and not (anywhere := resolve(workspace, recipe, any_host=True)).ok:
         raise InvalidConfig(recipe.name, anywhere.problems)
     return config

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import os
 import platform
+import re
 import subprocess
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from engines.files import CODE_SUFFIXES
-from lab.runs import Run
+from lab.runs import TRAIN, Run
 from lab.workspace import Workspace
 
 RECORDS = ("runs", "models", "journal", "proposals", "campaigns", ".lab")
 DIFF = ("diff", "--no-ext-diff", "--no-color")
 MOST_UNTRACKED = 50
+# A script that calls `lab compete` may hold its token and its topic.
+SECRET = re.compile(rb"((?:COMPRL_ACCESS_TOKEN|LAB_NTFY)\W+|--(?:token|ntfy)\W+)[^\s'\"]+")
 
 
 def git(folder: Path | str, *arguments: str) -> subprocess.CompletedProcess[bytes]:
@@ -53,6 +56,6 @@ def _git_state(workspace: Workspace, run: Run, folder: str) -> dict[str, Any] | 
     untracked = [Path(top, name) for name in os.fsdecode(listed).split("\0") if name.endswith(CODE_SUFFIXES)]
     for path in untracked[:MOST_UNTRACKED]:
         diff += git(top, *DIFF, "--no-index", "--", os.devnull, str(path.relative_to(top))).stdout
-    if diff:
-        (run.dir / "git.diff").write_bytes(diff)
+    if diff and run.kind == TRAIN:
+        (run.dir / "git.diff").write_bytes(SECRET.sub(rb"\1[withheld]", diff))
     return {"commit": commit, "dirty": bool(diff), "repository": top}

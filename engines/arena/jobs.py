@@ -134,12 +134,11 @@ def score(job: Job, policy: Policy, seed: int, episodes: int) -> dict[str, Any]:
 
 def evaluate(job: Job, policy_from: PolicyFrom) -> dict[str, Any]:
     use_threads(job.config["train"]["threads"])
-    checkpoint = job.checkpoint
-    if checkpoint is None:
-        raise JobError("there is no checkpoint to evaluate")
     if job.config["env_name"] == HOCKEY:
         from engines.hockey import evaluation
 
         return evaluation.evaluate(job)
+    if (checkpoint := job.checkpoint) is None:
+        raise JobError("there is no checkpoint to evaluate")
     policy = policy_from(read_tensors(checkpoint.path), config_of(checkpoint) or job.config)
     return score(job, policy, job.arguments["seed"], job.arguments["episodes"])

@@ -119,7 +119,7 @@ class ArenaEngine(Engine[ArenaSettings]):
         elif not checkpoint.companion(REPLAY).exists():
             loses["replay"] = "only a run's last checkpoint keeps it"
         elif changed := [
-            name for name in (*EXPERIENCE_KEYS, *self.replay_keys) if before.get(name) != now.get(name)
+            name for name in self._experience_keys(before | now) if before.get(name) != now.get(name)
         ]:
             loses["replay"] = f"{changed[0]} was {before.get(changed[0])}"
         if not finishing:
@@ -130,8 +130,13 @@ class ArenaEngine(Engine[ArenaSettings]):
             loses["pool"] = "env.opponent is no longer self"
         return Restoration(tuple(part for part in checkpoint.holds if part not in loses), loses)
 
-    def topologies(self) -> list[list[dict[str, Any]]]:
+    def _experience_keys(self, values: Values) -> list[str]:
+        keys = [*EXPERIENCE_KEYS, *self.replay_keys]
+        if not self.plays_hockey:
+            return keys + [name for name in values if name.startswith("env.") and name != "env.num_envs"]
+        return [*keys, "train.gamma"] if values["env.pbrs_scale"] else keys
 
+    def topologies(self) -> list[list[dict[str, Any]]]:
         return [[{"train.threads": count} for count in (1, 2, 4, 8) if count <= usable_cores()]]
 
     def sources(self, host: Host) -> list[Path]:

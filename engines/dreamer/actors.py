@@ -80,8 +80,11 @@ class CategoricalActor(nn.Module):
         return logs.gather(-1, drawn.unsqueeze(-1)).squeeze(-1), -(probabilities * logs).sum(-1)
 
     def randomness(self, entropy: Tensor) -> Tensor:
-        """Entropy as a share of the most there can be."""
-        return entropy / math.log(max(self.action_size, 2))
+        """Where the entropy lies between the least that unimix leaves and the most there can be."""
+        count = max(self.action_size, 2)
+        rare = self.uniform_share / count
+        least = -sum(share * math.log(share) for share in (1 - rare * (count - 1), *[rare] * (count - 1)) if share)
+        return (entropy - least) / max(math.log(count) - least, 1e-6)
 
 
 Actor = TanhNormalActor | CategoricalActor

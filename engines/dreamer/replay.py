@@ -72,10 +72,12 @@ class Replay:
     def restore(self, state: Mapping[str, Array]) -> None:
         """Deals the steps out evenly, so the number of games and the capacity may have changed."""
         games = len(self.written)
-        each = min(len(state["first"]) // games, self.length)
+        share = len(state["first"]) // games
+        each = min(share, self.length)
         for name in COLUMNS:
             column = getattr(self, name)[:, :each]
-            column[:] = state[name][: games * each].reshape(column.shape)
+            dealt = state[name][: games * share].reshape(games, share, *column.shape[2:])
+            column[:] = dealt[:, share - each :]
         self.first[:, 0] = True
         self.written[:] = each
 

@@ -11,7 +11,7 @@ from engines.health import Alert, History, recent_mean
 from engines.host import Host
 from engines.spec import Origin, Problem, Values
 
-LEAST_RANDOMNESS = 0.02
+LEAST_RANDOMNESS = 0.06
 LEAST_KL = 0.05
 
 

@@ -11,7 +11,7 @@ from engines.files import user_path
 if TYPE_CHECKING:
     from engines.host import Host
 
-HOCKEY = "hockey"
+HOCKEY, GYMNASIUM_ID = "hockey", "lab/Hockey-v0"
 BOTS = ("weak", "strong")
 BUILT_IN = (*BOTS, "random")
 MIXED, SELF = "mixed", "self"
@@ -20,6 +20,10 @@ PLAYERS = f"a player is {', '.join(BUILT_IN)}, a run, a checkpoint's path or mod
 
 def is_factory(name: str) -> bool:
     return re.fullmatch(r"[\w.]+:\w+", name) is not None
+
+
+def needs_no_checkpoint(name: str) -> bool:
+    return name in BUILT_IN or is_factory(name)
 
 
 def locate_player(name: str, host: Host) -> str:

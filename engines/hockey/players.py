@@ -18,7 +18,7 @@ from engines.envs.factories import own_factory
 from engines.envs.hockey.bots import Bots
 from engines.envs.hockey.rules import ACTIONS, OBSERVATIONS
 from engines.hockey.inputs import Inputs
-from engines.hockey.naming import BOTS, HOCKEY, is_factory
+from engines.hockey.naming import BOTS, GYMNASIUM_ID, HOCKEY, is_factory
 from engines.policy_files import config_of
 from engines.runtime import JobError
 
@@ -45,21 +45,34 @@ def load_player(name: str) -> Player:
     from engines.torch_setup import read_tensors
 
     checkpoint = Checkpoint.read(Path(name))
-    config, saved = config_of(checkpoint), read_tensors(checkpoint.path)
-    if config is None:
+    if (config := config_of(checkpoint)) is None:
         from engines.td3.foreign import ForeignActor
 
-        actor = ForeignActor(saved, checkpoint.path)
+        actor = ForeignActor(read_tensors(checkpoint.path), checkpoint.path)
         return Player(lambda *_: _Bounded(actor), keep_mode=actor.observed == OBSERVATIONS)
-    if config["env_name"] != HOCKEY:
+    if config["env_name"] not in (HOCKEY, GYMNASIUM_ID):
         raise CheckpointError(f"{name} was trained on {config['env_name']}; name a hockey player")
     jobs = importlib.import_module(registry.load(config["engine"]).job_module)
-    return trained(partial(jobs.policy_from, saved, config), config["env"])
+    if hasattr(jobs, "policy_from"):
+        make_policy = partial(jobs.policy_from, read_tensors(checkpoint.path), config)
+    elif hasattr(jobs, "load_policy"):
+        make_policy = partial(jobs.load_policy, checkpoint, config)
+    else:
+        raise CheckpointError(f"the {config['engine']} engine cannot field a player; name another")
+    if config["env_name"] == HOCKEY:
+        return trained(make_policy, config["env"])
+    keep_mode, repeat = config["env"].get("keep_mode", True), config["env"].get("action_repeat", 1)
+
+    def inputs(observations: Floats) -> Floats:
+        return np.asarray(observations[:, : OBSERVATIONS if keep_mode else 16], np.float32)
+
+    return Player(lambda count, *_: _Trained(make_policy(), inputs, repeat, count), keep_mode)
 
 
 def trained(make_policy: Callable[[], Policy], env: dict[str, Any]) -> Player:
     """A network, with the inputs and the action repeat of the `env` table that it was trained under."""
-    return Player(lambda count, *_: _Trained(_Bounded(make_policy()), env, count), env["keep_mode"])
+    repeat = env["action_repeat"]
+    return Player(lambda count, *_: _Trained(make_policy(), Inputs(env), repeat, count), env["keep_mode"])
 
 
 class _Bounded:
@@ -76,8 +89,8 @@ class _Bounded:
 
 
 class _Trained:
-    def __init__(self, policy: Policy, env: dict[str, Any], count: int) -> None:
-        self._policy, self._inputs, self._repeat = policy, Inputs(env), env["action_repeat"]
+    def __init__(self, policy: Policy, inputs: Callable[[Floats], Floats], repeat: int, count: int) -> None:
+        self._policy, self._inputs, self._repeat = _Bounded(policy), inputs, repeat
         self._held = np.zeros((count, ACTIONS), np.float32)
         self._steps = np.zeros(count, np.int64)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import socket
 import time
 from typing import Any
 
@@ -25,7 +26,9 @@ REFUSALS = {
     "wrong version": "upgrade lab-cockpit",
 }
 OUTCOMES = {"wins": "won", "draws": "drew", "losses": "lost", "aborted": "aborted at"}
-SILENT_GAME_SECONDS = 60.0
+SILENT_SECONDS = 60.0
+# macOS has the second name.
+KEEPALIVE_IDLE = getattr(socket, "TCP_KEEPIDLE", None) or getattr(socket, "TCP_KEEPALIVE", None)
 STEADY_SECONDS = 600.0  # a connection that lasted this long is no part of a restart loop
 
 
@@ -53,7 +56,11 @@ class Entry(ReconnectingClientFactory):
     def _tune(self, connection: Any) -> None:
         if connection.transport:
             connection.transport.setTcpNoDelay(True)
+            # Waiting for a game is silent, so only keepalives show a dead link, by default after two hours.
             connection.transport.setTcpKeepAlive(True)
+            if KEEPALIVE_IDLE:
+                link = connection.transport.getHandle()
+                link.setsockopt(socket.IPPROTO_TCP, KEEPALIVE_IDLE, int(SILENT_SECONDS))
 
     def wants_another(self, playing: bool) -> bool:
         enough = self._games is not None and self.contestant.record["games"] + playing >= self._games
@@ -70,11 +77,10 @@ class Entry(ReconnectingClientFactory):
         self.job.report(self.contestant.steps, self.contestant.metrics(), log=False)
 
     def told(self, text: str, error: bool) -> None:
-        text = text.replace(self.token, "[token]")
-        print(f"server {'error' if error else 'says'}: {text}")
+        print(f"server {'error' if error else 'says'}: {text.replace(self.token, '[token]')}")
         for sign, remedy in REFUSALS.items():
             if error and sign in text:
-                self.fail(f"{self._address} refused us: {text}; {remedy}")
+                self.fail(f"{self._address} refused us: {sign}; {remedy}")
 
     def fail(self, reason: str) -> None:
         self.failure = self.failure or reason
@@ -113,11 +119,11 @@ class Entry(ReconnectingClientFactory):
         """Runs in the loop that also plays, so a player that hangs still stops the heartbeat."""
         self.job.warmed_up()
         connection: Any = self._connection
-        if not (connection and connection.playing):
-            if self.job.stopping:
-                self._leave()
-        elif time.perf_counter() - connection.heard_at > SILENT_GAME_SECONDS and connection.transport:
-            print("the game has hung; leaving it")
+        if self.job.stopping and not (connection and connection.playing):
+            self._leave()
+        awaited = connection and connection.transport and (connection.playing or not connection.greeted)
+        if awaited and time.perf_counter() - connection.heard_at > SILENT_SECONDS:
+            print("the server has gone silent; leaving it")
             connection.transport.abortConnection()
 
 

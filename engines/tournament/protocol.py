@@ -62,7 +62,7 @@ class Connection(amp.AMP):
     def __init__(self, entry: Entry) -> None:
         super().__init__()
         self._entry, self._contestant = entry, entry.contestant
-        self.playing = False
+        self.greeted = self.playing = False
         self.heard_at = time.perf_counter()
 
     def dataReceived(self, data: bytes) -> None:
@@ -73,6 +73,7 @@ class Connection(amp.AMP):
 
     @Auth.responder
     def authenticate(self) -> Answer:
+        self.greeted = True
         return {"token": self._entry.token.encode(errors="surrogateescape"), "version": VERSION}
 
     @Ready.responder

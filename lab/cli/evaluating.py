@@ -23,7 +23,7 @@ from lab.errors import LabError
 from lab.recipes import parse_assignments
 
 GIF_EPISODES, MOST_GIF_EPISODES = 3, 20
-Target = Annotated[str, Parameter(help="A run, or a checkpoint's path.", completer=completers.runs)]
+Target = Annotated[str, Parameter(help="A run, a checkpoint's path, or a hockey player.", completer=completers.runs)]
 Seed = Annotated[
     int | None,
     Parameter(
@@ -112,7 +112,8 @@ def watch(
         raise LabError(f"--gif {gif} cannot be written; name a file in a folder that exists")
     if gif and (episodes or 0) > MOST_GIF_EPISODES:
         raise LabError(f"a GIF holds at most {MOST_GIF_EPISODES} episodes; lower --episodes")
-    catalog, follow = control.open_catalog(session.workspace()), not evaluating.names_a_file(target)
+    catalog = control.open_catalog(session.workspace())
+    follow = not (evaluating.names_a_file(target) or evaluating.names_a_player(catalog, target))
     if follow:
         target = _await_checkpoint(catalog, catalog.find(Path(target).name, task).id)
     shown = evaluating.subject(catalog, target, task, config, parse_assignments(sets or []))

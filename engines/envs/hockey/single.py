@@ -31,15 +31,23 @@ class HockeyEnv(gymnasium.Env[Floats, Any]):
         verbose: bool = False,
         render_mode: str | None = None,
     ) -> None:
-        self.keep_mode, self.verbose, self.render_mode = bool(keep_mode), verbose, render_mode
+        self.verbose, self.render_mode = verbose, render_mode
         self.mode = mode
         self.num_actions = ACTIONS if keep_mode else ACTIONS - 1
         self.observation_space = spaces.Box(-np.inf, np.inf, (OBSERVATIONS if keep_mode else 16,), np.float32)
         self.action_space = spaces.Box(-1, 1, (2 * self.num_actions,), np.float32)
         self.discrete_action_space = spaces.Discrete(7)
         self.one_starts = True
-        self._games = FastGames(1, self.mode, self.keep_mode, None)
+        self._games = FastGames(1, self.mode, bool(keep_mode), None)
         HockeyEnv.reset(self, one_starting=True)
+
+    @property
+    def keep_mode(self) -> bool:
+        return self._games.keep_mode
+
+    @keep_mode.setter
+    def keep_mode(self, value: bool) -> None:
+        self._games.keep_mode = bool(value)
 
     @property
     def mode(self) -> Mode:
@@ -118,12 +126,14 @@ class HockeyEnv(gymnasium.Env[Floats, Any]):
         return float(-GOAL_REWARD * self.winner + info_two["reward_closeness_to_puck"])
 
     def set_state(self, state: ArrayLike) -> None:
-        """Goes back to an observation of player one's."""
+        """Goes back to an observation of player one's, also from after a goal."""
         size, given = len(self._observation(0)), np.asarray(state, np.float32).ravel()
         if len(given) < size or not np.isfinite(given).all():
             raise ValueError(f"a state is an observation of {size} finite numbers, and this is {given}")
         whole = np.pad(given[:size], (0, OBSERVATIONS - size))
         self._games.set_state(whole[None])
+        if self.winner:
+            self._games.winners[0], self._games.over[0] = 0, self.time > self.max_timesteps
         # Whoever holds the puck touches it already, or a shot would be caught again at once.
         self._games.state["touching"] = int(whole[16] > 0) | int(whole[17] > 0) << 1
 
