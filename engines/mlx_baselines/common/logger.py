@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import csv
-import importlib
+import importlib.util
 import json
 import os
 import sys
 import tempfile
-import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, TextIO, TypeAlias
 
@@ -123,14 +121,11 @@ class JSONOutputFormat(KVWriter):
 
 class TensorBoardOutputFormat(KVWriter):
     def __init__(self, folder: str | Path) -> None:
-        try:
-            self._library = importlib.import_module("tensorboardX")
-        except ImportError:
-            raise ImportError(
-                "logging for TensorBoard needs tensorboardX; pip install tensorboardX"
-            ) from None
-        # Its files are named by the second, so a quick second `learn` would overwrite the first.
-        self.writer = self._library.SummaryWriter(str(folder), filename_suffix=f".{time.time_ns()}")
+        if importlib.util.find_spec("tensorboard") is None:
+            raise ImportError("logging for TensorBoard needs it; pip install 'lab-cockpit[tensorboard]'")
+        # Scripts call `writer` themselves, and expect Stable-Baselines3's, which is PyTorch's.
+        self._library = importlib.import_module("torch.utils.tensorboard")
+        self.writer = self._library.SummaryWriter(str(folder))
 
     def write(self, key_values: Row, key_excluded: Excluded, step: int = 0) -> None:
         for key, value in key_values.items():
@@ -148,10 +143,10 @@ class TensorBoardOutputFormat(KVWriter):
         elif isinstance(value, HParam):
             for summary in self._library.summary.hparams(value.hparam_dict, value.metric_dict):
                 self.writer.file_writer.add_summary(summary)
-        elif isinstance(value, (Real, Integral)) or to_numpy(value).ndim == 0:
-            self.writer.add_scalar(key, float(value), step)
-        else:
-            self.writer.add_histogram(key, to_numpy(value), step)
+        elif hasattr(value, "shape") or isinstance(value, (int, float)):
+            # What is neither a number nor an array, such as None, is left to the text formats.
+            numbers = to_numpy(value).astype(float)
+            (self.writer.add_histogram if numbers.ndim else self.writer.add_scalar)(key, numbers, step)
 
     def close(self) -> None:
         self.writer.close()

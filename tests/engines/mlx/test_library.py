@@ -271,20 +271,30 @@ def test_what_is_absent_or_misfits_is_named(tmp_path):
 
 
 @pytest.mark.slow
-def test_tensorboard_runs_are_numbered(tmp_path):
+def test_tensorboard_runs_are_numbered(tmp_path, monkeypatch):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    monkeypatch.setitem(sys.modules, "tensorboardX", None)
 
     def log_more(variables, _):
         variables["self"].logger.record("hparams", logger.HParam({"rate": 1}, {"train/loss": 0}))
         variables["self"].logger.record("actions", variables["actions"])
+        variables["self"].logger.record("picture", logger.Image(np.zeros((4, 4, 3), np.uint8), "HWC"))
+        variables["self"].logger.record("absent", variables["infos"][0].get("absent"))
         return True
 
     model = MODELS[PPO]("CartPole-v1", tensorboard_log=str(tmp_path))
     model.learn(8).learn(16, log_more).learn(8, reset_num_timesteps=False).logger.close()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["PPO_1", "PPO_2"]
-    assert [
-        event.step for event in EventAccumulator(str(tmp_path / "PPO_2")).Reload().Scalars("time/fps")
-    ] == [8, 16, 24]
+    events = EventAccumulator(str(tmp_path / "PPO_2")).Reload()
+    assert [event.step for event in events.Scalars("time/fps")] == [8, 16, 24]
+    assert (events.Tags()["histograms"], events.Tags()["images"]) == (["actions"], ["picture"])
+
+
+def test_without_tensorboard_the_extra_is_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorboard", None)
+    with pytest.raises(ImportError, match=r"lab-cockpit\[tensorboard\]"):
+        MODELS[PPO]("CartPole-v1", tensorboard_log=str(tmp_path)).learn(8)
 
 
 @pytest.mark.slow
