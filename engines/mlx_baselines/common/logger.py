@@ -11,6 +11,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partialmethod
 from pathlib import Path
 from typing import Any, TextIO, TypeAlias
 
@@ -20,6 +21,8 @@ from engines.mlx_baselines.common.refusals import absent
 
 Row: TypeAlias = dict[str, Any]
 Excluded: TypeAlias = dict[str, tuple[str, ...]]
+
+DEBUG, INFO, WARN, ERROR, DISABLED = 10, 20, 30, 40, 50
 
 __getattr__ = absent(__name__, Video="call add_video on the `writer` of the TensorBoardOutputFormat")
 
@@ -155,6 +158,7 @@ class TensorBoardOutputFormat(KVWriter):
 class Logger:
     def __init__(self, folder: str | None, output_formats: Sequence[KVWriter]) -> None:
         self.dir, self.output_formats = folder, list(output_formats)
+        self.level = INFO
         self.name_to_value: Row = defaultdict(float)
         self.name_to_count: dict[str, int] = defaultdict(int)
         self.name_to_excluded: Excluded = {}
@@ -172,17 +176,25 @@ class Logger:
             self.record(key, mean + (value - mean) / self.name_to_count[key], exclude)
 
     def dump(self, step: int = 0) -> None:
+        if self.level == DISABLED:
+            return
         for output in self.output_formats:
             output.write(self.name_to_value, self.name_to_excluded, step)
         for table in (self.name_to_value, self.name_to_count, self.name_to_excluded):
             table.clear()
 
-    def log(self, *words: object) -> None:
+    def set_level(self, level: int) -> None:
+        self.level = level
+
+    def log(self, *words: object, level: int = INFO) -> None:
         for output in self.output_formats:
-            if isinstance(output, HumanOutputFormat):
+            if level >= self.level and isinstance(output, HumanOutputFormat):
                 output.say(" ".join(map(str, words)))
 
-    info = warn = error = log
+    debug = partialmethod(log, level=DEBUG)
+    info = partialmethod(log, level=INFO)
+    warn = partialmethod(log, level=WARN)
+    error = partialmethod(log, level=ERROR)
 
     def get_dir(self) -> str | None:
         return self.dir

@@ -207,6 +207,15 @@ def test_dictionaries_with_images(kind, noise_env, tmp_path):
     assert kind.load(tmp_path / "model", env).predict(observed.sample())[0].shape == env.action_space.shape
 
 
+def test_log_levels():
+    log = logger.Logger(None, [logger.HumanOutputFormat(shown := io.StringIO())])
+    for level in (logger.INFO, logger.WARN):
+        log.set_level(level)
+        for say in (log.debug, log.info, log.warn):
+            say(level)
+    assert shown.getvalue().split() == ["20", "20", "30"]
+
+
 def test_samples_follow_their_distributions():
     np.random.seed(0)
     logits = np.tile(np.log([[0.1, 0.2, 0.7]], dtype=np.float32), (20_000, 1))
