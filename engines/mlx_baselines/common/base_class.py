@@ -26,7 +26,7 @@ from engines.mlx_baselines.common.hooks import BaseCallback, MaybeCallback, as_c
 from engines.mlx_baselines.common.optimizers import Optimizer
 from engines.mlx_baselines.common.policies import BasePolicy
 from engines.mlx_baselines.common.preprocessing import check_action_space, check_observation_space
-from engines.mlx_baselines.common.refusals import check_arguments, unsupported
+from engines.mlx_baselines.common.refusals import check_arguments, check_subclasses, unsupported
 from engines.mlx_baselines.common.schedules import Scheduled, as_schedule
 from engines.mlx_baselines.common.translation import translate
 from engines.mlx_baselines.common.updates import Measures, Update
@@ -94,6 +94,7 @@ class BaseAlgorithm(ABC, Generic[P]):
 
     def _setup_model(self) -> None:
         check_arguments(self._arguments())
+        check_subclasses(type(self), self.policy_class)
         check_observation_space(self.observation_space)
         check_action_space(self.action_space, self.action_spaces, type(self).__name__)
         blas.install()

@@ -29,6 +29,40 @@ LEAST_COUNTS = {
 FRACTIONS = ("gamma", "gae_lambda", "tau", "exploration_initial_eps", "exploration_final_eps")
 MAGNITUDES = ("vf_coef", "max_grad_norm", "exploration_fraction", "target_policy_noise", "target_noise_clip")
 
+# Methods that subclasses override in Stable-Baselines3, and that nothing here would call.
+ALGORITHM_HOOKS = (
+    "_create_aliases",
+    "_dump_logs",
+    "_get_torch_save_params",
+    "_init_callback",
+    "_setup_learn",
+    "_setup_lr_schedule",
+    "_update_current_progress_remaining",
+    "_update_info_buffer",
+    "_update_learning_rate",
+)
+POLICY_HOOKS = (
+    "_build",
+    "_build_mlp_extractor",
+    "_get_action_dist_from_latent",
+    "_predict",
+    "extract_features",
+    "forward",
+    "make_actor",
+    "make_critic",
+    "make_features_extractor",
+    "make_q_net",
+)
+
+
+def check_subclasses(algorithm: type, policy: type) -> None:
+    for kind, hooks, remedy in (
+        (algorithm, ALGORITHM_HOOKS, "use a callback or a schedule"),
+        (policy, POLICY_HOOKS, "shape the network with net_arch and features_extractor_class"),
+    ):
+        if name := next((name for name in hooks if hasattr(kind, name)), None):
+            unsupported(f"overriding {name}, as {kind.__name__} does,", remedy)
+
 
 def check_arguments(arguments: Mapping[str, Any]) -> None:
     for name, value in arguments.items():

@@ -216,6 +216,19 @@ def test_log_levels():
     assert shown.getvalue().split() == ["20", "20", "30"]
 
 
+def test_an_override_that_would_never_run_is_refused():
+    class Policy(PPO.policy_aliases["MlpPolicy"]):
+        def _build_mlp_extractor(self): ...
+
+    class TwoRates(SAC):
+        def _update_learning_rate(self, optimizers): ...
+
+    with pytest.raises(ValueError, match="_build_mlp_extractor, as Policy does"):
+        PPO(Policy, "CartPole-v1")
+    with pytest.raises(ValueError, match="_update_learning_rate, as TwoRates does"):
+        TwoRates("MlpPolicy", "Pendulum-v1")
+
+
 def test_samples_follow_their_distributions():
     np.random.seed(0)
     logits = np.tile(np.log([[0.1, 0.2, 0.7]], dtype=np.float32), (20_000, 1))
