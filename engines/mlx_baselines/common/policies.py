@@ -158,7 +158,8 @@ def split_arch(net_arch: NetArch, *keys: str) -> list[Sequence[int]]:
     if not isinstance(net_arch, Mapping) and len(net_arch) == 1 and isinstance(net_arch[0], Mapping):
         net_arch = net_arch[0]
     if isinstance(net_arch, Mapping):
-        if set(net_arch) <= set(keys):
+        # Stable-Baselines3 lets only PPO and A2C leave a network out, which makes it linear.
+        if set(net_arch) == set(keys) or ("vf" in keys and set(net_arch) < set(keys)):
             return [net_arch.get(key, []) for key in keys]
     elif all(isinstance(size, (int, np.integer)) for size in net_arch):
         return [net_arch for _ in keys]

@@ -27,6 +27,7 @@ LEAST_COUNTS = {
     "target_update_interval": 1,
 }
 FRACTIONS = ("gamma", "gae_lambda", "tau", "exploration_initial_eps", "exploration_final_eps")
+SCHEDULED = ("learning_rate", "clip_range", "clip_range_vf")
 MAGNITUDES = ("vf_coef", "max_grad_norm", "exploration_fraction", "target_policy_noise", "target_noise_clip")
 
 # Methods that subclasses override in Stable-Baselines3, and that nothing here would call.
@@ -74,6 +75,8 @@ def check_arguments(arguments: Mapping[str, Any]) -> None:
             raise ValueError(f"{name} is {value!r}; use a number from 0 to 1")
         if name in MAGNITUDES and not (isinstance(value, Real) and float(value) >= 0):
             raise ValueError(f"{name} is {value!r}; use a number from 0")
+        if name in SCHEDULED and isinstance(value, Real) and not float(value) >= 0:
+            raise ValueError(f"{name} is {value!r}; use a number from 0, or a schedule")
 
 
 def _is_whole(value: object) -> bool:

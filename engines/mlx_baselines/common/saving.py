@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 from engines.mlx_baselines.common import archive
 from engines.mlx_baselines.common.env_util import as_vec_env
 from engines.mlx_baselines.common.noise import VectorizedActionNoise
+from engines.mlx_baselines.common.refusals import SCHEDULED
 from engines.mlx_baselines.common.schedules import as_schedule, as_text
 
 if TYPE_CHECKING:
     from engines.mlx_baselines.common.base_class import BaseAlgorithm, EnvChoice
 
-SCHEDULED = ("learning_rate", "clip_range", "clip_range_vf")
 IDENTITY = ("policy_class", "observation_space", "action_space", "n_envs", "env_id")
 
 

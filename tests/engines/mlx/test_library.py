@@ -274,6 +274,9 @@ def test_schedules(text, values):
         ),
         (lambda: MODELS[PPO]("CartPole-v1").set_env("Acrobot-v1"), "as it was for training"),
         (lambda: MODELS[PPO]("CartPole-v1").predict(gymnasium.make("CartPole-v1").reset()), "obs, info ="),
+        (lambda: PPO("MlpPolicy", "CartPole-v1", learning_rate=-1e-3), "learning_rate is -0.001"),
+        (lambda: PPO("MlpPolicy", "CartPole-v1", clip_range_vf=-1), "clip_range_vf is -1"),
+        (lambda: SAC("MlpPolicy", "Pendulum-v1", policy_kwargs={"net_arch": {"pi": [8]}}), "pi and qf"),
         (lambda: PPO.load(__file__), "is damaged"),
     ],
 )
