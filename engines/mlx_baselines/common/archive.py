@@ -116,7 +116,9 @@ def _encode(value: Any, arrays: list[Any]) -> Any:
     if isinstance(value, spaces.Dict):
         return {"spaces": table(value)}
     if name := next((name for name in SPACES if isinstance(value, getattr(spaces, name))), None):
-        return {"space": [name, table({field: getattr(value, field) for field in SPACES[name]})]}
+        # Only later releases of Gymnasium let a Discrete have another type.
+        typed = ("dtype",) if name == "Discrete" and value.dtype != np.int64 else ()
+        return {"space": [name, table({field: getattr(value, field) for field in (*SPACES[name], *typed)})]}
     if isinstance(value, dict):
         return {"dict": table(value)}
     if isinstance(value, type):

@@ -283,7 +283,7 @@ class BaseAlgorithm(ABC, Generic[P]):
         if not force_reset:
             unsupported("force_reset=False", "a save holds no episode to go on with, so leave it out")
         model = cls(policy="MlpPolicy", env=None, device=device, _init_setup_model=False)  # type: ignore[call-arg]
-        saving.restore(model, path, env, {**(custom_objects or {}), **kwargs})
+        saving.restore(model, path, env, custom_objects or {}, kwargs)
         if print_system_info:
             print(f"MLX {version('mlx')} on {model.device}, BLAS: {blas.install().name}")
         return model

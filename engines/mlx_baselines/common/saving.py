@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from engines.mlx_baselines.common import archive
 from engines.mlx_baselines.common.env_util import as_vec_env
@@ -21,7 +23,14 @@ def save(
     model: BaseAlgorithm[Any], file: archive.File, exclude: Iterable[str], include: Iterable[str]
 ) -> None:
     include = list(include)
-    values = {name: value for name, value in model._arguments().items() if name not in (*exclude, "device")}
+    # A subclass's own settings would otherwise load as their defaults.
+    simple = {
+        name: value
+        for name, value in vars(model).items()
+        if isinstance(value, (int, float, str, np.number, np.bool_)) and not name.startswith("_")
+    }
+    left_out = {*exclude, "device"}
+    values = {name: value for name, value in (simple | model._arguments()).items() if name not in left_out}
     values |= {name: getattr(model, name) for name in (*IDENTITY, *model.progress, *include)}
     for name in SCHEDULED:
         if callable(values.get(name)):
@@ -35,12 +44,22 @@ def save(
     archive.write(file, _kind(model), values | {"parameters": model.get_parameters()}, ".zip")
 
 
-def restore(model: BaseAlgorithm[Any], file: archive.File, env: EnvChoice, instead: dict[str, Any]) -> None:
+def restore(
+    model: BaseAlgorithm[Any],
+    file: archive.File,
+    env: EnvChoice,
+    custom_objects: Mapping[str, Any],
+    arguments: Mapping[str, Any],
+) -> None:
     """Sets up a model that was constructed without a policy."""
+    known = {*vars(model), *IDENTITY, *model.progress}
+    # Scripts pass one table of stand-ins for pickled schedules, whichever algorithm they load.
+    spare = {*SCHEDULED, "exploration_schedule"} - known
+    instead = {name: value for name, value in custom_objects.items() if name not in spare} | dict(arguments)
     # Scripts pass both, since Stable-Baselines3 pickles both.
     if "lr_schedule" in instead:
         instead.setdefault("learning_rate", instead.pop("lr_schedule"))
-    if unknown := set(instead) - {*model._arguments(), *IDENTITY, *model.progress}:
+    if unknown := set(instead) - known:
         raise TypeError(f"{_kind(model)} has no argument {', '.join(sorted(unknown))}; leave it out")
     values = archive.read(file, _kind(model), ".zip", instead)
     parameters = values.pop("parameters")

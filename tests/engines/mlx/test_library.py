@@ -229,6 +229,31 @@ def test_an_override_that_would_never_run_is_refused():
         TwoRates("MlpPolicy", "Pendulum-v1")
 
 
+def test_a_subclass_keeps_its_own_settings(tmp_path):
+    class Mine(A2C):
+        def __init__(self, *arguments, bonus=0.0, **keywords):
+            self.bonus = bonus
+            super().__init__(*arguments, **keywords)
+
+    Mine("MlpPolicy", "CartPole-v1", bonus=0.5).save(tmp_path / "model")
+    assert Mine.load(tmp_path / "model").bonus == 0.5
+    assert Mine.load(tmp_path / "model", bonus=2).bonus == 2
+
+
+def test_one_table_of_custom_objects_loads_any_algorithm(tmp_path):
+    MODELS[DQN]("CartPole-v1").save(tmp_path / "model")
+    stand_ins = {"learning_rate": 0.0, "lr_schedule": lambda _: 0.0, "clip_range": lambda _: 0.0}
+    assert DQN.load(tmp_path / "model", custom_objects=stand_ins).learning_rate == 0
+    with pytest.raises(TypeError, match="no argument clip_range"):
+        DQN.load(tmp_path / "model", clip_range=0.1)
+
+
+def test_a_discrete_space_keeps_its_type(noise_env):
+    env, file = noise_env(VECTOR, spaces.Discrete(3, dtype=np.int32)), io.BytesIO()
+    MODELS[A2C](env).save(file)
+    assert A2C.load(file, env).action_space.dtype == np.int32
+
+
 def test_samples_follow_their_distributions():
     np.random.seed(0)
     logits = np.tile(np.log([[0.1, 0.2, 0.7]], dtype=np.float32), (20_000, 1))
