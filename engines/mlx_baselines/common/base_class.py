@@ -6,6 +6,7 @@ it only name the fields that they read.
 
 from __future__ import annotations
 
+import math
 import time
 from abc import ABC, abstractmethod
 from collections import deque
@@ -26,7 +27,7 @@ from engines.mlx_baselines.common.hooks import BaseCallback, MaybeCallback, as_c
 from engines.mlx_baselines.common.optimizers import Optimizer
 from engines.mlx_baselines.common.policies import BasePolicy
 from engines.mlx_baselines.common.preprocessing import check_action_space, check_observation_space
-from engines.mlx_baselines.common.refusals import check_arguments, check_subclasses, unsupported
+from engines.mlx_baselines.common.refusals import Diverged, check_arguments, check_subclasses, unsupported
 from engines.mlx_baselines.common.schedules import Scheduled, as_schedule
 from engines.mlx_baselines.common.translation import translate
 from engines.mlx_baselines.common.updates import Measures, Update
@@ -229,6 +230,15 @@ class BaseAlgorithm(ABC, Generic[P]):
         for name, value in measures.items():
             self.logger.record(f"train/{name}", value)
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        if not all(math.isfinite(value) for name, value in measures.items() if "loss" in name):
+            self._check_weights()
+
+    def _check_weights(self) -> None:
+        if not all(mx.isfinite(weights).all() for weights in self.policy.state_dict().values()):
+            raise Diverged(
+                f"the weights are no longer finite at step {self.num_timesteps}; lower learning_rate, "
+                "or check the environment's rewards and observations"
+            )
 
     def dump_logs(self) -> None:
         record, (first_step, start) = self.logger.record, self._started

@@ -56,6 +56,10 @@ POLICY_HOOKS = (
 )
 
 
+class Diverged(ValueError):
+    """Scripts catch the ValueError that PyTorch's distributions raise for NaN, as searches do."""
+
+
 def check_subclasses(algorithm: type, policy: type) -> None:
     for kind, hooks, remedy in (
         (algorithm, ALGORITHM_HOOKS, "use a callback or a schedule"),

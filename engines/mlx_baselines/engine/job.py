@@ -11,6 +11,7 @@ import numpy as np
 from engines.checkpoints import Checkpoint, CheckpointError
 from engines.mlx_baselines.common import blas, saving
 from engines.mlx_baselines.common.preprocessing import as_batch
+from engines.mlx_baselines.common.refusals import Diverged
 from engines.mlx_baselines.common.vec_env import VecNormalize
 from engines.mlx_baselines.engine.building import algorithm, make_env, make_model
 from engines.mlx_baselines.engine.evaluation import play
@@ -35,7 +36,11 @@ def train(job: Job) -> None:
     )
     job.begin(model.num_timesteps)
     left = config["train"]["total_timesteps"] - model.num_timesteps
-    model.learn(left, Supervision(job), log_interval=None, reset_num_timesteps=False)
+    try:
+        model.learn(left, Supervision(job), log_interval=None, reset_num_timesteps=False)
+    except Diverged:
+        job.step = model.num_timesteps
+        job.diverged("the weights are no longer finite")
 
 
 def evaluate(job: Job) -> dict[str, Any]:

@@ -5,8 +5,6 @@ from __future__ import annotations
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-
 from engines.mlx_baselines.common.hooks import BaseCallback
 from engines.mlx_baselines.common.on_policy_algorithm import OnPolicyAlgorithm
 from engines.mlx_baselines.engine.evaluation import play
@@ -65,8 +63,7 @@ class Supervision(BaseCallback):
     def _save(self, evaluating: bool) -> None:
         job, model, normaliser = self.job, self.model, self.model.get_vec_normalize_env()
         self._report()
-        if not all(np.isfinite(np.asarray(weights)).all() for weights in model.policy.state_dict().values()):
-            job.diverged("the weights are no longer finite")
+        model._check_weights()
         evaluation = None
         if evaluating:
             columns = play(job, model, normaliser, job.config["eval"]["seed"], job.config["eval"]["episodes"])

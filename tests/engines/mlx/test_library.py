@@ -254,6 +254,13 @@ def test_a_discrete_space_keeps_its_type(noise_env):
     assert A2C.load(file, env).action_space.dtype == np.int32
 
 
+@pytest.mark.parametrize("kind", MODELS)
+def test_diverging_ends_training(kind):
+    env = gymnasium.wrappers.TransformReward(gymnasium.make(env_for(kind)), lambda _: np.nan)
+    with pytest.raises(ValueError, match="no longer finite"):
+        MODELS[kind](env).learn(32)
+
+
 def test_samples_follow_their_distributions():
     np.random.seed(0)
     logits = np.tile(np.log([[0.1, 0.2, 0.7]], dtype=np.float32), (20_000, 1))
