@@ -261,6 +261,16 @@ def test_diverging_ends_training(kind):
         MODELS[kind](env).learn(32)
 
 
+def test_rendering_without_a_mode_warns_and_wrappers_pass_it_on():
+    class Drawn(DummyVecEnv):
+        def render(self, mode=None):
+            return "mine"
+
+    with pytest.warns(UserWarning, match="no render_mode"):
+        assert DummyVecEnv([lambda: gymnasium.make("CartPole-v1")]).render("human") is None
+    assert VecMonitor(Drawn([lambda: gymnasium.make("CartPole-v1")])).render() == "mine"
+
+
 def test_samples_follow_their_distributions():
     np.random.seed(0)
     logits = np.tile(np.log([[0.1, 0.2, 0.7]], dtype=np.float32), (20_000, 1))

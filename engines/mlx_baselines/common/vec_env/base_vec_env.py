@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import math
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
@@ -88,7 +89,8 @@ class VecEnv(ABC):
 
     def render(self, mode: str | None = None) -> NDArray[Any] | None:
         if self.render_mode is None:
-            raise ValueError("the environment has no render_mode; pass one to gymnasium.make")
+            warnings.warn("the environment has no render_mode; pass one to gymnasium.make", stacklevel=2)
+            return None
         images = self.get_images()
         if self.render_mode != "rgb_array":
             return None
@@ -139,6 +141,12 @@ class VecEnvWrapper(VecEnv):
 
     def close(self) -> None:
         self.venv.close()
+
+    def get_images(self) -> Sequence[Any]:
+        return self.venv.get_images()
+
+    def render(self, mode: str | None = None) -> NDArray[Any] | None:
+        return self.venv.render(mode)
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         return self.venv.seed(seed)
