@@ -109,7 +109,7 @@ class BaseAlgorithm(ABC, Generic[P]):
             )
             self._build()
         self.policy.set_training_mode(False)
-        self.update = Update(self._step, self.policy, [part.state for part in self._parts().values()])
+        self.update = Update(self._step, self._parts())
 
     @abstractmethod
     def _build(self) -> None:
@@ -177,6 +177,7 @@ class BaseAlgorithm(ABC, Generic[P]):
     ) -> Iterator[tuple[VecEnv, BaseCallback]]:
         if self.env is None:
             raise ValueError(f"the model has no environment; pass {self.env_id or 'one'} to load or set_env")
+        self.update.bind(self._parts())
         if afresh:
             self.num_timesteps = self._episode_num = 0
         self.ep_info_buffer = deque(() if afresh else self.ep_info_buffer, int(self.stats_window_size))

@@ -6,12 +6,13 @@ import fcntl
 import os
 import platform
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import mlx.core as mx
+from mlx.utils import tree_flatten
 
 from engines.mlx_baselines.common.arrays import to_mlx
 from engines.mlx_baselines.common.weights import assign, named_arrays
@@ -25,15 +26,37 @@ Measures: TypeAlias = dict[str, mx.array]
 class Update:
     """Numbers go in as arrays, so a schedule or a callback can change them with no new compilation."""
 
-    def __init__(self, step: Callable[..., Measures], policy: BasePolicy, state: list[Any]) -> None:
-        self.after_each: Callable[[], None] = lambda: None
+    def __init__(self, step: Callable[..., Measures], parts: Mapping[str, Any]) -> None:
+        self.after_each: Callable[[], None] = _nothing
         self.while_compiling: Callable[[], AbstractContextManager[None]] = nullcontext
-        self._device = policy.device
-        self._state = state
+        self._step = step
+        self._layout: object = None
+        self._compiled: Callable[..., Measures] | None = None
         self._traced = False
+        self.bind(parts)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy compiles its own, which would otherwise train the original."""
+        return vars(self) | {"_compiled": None}
+
+    def bind(self, parts: Mapping[str, Any]) -> None:
+        """Names what an update changes. A trace knows nothing of a policy replaced or frozen since."""
+        self._policy: BasePolicy = parts["policy"]
+        self._state = [part.state for part in parts.values()]
+        trained = [name for name, _ in tree_flatten(self._policy.trainable_parameters())]
+        layout = [id(part) for part in parts.values()], trained
+        if layout != self._layout:
+            self._layout, self._compiled = layout, None
+
+    def _compile(self) -> Callable[..., Measures]:
+        policy, step = self._policy, self._step
+        # On a CPU with no compiler MLX compiles nothing, and calls the function every time.
+        compiling = not os.environ.get("MLX_DISABLE_COMPILE") and (
+            policy.device.type != mx.cpu or shutil.which("g++") is not None
+        )
 
         def traced(*arguments: Any) -> Measures:
-            self._traced = True
+            self._traced = compiling
             policy.set_training_mode(True)
             try:
                 return step(*arguments)
@@ -41,15 +64,17 @@ class Update:
                 policy.set_training_mode(False)
 
         captured = [*self._state, mx.random.state]
-        self._compiled = mx.compile(traced, inputs=captured, outputs=captured)
+        return mx.compile(traced, inputs=captured, outputs=captured)
 
     def __call__(self, *arguments: Any) -> Measures:
-        with mx.stream(self._device):
-            measures: Measures = self._compiled(*to_mlx(arguments))
-            if self._traced and not os.environ.get("MLX_DISABLE_COMPILE"):
+        device = self._policy.device
+        if self._compiled is None:
+            self._compiled = self._compile()
+        with mx.stream(device):
+            measures = self._compiled(*to_mlx(arguments))
+            if self._traced:
                 self._traced = False
-                building = self._device.type == mx.cpu and shutil.which("g++")
-                with self.while_compiling(), _kernel_cache() if building else nullcontext():
+                with self.while_compiling(), _kernel_cache() if device.type == mx.cpu else nullcontext():
                     mx.eval(measures, self._state)
             else:
                 mx.async_eval(measures, self._state)
@@ -61,6 +86,10 @@ class Update:
 
     def go_back(self, snapshot: dict[str, mx.array]) -> None:
         assign(self._state, snapshot)
+
+
+def _nothing() -> None:
+    pass
 
 
 def means(updates: Sequence[Measures]) -> dict[str, float]:

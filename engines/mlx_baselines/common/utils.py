@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import math
 import random
 import warnings
@@ -65,6 +66,10 @@ def get_device(device: Any = "auto") -> mx.Device:
     if name != "cpu":
         warnings.warn(f"device is {name}, but MLX has no GPU here, so the CPU is used", stacklevel=2)
     return mx.Device(mx.cpu)
+
+
+# MLX's devices cannot be copied or sent to another process, and every model and policy holds one.
+copyreg.pickle(mx.Device, lambda device: (get_device, (device.type.name,)))
 
 
 def obs_as_tensor(obs: Array, device: Any = None) -> Array:

@@ -1,6 +1,7 @@
 """These tests hide the C++ compiler, as a new machine would, since each fused kernel takes a second to build.
 
-Updates are still traced by `mx.compile`. MLX_TEST_FUSED=1 runs them with the compiler.
+On a CPU `mx.compile` then does nothing, so a test of what a trace remembers must also be named in
+`test_compiled_updates_pass_too`. MLX_TEST_FUSED=1 runs any test with the compiler.
 """
 
 import importlib.util

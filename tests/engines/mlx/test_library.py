@@ -1,5 +1,6 @@
 """The library as a script uses it."""
 
+import copy
 import csv
 import io
 import subprocess
@@ -269,6 +270,36 @@ def test_rendering_without_a_mode_warns_and_wrappers_pass_it_on():
     with pytest.warns(UserWarning, match="no render_mode"):
         assert DummyVecEnv([lambda: gymnasium.make("CartPole-v1")]).render("human") is None
     assert VecMonitor(Drawn([lambda: gymnasium.make("CartPole-v1")])).render() == "mine"
+
+
+@pytest.mark.parametrize("kind", [A2C, SAC])
+def test_a_copy_trains_by_itself(kind):
+    model = MODELS[kind](env_for(kind)).learn(16)
+    kept, trained, opponent = copy.deepcopy(model), copy.deepcopy(model), copy.deepcopy(model.policy)
+    trained.learn(16)
+    assert same(model, kept) and not same(model, trained)
+    seen = model.observation_space.sample()
+    assert opponent.predict(seen, deterministic=True)[0] == model.predict(seen, deterministic=True)[0]
+
+
+def test_a_policy_replaced_or_frozen_after_compiling_is_respected():
+    def moved():
+        before = model.policy.state_dict()
+        after = model.learn(8).policy.state_dict()
+        return {name.split(".")[0] for name in before if not mx.array_equal(before[name], after[name])}
+
+    model = MODELS[A2C]("CartPole-v1").learn(8)
+    model.policy = MODELS[A2C]("CartPole-v1", seed=2).policy
+    assert moved() == {"mlp_extractor", "action_net", "value_net"}
+    model.policy.value_net.freeze()
+    assert moved() == {"mlp_extractor", "action_net"}
+
+
+def test_with_no_compiler_no_update_counts_as_compiling(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    model = MODELS[A2C]("CartPole-v1", device="cpu")
+    model.update.while_compiling = lambda: pytest.fail("a run would be spared its stall check")
+    model.learn(16)
 
 
 def test_samples_follow_their_distributions():

@@ -5,6 +5,7 @@ import inspect
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -241,9 +242,16 @@ def test_pytorch_weights_carry_over_and_pytorch_layers_are_refused(sb3):
 
 
 @pytest.mark.skipif(bool(os.environ.get("MLX_TEST_FUSED")), reason="every test is fused already")
-def test_fused_kernels_match_too(full_path):
-    """For one algorithm, since the kernels of all five take minutes to build."""
+def test_compiled_updates_pass_too(full_path):
+    """For two algorithms, since the kernels of all five take minutes to build."""
     environment = {**os.environ, "PATH": full_path, "MLX_TEST_FUSED": "1"}
-    command = [sys.executable, "-m", "pytest", "-q", f"{__file__}::test_updates_match[dqn]"]
+    library = Path(__file__).with_name("test_library.py")
+    tests = [
+        f"{__file__}::test_updates_match[dqn]",
+        f"{library}::test_parameters_set_after_compiling_are_the_ones_that_train",
+        f"{library}::test_a_callback_sees_the_run_and_can_steer_it",
+        f"{library}::test_a_policy_replaced_or_frozen_after_compiling_is_respected",
+    ]
+    command = [sys.executable, "-m", "pytest", "-q", *tests]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
