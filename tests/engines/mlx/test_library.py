@@ -302,6 +302,17 @@ def test_with_no_compiler_no_update_counts_as_compiling(monkeypatch):
     model.learn(16)
 
 
+@pytest.mark.parametrize("kind", [A2C, DQN])
+def test_only_a_timeout_bootstraps(kind, noise_env):
+    env = gymnasium.wrappers.TransformReward(noise_env(VECTOR, spaces.Discrete(2)), lambda _: 0)
+    model = MODELS[kind](env, **({"n_steps": 10} if kind is A2C else {})).learn(10)
+    # The first episode ends by itself at step 4, and the second by the clock at step 9.
+    if kind is A2C:
+        assert np.flatnonzero(model.rollout_buffer.rewards).tolist() == [9]
+    else:
+        assert np.flatnonzero(model.replay_buffer._get_samples(np.arange(10)).dones).tolist() == [4]
+
+
 def test_samples_follow_their_distributions():
     np.random.seed(0)
     logits = np.tile(np.log([[0.1, 0.2, 0.7]], dtype=np.float32), (20_000, 1))
