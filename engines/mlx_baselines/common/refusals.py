@@ -33,7 +33,6 @@ MAGNITUDES = ("vf_coef", "max_grad_norm", "exploration_fraction", "target_policy
 # Methods that subclasses override in Stable-Baselines3, and that nothing here would call.
 ALGORITHM_HOOKS = (
     "_create_aliases",
-    "_dump_logs",
     "_get_torch_save_params",
     "_init_callback",
     "_setup_learn",

@@ -52,7 +52,7 @@ def restore(
     arguments: Mapping[str, Any],
 ) -> None:
     """Sets up a model that was constructed without a policy."""
-    known = {*vars(model), *IDENTITY, *model.progress}
+    known = {*vars(model), *IDENTITY, *model.progress} - {"env"}
     # Scripts pass one table of stand-ins for pickled schedules, whichever algorithm they load.
     spare = {*SCHEDULED, "exploration_schedule"} - known
     instead = {name: value for name, value in custom_objects.items() if name not in spare} | dict(arguments)
