@@ -24,7 +24,7 @@ def save(
 ) -> None:
     include = list(include)
     # A subclass's own settings would otherwise load as their defaults.
-    simple = {
+    simple: dict[str, Any] = {
         name: value
         for name, value in vars(model).items()
         if isinstance(value, (int, float, str, np.number, np.bool_)) and not name.startswith("_")

@@ -77,7 +77,7 @@ class Update:
                 with self.while_compiling(), _kernel_cache() if device.type == mx.cpu else nullcontext():
                     mx.eval(measures, self._state)
             else:
-                mx.async_eval(measures, self._state)
+                mx.async_eval(measures, self._state)  # type: ignore[no-untyped-call]
         self.after_each()
         return measures
 
