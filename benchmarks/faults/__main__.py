@@ -1,7 +1,8 @@
-"""A seeded campaign of faults over real runs: `python benchmarks/faults`. It exits with 1 if anything is wrong.
+"""A seeded campaign of faults over real runs: `python benchmarks/faults`.
 
-It needs Linux, where it takes namespaces of its own. They give it a disk to fill and pids to reuse, and
-keep every other process out of its reach. The seed fixes the faults' order, and the scheduler their moment.
+It exits with 1 if anything is wrong. It needs Linux, where it takes namespaces of its own. They give it a
+disk to fill and pids to reuse, and keep every other process out of its reach.
+The seed fixes the faults' order, and the scheduler their moment.
 """
 
 from __future__ import annotations

@@ -44,9 +44,9 @@ def best_and_latest_load(scene: Scene) -> Iterator[str]:
     for baseline in filter(None, (SCRIPT, scene.engine)):
         for role in ("best", "latest"):
             needed = _has_spared_run(scene, baseline)
-            if run := scene.lab("run", *scene.arguments(baseline), "--resume", role, may_refuse=not needed):
-                if not run["resumed_from"]:
-                    yield f"{baseline} started afresh instead of from {role}"
+            run = scene.lab("run", *scene.arguments(baseline), "--resume", role, may_refuse=not needed)
+            if run and not run["resumed_from"]:
+                yield f"{baseline} started afresh instead of from {role}"
     for link in (*scene.root.glob("models/*.pt"), *scene.root.glob("models/*/*.pt")):
         try:
             _load(link.resolve(strict=True), scene)

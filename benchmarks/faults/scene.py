@@ -1,4 +1,4 @@
-"""A busy workspace on a small disk, and an account, kept outside it, of what the lab promised and suffered."""
+"""A busy workspace on a small disk, and an account of what the lab promised and suffered."""
 
 from __future__ import annotations
 

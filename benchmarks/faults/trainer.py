@@ -1,4 +1,4 @@
-"""A user's script for the command engine: it has workers, and saves often and slowly enough to be caught at it."""
+"""A user's script: it has workers, and saves often and slowly enough to be caught at it."""
 
 from __future__ import annotations
 

@@ -83,7 +83,9 @@ class CategoricalActor(nn.Module):
         """Where the entropy lies between the least that unimix leaves and the most there can be."""
         count = max(self.action_size, 2)
         rare = self.uniform_share / count
-        least = -sum(share * math.log(share) for share in (1 - rare * (count - 1), *[rare] * (count - 1)) if share)
+        least = -sum(
+            share * math.log(share) for share in (1 - rare * (count - 1), *[rare] * (count - 1)) if share
+        )
         return (entropy - least) / max(math.log(count) - least, 1e-6)
 
 

@@ -35,13 +35,13 @@ def train(job: Job) -> None:
 
 def evaluate(job: Job) -> dict[str, Any]:
     _prepare(job)
-    config, checkpoint = job.config, job.checkpoint
-    if checkpoint is None:
-        raise JobError("there is no checkpoint to evaluate")
+    config = job.config
     if config["env_name"] == HOCKEY:
         from engines.hockey import evaluation
 
         return evaluation.evaluate(job)
+    if (checkpoint := job.checkpoint) is None:
+        raise JobError("there is no checkpoint to evaluate")
     device = _device(config, fall_back=True)
     seed_everything(job.arguments["seed"])
     env = make_env(config["env_name"], {**config["env"], **config["eval"]["env"]})

@@ -23,7 +23,9 @@ from lab.errors import LabError
 from lab.recipes import parse_assignments
 
 GIF_EPISODES, MOST_GIF_EPISODES = 3, 20
-Target = Annotated[str, Parameter(help="A run, a checkpoint's path, or a hockey player.", completer=completers.runs)]
+Target = Annotated[
+    str, Parameter(help="A run, a checkpoint's path, or a hockey player.", completer=completers.runs)
+]
 Seed = Annotated[
     int | None,
     Parameter(

@@ -65,3 +65,9 @@ def test_a_restored_replay_marks_every_cut_as_a_start(capacity, games, held):
     inputs, _, _, first, _ = restored.sample(500, 5)
     follows = (np.diff(inputs, axis=0) == [0, 1]).all(-1)
     assert (follows | first[1:]).all() and first.mean() < 0.3
+
+
+def test_a_smaller_replay_keeps_the_newest_steps():
+    before, after = filled(60, 100), Replay(20, 2, 2, 1, seed=1)
+    after.restore(before.state())
+    assert after.inputs[:, -1].tolist() == [[game, last - 1] for game, last in enumerate(before.written)]

@@ -3,10 +3,12 @@
 import math
 
 import pytest
+import torch
 from support import flags
 
+from engines.dreamer.actors import make_actor
 from engines.dreamer.settings import SIZE_KEYS, SIZES, DreamerOnHockey, Model
-from engines.dreamer.spec import DreamerEngine
+from engines.dreamer.spec import LEAST_RANDOMNESS, DreamerEngine
 from engines.health import WINDOW
 
 BRIEF = {
@@ -67,6 +69,17 @@ def test_health(randomness, kl, rows, alerts):
     engine = DreamerEngine(DreamerOnHockey(engine="dreamer", env_name="hockey"))
     history = {"behavior/randomness": [randomness] * rows, "world/kl": [kl] * rows}
     assert {alert.name: alert.remedy for alert in engine.health(history)} == alerts
+
+
+@pytest.mark.parametrize(("discrete", "collapsed"), [(True, [30.0, 0, 0, 0]), (False, [6.0] * 4 + [-30] * 4)])
+def test_a_collapsed_actor_is_below_the_alert_and_a_new_one_far_above(discrete, collapsed):
+    actor = make_actor(Model(), (4, 4), 4, discrete)
+
+    def randomness(output):
+        return actor.randomness(actor.score(output, actor.choose(output).drawn)[1].mean())
+
+    output = torch.tensor(collapsed).expand(500, -1)
+    assert randomness(output) < LEAST_RANDOMNESS < 0.5 < randomness(0 * output)
 
 
 @pytest.mark.slow

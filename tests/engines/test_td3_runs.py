@@ -4,6 +4,7 @@ import pytest
 from PIL import Image
 from support import flags, metric_rows
 
+from engines.checkpoints import Checkpoint
 from engines.hockey.spec import has_official
 from engines.td3.spec import Td3Engine
 
@@ -121,3 +122,47 @@ def test_ppo_learns_hockey_and_joins_a_league(lab):
     run = lab.json("run", "hockey_ppo", "--name", "ppo", *flags(sets))
     assert run["eval"]["metrics"]["win_rate"] > 0.3
     assert lab.json("league", "random", "ppo", "--games", 100)["players"][0]["player"] == "ppo"
+
+
+@pytest.mark.slow
+def test_an_opponent_stays_pinned_and_a_run_plays_without_its_sparring_partner(lab):
+    partner = lab.json("run", "td3_quick", *flags(TINY))["run_id"]
+    lab.json(
+        "run",
+        "td3_quick",
+        "--name",
+        "pupil",
+        *flags(TINY | {"env.opponent": "latest", "eval.opponent": "latest"}),
+    )
+    assert lab.json("eval", "pupil")["opponent"].startswith(partner)
+    shutil.rmtree(lab.run(partner).dir)
+    assert lab.json("eval", "pupil", "--set", "env.opponent=strong")["opponent"] == "strong"
+    lab("queue", "pause")
+    waiting = lab.queue("td3_quick")
+    assert "still queued" in lab("check", "td3_quick", "--set", f"env.opponent={waiting}", code=2).stdout
+
+
+@pytest.mark.slow
+def test_a_bot_is_scored_and_watched_like_a_run(lab):
+    scores = lab.json("eval", "strong", "--set", "eval.opponent=random", "--episodes", 100, "--seed", 1)
+    assert scores["metrics"]["win_rate"] > 0.6
+    lab("watch", "weak", "--gif", "bots.gif", "--episodes", 1)
+    with Image.open("bots.gif") as gif:
+        assert gif.n_frames > 5
+
+
+@pytest.mark.slow
+def test_runs_on_the_gymnasium_id_join_a_league(lab):
+    sets = {
+        "env_name": "lab/Hockey-v0",
+        "train.total_timesteps": 1100,
+        "eval.episodes": 1,
+        "eval.final_episodes": 1,
+    }
+    for baseline in ("td3_pendulum", "mlx_td3_pendulum"):
+        lab.json("run", baseline, "--name", baseline, *flags(sets))
+    table = lab.json("league", "strong", "td3_pendulum", "mlx_td3_pendulum", "--games", 10)["players"]
+    assert [row["wins"] + row["draws"] + row["losses"] for row in table] == [20] * 3
+    warm = lab.resolve("td3_pendulum", sets | {"env.mode": "TRAIN_DEFENSE"}).engine
+    last = (run := lab.runs()[0]).dir / run.last_checkpoint
+    assert warm.restoration(Checkpoint.read(last), False).loses["replay"] == "env.mode was None"

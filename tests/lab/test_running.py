@@ -228,7 +228,9 @@ def test_the_commit_and_a_dirty_diff_are_recorded(lab):
     assert lab.train("toy").git["dirty"] is False
     lab.write("model.py", "width = 2\n")
     lab.write("untracked.py", "depth = 3\n")
+    lab.write("compete.sh", "export COMPRL_ACCESS_TOKEN='hush-1'\nlab compete weak --token hush-2\n")
     run = lab.train("toy")
+    assert "hush" not in (run.dir / "git.diff").read_text()
     assert (run.git["commit"], run.git["dirty"]) == (git("rev-parse", "HEAD").strip(), True)
     assert {"+width = 2", "+depth = 3"} <= set((run.dir / "git.diff").read_text().splitlines())
     assert {"python", "lab-cockpit"} <= set(run.versions)

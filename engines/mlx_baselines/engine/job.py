@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,27 @@ def evaluate(job: Job) -> dict[str, Any]:
     if checkpoint is None:
         raise JobError("there is no checkpoint to evaluate")
     blas.install().use_threads(config["train"]["threads"])
-    env, seed, episodes = make_env(config, 1), job.arguments["seed"], job.arguments["episodes"]
+    seed, episodes = job.arguments["seed"], job.arguments["episodes"]
+    columns = play(job, *_load(checkpoint, config, seed), seed, episodes)
+    return summarise(columns, episodes) | by_episode(columns, job.arguments.get("verbose", False))
+
+
+def load_policy(checkpoint: Checkpoint, config: dict[str, Any]) -> SimpleNamespace:
+    """For a run on `lab/Hockey-v0` to play other players."""
+    model, normaliser = _load(checkpoint, config, None)
+
+    def act(inputs: Any, *_: Any) -> Any:
+        return model.predict(normaliser.normalize_obs(inputs) if normaliser else inputs, deterministic=True)[
+            0
+        ]
+
+    return SimpleNamespace(act=act)
+
+
+def _load(
+    checkpoint: Checkpoint, config: dict[str, Any], seed: int | None
+) -> tuple[Any, VecNormalize | None]:
+    env = make_env(config, 1)
     no_replay = {"buffer_size": 1} if "buffer_size" in config["train"] else {}
     with _reading(checkpoint):
         normaliser = (
@@ -58,8 +79,7 @@ def evaluate(job: Job) -> dict[str, Any]:
         )
         model = algorithm(config).load(checkpoint.path, seed=seed, **no_replay)
         _check_fit(model, normaliser or env)
-    columns = play(job, model, normaliser, seed, episodes)
-    return summarise(columns, episodes) | by_episode(columns, job.arguments.get("verbose", False))
+    return model, normaliser
 
 
 def _check_fit(model: Any, env: Any) -> None:

@@ -150,3 +150,16 @@ def test_the_official_backend_repeats_and_agrees_with_ours(keep_mode):
         ours.step(actions)
         official.step(actions)
     assert ours.observations == pytest.approx(official.observations, abs=0.02)
+
+
+def test_a_planner_can_rewind_from_a_goal():
+    env = HockeyEnv()
+    shot = env.reset(seed=0)[0]
+    shot[6:8], shot[12:16] = (3, 2.5), (2.5, 0, 20, 0)
+
+    def steps_to_score():
+        env.set_state(shot)
+        return next(step for step in range(20) if env.step(np.zeros(8))[2])
+
+    assert steps_to_score() == steps_to_score() > 0
+    assert env.winner == 1
