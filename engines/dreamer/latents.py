@@ -54,7 +54,7 @@ class Categorical:
         return draw(stats) + torch.arange(0, self.size, self.classes, device=stats.device)
 
     def sparse(self, sample: Tensor) -> Tensor:
-        indices = sample.unflatten(-1, (self.groups, self.classes)).argmax(-1)
+        indices = torch.unflatten(sample, -1, (self.groups, self.classes)).argmax(-1)
         return indices + torch.arange(0, self.size, self.classes, device=sample.device)
 
     def kl(self, posterior: Tensor, prior: Tensor) -> Tensor:

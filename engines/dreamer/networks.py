@@ -70,7 +70,7 @@ class StateLayer(nn.Module):
             total = _SumOfRows.apply(rows, self.latent_weight)
         # Autocast leaves in-place products alone, hence the casts.
         total.addmm_(vector.flatten(0, -2).to(total.dtype), self.vector_weight.to(total.dtype))
-        return functional.silu(self.norm(total), inplace=True).unflatten(0, vector.shape[:-1])
+        return torch.unflatten(functional.silu(self.norm(total), inplace=True), 0, vector.shape[:-1])
 
 
 class Head(nn.Module):
@@ -93,4 +93,4 @@ class Head(nn.Module):
 
 
 def _weight(inputs: int, width: int) -> Tensor:
-    return torch.empty(inputs, width).uniform_(-1, 1) / inputs**0.5
+    return torch.empty(inputs, width).uniform_(-1, 1).div_(inputs**0.5)

@@ -136,7 +136,7 @@ class Trained(Generic[M]):
         norm: Tensor = self._gradient.dot(self._gradient).sqrt()
         if self._longest:
             self._gradient.mul_((self._longest / (norm + 1e-6)).clamp(max=1))
-        tensors: tuple[Any, ...] = (
+        tensors: tuple[Any, Any, Any, Any, Any, Any] = (
             [self._flat],
             [self._gradient],
             self._moments[:1],
