@@ -35,10 +35,10 @@ Rows = dict[str, str]
 
 @dataclass
 class Variant:
-    """An engine's keys for some of its environments."""
+    """An engine's keys for some of its environments or algorithms."""
 
     rows: Rows
-    environments: list[str] = field(default_factory=list)
+    uses: list[str] = field(default_factory=list)
 
 
 def render() -> str:
@@ -51,7 +51,7 @@ def render() -> str:
         sections += _section("##", name, _without(shared, common), listed)
         for variant in variants:
             if own := _without(variant.rows, shared):
-                title = f"{name} on {', '.join(variant.environments) or 'other environments'}"
+                title = f"{name} {', '.join(variant.uses) or 'on other environments'}"
                 sections += _section("###", title, own, listed)
     return "\n".join(sections)
 
@@ -67,8 +67,9 @@ def _variants(name: str) -> list[Variant]:
             rows = _rows(model, dict(engine.defaults(values, host)))
             if not any(variant.rows == rows for variant in variants):
                 variants.append(Variant(rows))
-            environments = next(variant for variant in variants if variant.rows == rows).environments
-            environments += [values["env_name"]] * (values["env_name"] not in environments)
+            uses = next(variant for variant in variants if variant.rows == rows).uses
+            use = f"with {values['algo']}" if "algo" in values else f"on {values['env_name']}"
+            uses += [use] * (use not in uses)
     unshipped = {engine.model(values): None for values in ({}, {"env_name": "Another-v0"})}
     return variants + [Variant(_rows(model, {})) for model in unshipped if model not in models]
 

@@ -267,6 +267,7 @@ def test_bad_input_starts_nothing(lab, arguments, complaint):
     assert not lab.workspace.runs.exists()
 
 
+@pytest.mark.slow
 def test_probe_stages_the_fastest_valid_setting(lab, monkeypatch):
     rounds = [[{"vec.num_workers": 3}, {"env.num_envs": 32}]]
     monkeypatch.setattr("engines.puffer.spec.PufferEngine.topologies", lambda _: rounds)

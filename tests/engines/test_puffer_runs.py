@@ -48,6 +48,7 @@ def test_a_dead_worker_fails_the_run_and_leaves_no_other(lab):
     assert not alive(workers[1].pid)
 
 
+@pytest.mark.slow
 def test_spawned_workers_train_and_end_with_a_killed_runner(lab, monkeypatch):
     site = lab.write(
         "site/sitecustomize.py", "import multiprocessing; multiprocessing.set_start_method('spawn')"
@@ -64,6 +65,7 @@ def test_spawned_workers_train_and_end_with_a_killed_runner(lab, monkeypatch):
     assert (lost.dir / lost.last_checkpoint).exists()
 
 
+@pytest.mark.slow
 def test_a_native_factory_trains_under_an_interpreter_without_our_dependencies(lab):
     lab.write(
         "bandit.py",

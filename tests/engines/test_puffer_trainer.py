@@ -166,6 +166,7 @@ def test_a_misfit_or_a_pickle_is_an_error(train, lab):
     with pytest.raises(CheckpointError, match="does not fit"):
         train(resume=parent, baseline="cartpole", tiny={})
     torch.save({"weight": Trap()}, parent.path)
+    parent.companion(".manifest.json").unlink()
     with pytest.raises(CheckpointError, match="more than tensors"):
         train(resume=parent)
     assert not (lab.folder / "sprung").exists()

@@ -89,7 +89,8 @@ def test_resume_from_is_resolved_at_launch_and_never_starts_fresh(lab):
 
 def test_a_damaged_record_or_queue_hides_nothing(lab):
     damaged = lab.train(lab.script())
-    (damaged.dir / "run.json").write_text('{"format": 1, "sta')
+    for record in ("run.json", "attempts/spare.json"):
+        (damaged.dir / record).write_text('{"format": 1, "sta')
     control.set_paused(lab.workspace, True)
     waiting = lab.queue("toy")
     (lab.workspace.internals / "queue.json").write_text("")

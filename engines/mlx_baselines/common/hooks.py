@@ -16,6 +16,7 @@ class BaseCallback:
     """Subclasses write `_on_step`, which returns whether to go on, and any of the other `_on` methods."""
 
     model: Any
+    _reads_locals = True
 
     def __init__(self, verbose: int = 0) -> None:
         self.verbose = verbose
@@ -141,7 +142,7 @@ class ConvertCallback(BaseCallback):
 
     def __init__(self, callback: Callable[[Variables, Variables], bool] | None, verbose: int = 0) -> None:
         super().__init__(verbose)
-        self.callback = callback
+        self.callback, self._reads_locals = callback, callback is not None
 
     def _on_step(self) -> bool:
         return self.callback(self.locals, self.globals) if self.callback else True

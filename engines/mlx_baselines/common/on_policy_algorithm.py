@@ -11,6 +11,7 @@ import numpy as np
 from engines.mlx_baselines.common.base_class import BaseAlgorithm
 from engines.mlx_baselines.common.buffers import RolloutBuffer
 from engines.mlx_baselines.common.hooks import BaseCallback, MaybeCallback
+from engines.mlx_baselines.common.layers import FlattenExtractor
 from engines.mlx_baselines.common.policies import (
     ActorCriticCnnPolicy,
     ActorCriticPolicy,
@@ -94,9 +95,17 @@ class OnPolicyAlgorithm(BaseAlgorithm[ActorCriticPolicy]):
         """Whether the buffer was filled. Callbacks see the local variables, so their names are public."""
         rollout_buffer.reset()
         callback.on_rollout_start()
+        # A small network values a whole rollout for the price of a few steps.
+        at_once = (
+            type(rollout_buffer) is RolloutBuffer and self.policy.features_extractor_class is FlattenExtractor
+        )
+        values = log_probs = np.zeros(env.num_envs, np.float32)
         for n_steps in range(n_rollout_steps):  # noqa: B007
             obs_tensor = self._last_obs
-            actions, values, log_probs = self.policy(obs_tensor)
+            if at_once and not callback._reads_locals:
+                actions = self.policy.choose(obs_tensor, deterministic=False)
+            else:
+                actions, values, log_probs = self.policy(obs_tensor)
             clipped_actions = self.policy.for_environment(actions)
             new_obs, rewards, dones, infos = env.step(clipped_actions)
             self.num_timesteps += env.num_envs
@@ -110,11 +119,21 @@ class OnPolicyAlgorithm(BaseAlgorithm[ActorCriticPolicy]):
             rollout_buffer.add(
                 obs_tensor, actions, self._bootstrapped(rewards, infos), episode_starts, values, log_probs
             )
-        values = self.policy.predict_values(self._last_obs)
+        values = self._appraise(rollout_buffer) if at_once else self.policy.predict_values(self._last_obs)
         rollout_buffer.compute_returns_and_advantage(values, self._last_episode_starts)
         callback.update_locals(locals())
         callback.on_rollout_end()
         return True
+
+    def _appraise(self, buffer: RolloutBuffer) -> Any:
+        """Fills in the rollout's values and log-probabilities, and returns the values of where it ended."""
+        seen = np.concatenate([*buffer.observations, self._last_obs])
+        actions = np.concatenate([*buffer.actions, buffer.actions[-1]])
+        distribution, values = self.policy.heads(seen)
+        values = values.reshape(-1, buffer.n_envs)
+        buffer.values[:] = values[:-1]
+        buffer.log_probs[:] = distribution.log_prob(actions).reshape(values.shape)[:-1]
+        return values[-1]
 
     def _bootstrapped(self, rewards: Any, infos: list[dict[str, Any]]) -> Any:
         """An episode that only ran out of time would have gone on earning."""

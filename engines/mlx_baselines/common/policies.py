@@ -204,14 +204,14 @@ class ActorCriticPolicy(BasePolicy):
 
     def __call__(self, observations: Array, deterministic: bool = False) -> tuple[Array, Array, Array]:
         """Actions, values and log-probabilities."""
-        distribution, values = self._heads(observations)
+        distribution, values = self.heads(observations)
         actions = distribution.get_actions(deterministic)
         actions = actions if isinstance(values, np.ndarray) else mx.array(actions)
         return actions, values, distribution.log_prob(actions)
 
     def evaluate_actions(self, observations: Array, actions: Array) -> tuple[Array, Array, Array]:
         """Values, log-probabilities and entropies."""
-        distribution, values = self._heads(observations)
+        distribution, values = self.heads(observations)
         return values, distribution.log_prob(actions), distribution.entropy()
 
     def get_distribution(self, observations: Array) -> distributions.Distribution:
@@ -224,7 +224,7 @@ class ActorCriticPolicy(BasePolicy):
     def choose(self, observations: Array, deterministic: bool) -> Array:
         return self.get_distribution(observations).get_actions(deterministic)
 
-    def _heads(self, observations: Array) -> tuple[distributions.Distribution, Array]:
+    def heads(self, observations: Array) -> tuple[distributions.Distribution, Array]:
         features = self.features(self["features_extractor"], observations)
         separate = "vf_features_extractor" in self
         values = self.predict_values(observations) if separate else self._values(features)

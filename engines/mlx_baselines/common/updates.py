@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import mlx.core as mx
 from mlx.utils import tree_flatten
 
+from engines.host import usable_cores
 from engines.mlx_baselines.common.arrays import to_mlx
 from engines.mlx_baselines.common.weights import assign, named_arrays
 
@@ -33,6 +34,7 @@ class Update:
         self._layout: object = None
         self._compiled: Callable[..., Measures] | None = None
         self._traced = False
+        self._one_core = usable_cores() == 1
         self.bind(parts)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -76,6 +78,8 @@ class Update:
                 self._traced = False
                 with self.while_compiling(), _kernel_cache() if device.type == mx.cpu else nullcontext():
                     mx.eval(measures, self._state)
+            elif self._one_core and device.type == mx.cpu:
+                mx.eval(measures, self._state)  # nothing can overlap, and the threads would only trade places
             else:
                 mx.async_eval(measures, self._state)  # type: ignore[no-untyped-call]
         self.after_each()

@@ -19,6 +19,8 @@ MOST_STEPS_BETWEEN_ROWS = 5_000
 class Supervision(BaseCallback):
     """It acts between rollouts, when the weights have learned from every step that is counted."""
 
+    _reads_locals = False
+
     def __init__(self, job: Job) -> None:
         super().__init__()
         self.job = job

@@ -444,3 +444,16 @@ def test_the_examples_run(name, tmp_path):
     done = subprocess.run([sys.executable, script, "600"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "mean return" in done.stdout.splitlines()[-1]
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
+def test_a_callback_sees_the_values_that_are_learnt_from_and_changes_nothing(env):
+    seen = []
+
+    def watch(local, _):
+        seen.append([local["values"].item(), local["log_probs"].item()])
+        return True
+
+    watched, alone = (MODELS[PPO](env).learn(8, callback).rollout_buffer for callback in (watch, None))
+    assert np.hstack([alone.values, alone.log_probs]) == pytest.approx(np.array(seen), abs=1e-5)
+    assert np.array_equal(watched.advantages, alone.advantages)

@@ -113,16 +113,16 @@ def gather(ours, theirs):
     if hasattr(theirs, "rollout_buffer"):
         theirs.learn(1)
         actions, policy = iter(theirs.rollout_buffer.actions), ours.policy
-        heads = policy._heads
+        heads = policy.heads
 
         def repeating(observations):
             distribution, values = heads(observations)
             distribution.sample = lambda: next(actions).reshape(2, *ours.action_space.shape)
             return distribution, values
 
-        policy._heads = repeating
+        policy.heads = repeating
         ours.learn(1)
-        policy._heads = heads
+        policy.heads = heads
     else:
         ours.learn(80)
         theirs.learn(80)
