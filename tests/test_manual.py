@@ -22,6 +22,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 ELSEWHERE = re.compile(r"--on slurm|--agent claude|lab compete")
 SET_UP = re.compile(r"make |source |export |tensorboard |pip install '")
 DRAWS = re.compile(r"lab (tui|watch)\b(?!.*--gif)")
+MISTAKE = "lab check drone_quick --set vec.num_workers=3"
 BRIEF = {
     "total_timesteps": 4096,
     "warmup_steps": 256,
@@ -102,8 +103,8 @@ def test_a_page_works_when_followed_from_the_top(lab, monkeypatch, page):
     lab.workspace = type(lab.workspace)(lab.folder / "workspace")
     monkeypatch.delenv("LAB_WORKSPACE")
     monkeypatch.setenv("PATH", f"{Path(LAB).parent}{os.pathsep}{os.environ['PATH']}")
-    variables = {"PIP_TARGET": installed, "PIP_NO_DEPS": "1", "PYTHONPATH": installed}
-    for name, value in {**variables, "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}.items():
+    variables = {"PYTHONPATH": installed, "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+    for name, value in variables.items():
         monkeypatch.setenv(name, value)
     shutil.copytree(ROOT / "examples", "examples")
     shorten_baselines(lab)
@@ -115,10 +116,10 @@ def test_a_page_works_when_followed_from_the_top(lab, monkeypatch, page):
                 while terminal.process.poll() is None:
                     terminal.read()
         elif not (SET_UP.match(line) or ELSEWHERE.search(line) or line == "lab autopilot --continue"):
-            done = subprocess.run(
-                ["bash", "-c", line.replace("--runs 30", "--runs 2")], capture_output=True, text=True
-            )
-            assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
+            typed = line.replace("--runs 30", "--runs 2")
+            typed = typed.replace("pip install", f"pip install --no-deps --target {shlex.quote(installed)}")
+            done = subprocess.run(["bash", "-c", typed], capture_output=True, text=True)
+            assert done.returncode == (2 if line == MISTAKE else 0), f"{line}\n{done.stdout}{done.stderr}"
     lab("wait")
     for campaign in lab.folder.glob("workspace/campaigns/*/campaign.json"):
         eventually(lambda campaign=campaign: json.loads(campaign.read_text())["state"] == "finished", 300)

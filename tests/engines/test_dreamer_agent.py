@@ -185,9 +185,15 @@ def test_a_restored_learner_has_its_networks_optimisers_and_replay():
     ],
 )
 def test_it_learns_a_task_that_needs_memory(discrete, latent, actor_gradient):
-    rates = {"lr_world": 5e-3, "lr_actor": 3e-3, "lr_critic": 3e-3}
+    rates = {
+        "lr_world": 5e-3,
+        "lr_actor": 3e-3,
+        "lr_critic": 3e-3,
+        "reward_scale": 10,
+        "reconstruction_scale": 10,
+    }
     config, arena, learner = recalling(discrete, {"latent": latent}, actor_gradient=actor_gradient, **rates)
-    play(arena, learner, 300)
+    play(arena, learner, 1000)
     arena, player = GymnasiumArena(config, 50, seed=1), Player.load(learner.weights(), config)
     for _ in range(2):
         rewards = arena.step(player.act(arena.inputs, np.arange(50), arena.first)).rewards

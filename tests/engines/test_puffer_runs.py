@@ -5,6 +5,7 @@ import signal
 import sys
 
 import psutil
+import pytest
 import torch
 from support import alive, eventually, flags
 

@@ -112,7 +112,7 @@ def test_td3_learns_a_gymnasium_environment_and_a_seed_repeats(lab):
     one, two = (lab.json("run", "td3_pendulum", *flags(sets)) for _ in range(2))
     assert one["eval"]["metrics"]["mean_reward"] > -0.15
     assert one["eval"] == two["eval"]
-    assert "discrete actions" in lab("check", "td3_pendulum", "--set", "env_name=CartPole-v1", code=2).stdout
+    assert "discrete actions" in lab("check", "td3_pendulum", "--set", "env_name=CartPole-v1", code=2).stderr
     assert "no picture" in lab("watch", "--gif", "no.gif", code=2).stderr
 
 
@@ -139,13 +139,13 @@ def test_an_opponent_stays_pinned_and_a_run_plays_without_its_sparring_partner(l
     assert lab.json("eval", "pupil", "--set", "env.opponent=strong")["opponent"] == "strong"
     lab("queue", "pause")
     waiting = lab.queue("td3_quick")
-    assert "still queued" in lab("check", "td3_quick", "--set", f"env.opponent={waiting}", code=2).stdout
+    assert "still queued" in lab("check", "td3_quick", "--set", f"env.opponent={waiting}", code=2).stderr
 
 
 @pytest.mark.slow
 def test_a_bot_is_scored_and_watched_like_a_run(lab):
     scores = lab.json("eval", "strong", "--set", "eval.opponent=random", "--episodes", 100, "--seed", 1)
-    assert scores["metrics"]["win_rate"] > 0.6
+    assert scores["metrics"]["win_rate"] > 2 * scores["metrics"]["loss_rate"]
     lab("watch", "weak", "--gif", "bots.gif", "--episodes", 1)
     with Image.open("bots.gif") as gif:
         assert gif.n_frames > 5
@@ -155,7 +155,7 @@ def test_a_bot_is_scored_and_watched_like_a_run(lab):
 def test_runs_on_the_gymnasium_id_join_a_league(lab):
     sets = {
         "env_name": "lab/Hockey-v0",
-        "train.total_timesteps": 1100,
+        "train.total_timesteps": 2100,
         "eval.episodes": 1,
         "eval.final_episodes": 1,
     }

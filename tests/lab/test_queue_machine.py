@@ -3,7 +3,9 @@
 Everything is real but the processes: the test plays each runner, so it chooses when one claims, ends or dies.
 """
 
+import itertools
 import json
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,7 +22,7 @@ from hypothesis.stateful import (
 )
 from support import Bench
 
-from lab import closing, control, labbook, processes, queue, removing
+from lab import closing, control, formatting, labbook, processes, queue, removing
 from lab.catalog import Catalog
 from lab.errors import LabError
 from lab.supervisor import Supervisor
@@ -35,6 +37,9 @@ class QueueMachine(RuleBasedStateMachine):
         self.lab = Bench(folder)
         self.workspace = self.lab.workspace
         monkeypatch.setattr(processes, "spawn_detached", self.spawn)
+        # On the real clock, a removed run's id may or may not come round again.
+        seconds = (datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=n) for n in itertools.count())
+        monkeypatch.setattr(formatting, "now", lambda: f"{next(seconds):%Y-%m-%dT%H:%M:%S}.000Z")
         self.states = {}
         self.waiting, self.starting, self.dead, self.launched, self.removed = [], [], [], [], []
         self.paused = False

@@ -113,16 +113,16 @@ def gather(ours, theirs):
     if hasattr(theirs, "rollout_buffer"):
         theirs.learn(1)
         actions, policy = iter(theirs.rollout_buffer.actions), ours.policy
-        heads = policy.heads
+        own = policy._distribution
 
-        def repeating(observations):
-            distribution, values = heads(observations)
+        def repeating(features):
+            distribution = own(features)
             distribution.sample = lambda: next(actions).reshape(2, *ours.action_space.shape)
-            return distribution, values
+            return distribution
 
-        policy.heads = repeating
+        policy._distribution = repeating
         ours.learn(1)
-        policy.heads = heads
+        del policy._distribution
     else:
         ours.learn(80)
         theirs.learn(80)
