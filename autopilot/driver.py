@@ -63,6 +63,7 @@ class Driver:
         self.rules = Rules(workspace, campaign, baseline)
         self.trials = Trials(self.rules)
         self._clock = self._saved_at = time.monotonic()
+        self.trials.reopen_failed_baseline()
         self._forgiven = len(self.ledger.trials) - len(self.ledger.pending)
         self._signalled = False
 
@@ -218,7 +219,7 @@ class Driver:
     def _check_failures(self) -> None:
         ended = [trial for trial in self.ledger.trials if trial.state]
         recent = ended[self._forgiven :][-MOST_FAILURES_IN_A_ROW:]
-        for trial in recent:
+        for trial in ended:
             if trial.role == BASELINE and trial.score is None:
                 raise Halt(f"the baseline has no score; `lab show {trial.run_id}` says why")
         if len(recent) == MOST_FAILURES_IN_A_ROW and all(trial.state == FAILED for trial in recent):

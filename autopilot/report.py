@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from statistics import StatisticsError, correlation, fmean
 from typing import Any
 
@@ -37,7 +38,12 @@ def write_report(rules: Rules) -> str:
         "",
     ]
     lines += _what_mattered(_comparable(campaign.ledger.searched), baseline)
-    lines += ["", "## To use the champion", "", f"    lab run {campaign.dir / 'champion.json'}"]
+    lines += [
+        "",
+        "## To use the champion",
+        "",
+        f"    lab run {shlex.quote(str(campaign.dir / 'champion.json'))}",
+    ]
     report = "\n".join(lines) + "\n"
     write_text(campaign.dir / "report.md", report)
     return report

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 
 from autopilot.curves import ScoreCurve, is_hopeless
-from autopilot.ledger import CONTROL, FINALIST, SEARCH, Trial
+from autopilot.ledger import BASELINE, CONTROL, FINALIST, SEARCH, Trial
 from autopilot.proposals import Rules
 from lab import closing, control, formatting, room, submitting
 from lab.catalog import Catalog, read_run
@@ -83,6 +83,12 @@ class Trials:
             outcome = "; ".join(filter(None, [run.describe_score(), run.reason]))
             self.campaign.say(f"  {run.id} {trial.state}: {outcome}")
         self.campaign.save()
+
+    def reopen_failed_baseline(self) -> None:
+        """A campaign that halted for want of the baseline's score tries it again."""
+        for trial in self.campaign.ledger.trials:
+            if trial.role == BASELINE and trial.state and trial.score is None:
+                trial.state = trial.run_id = None
 
     def stop_if_hopeless(self, trial: Trial, run: Run) -> None:
         if trial.role != SEARCH or run.state != RUNNING or not run.total_steps or run.stop_request.exists():

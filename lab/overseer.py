@@ -53,7 +53,10 @@ class Overseer:
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        return self.run.config()
+        config = self.run.config()
+        if not config.keys() >= {"environ", "autopilot"}:
+            raise JobFailed(f"its config.json is damaged; `lab run {self.run.baseline}` queues it anew")
+        return config
 
     @cached_property
     def engine(self) -> Engine[Any]:

@@ -33,8 +33,9 @@ def audit(scene: Scene) -> tuple[Runs, list[str]]:
 
 def campaigns_finish(scene: Scene) -> Iterator[str]:
     for folder in scene.campaigns():
-        scene.lab("autopilot", "--continue", folder.name, "--detach", may_refuse=True)
-        until(lambda: not scene.processes("autopilot.driver"), 240, pause=0.5)
+        for _ in range(2):  # the first may only find that the baseline was killed, and halt
+            scene.lab("autopilot", "--continue", folder.name, "--detach", may_refuse=True)
+            until(lambda: not scene.processes("autopilot.driver"), 240, pause=0.5)
         report = scene.lab("campaign", "show", folder.name) or {}
         if report.get("state") != "finished" or len(set(report["runs"])) != CAMPAIGN_RUNS:
             yield f"campaign {folder.name} is {report.get('state')}: {report.get('reason')}"

@@ -247,9 +247,12 @@ def test_the_time_limit_ends_a_campaign(lab):
     assert [run.state for run in lab.runs()] == ["stopped"]
 
 
-def test_a_failing_baseline_halts_at_once(lab):
-    assert "the baseline has no score" in lab("autopilot", lab.script("exit(3)"), "--runs", 9, code=1).stderr
+def test_a_failing_baseline_halts_at_once_and_is_tried_again_on_continuing(lab):
+    script = lab.script("""import os; print('{"score": 1}'); exit(0 if os.path.exists("mended") else 3)""")
+    assert "the baseline has no score" in lab("autopilot", script, "--runs", 2, code=1).stderr
     assert len(lab.runs()) == 1
+    lab.write(lab.workspace.configs / "mended", "")
+    assert lab.json("autopilot", "--continue")["baseline"]["mean"] == 1
 
 
 @pytest.mark.parametrize(
