@@ -16,6 +16,7 @@ from lab.slurm import commands, request
 from lab.workspace import Workspace
 
 FORCE = "force"
+CANCELLED = "cancelled before it started"
 # A runner writes its record every second.
 SILENT_SECONDS = 600.0
 
@@ -60,11 +61,11 @@ def cancel(workspace: Workspace, run: Run) -> None:
     """Does nothing to a run that a runner has claimed."""
     if not run.claim():
         return
-    if run.started_at:
-        closing.close(workspace, run, STOPPED, run.stop_request.read_text().partition("\n")[2])
-    else:
-        run.resume = None
-        closing.close(workspace, run, STOPPED, "cancelled before it started")
+    reason = run.stop_request.read_text().partition("\n")[2]
+    if not run.started_at:
+        # From the reason, a campaign knows whether to run the trial again.
+        run.resume, reason = None, f"{reason}; {CANCELLED}" if run.campaign else CANCELLED
+    closing.close(workspace, run, STOPPED, reason)
     withdraw(run)
 
 

@@ -19,6 +19,7 @@ Runs = list[dict[str, Any]]
 WHOLE_LINE = re.compile(r"- \d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ( \| (?:[^|]|\\\|)*){4}")
 # A run that begins just after a move or a full disk may have been launched during it.
 AFTERSHOCK = timedelta(seconds=2)
+BY_CAMPAIGN = ("stopped early", "its campaign was stopped")
 
 
 def audit(scene: Scene) -> tuple[Runs, list[str]]:
@@ -113,7 +114,7 @@ def all_ended(scene: Scene, runs: Runs) -> Iterator[str]:
 
 
 def _excused(scene: Scene, run: dict[str, Any]) -> bool:
-    if run["run_id"] in scene.harmed or (run["reason"] or "").startswith("stopped early"):
+    if run["run_id"] in scene.harmed or (run["reason"] or "").startswith(BY_CAMPAIGN):
         return True
     if not (run["started_at"] and run["ended_at"]):
         return False

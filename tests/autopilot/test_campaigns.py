@@ -227,6 +227,18 @@ def test_a_run_id_recorded_just_before_a_crash_is_still_run_once(lab):
     assert lab.json("autopilot", "--continue")["runs"] == [run.id for run in lab.runs()] != []
 
 
+def test_a_trial_that_was_still_queued_at_a_stop_is_not_spent(lab):
+    lab("queue", "pause")
+    client = lab.spawn("autopilot", lab.script(), "--runs", 2)
+    eventually(lab.runs)
+    client.send_signal(signal.SIGINT)
+    assert client.wait(60) == 130
+    assert campaign(lab).ledger.trials[0].state is None
+    lab("queue", "resume")
+    assert [lab.run(run).state for run in lab.json("autopilot", "--continue")["runs"]] == ["finished"] * 2
+    assert campaign(lab).ledger.trials[0].interrupted == [lab.runs()[0].id]
+
+
 def test_a_hopeless_run_is_stopped_early(lab):
     source = """
         import json, sys, time
