@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from autopilot.ledger import Ledger, Trial
-from engines.files import read_object, write_json
+from engines.files import is_newer, read_object, write_json
 from lab import formatting
 from lab.errors import LabError
 from lab.processes import Identity, host_name
@@ -62,7 +62,7 @@ class Campaign:
 
     @classmethod
     def _from_record(cls, folder: Path, record: dict[str, Any]) -> Campaign:
-        if isinstance(record.get("format"), int) and record["format"] > FORMAT:
+        if is_newer(record, FORMAT):
             raise LabError(f"campaign {folder.name} has format {record['format']}; upgrade lab-cockpit")
         trials = [Trial(**trial) for trial in record["ledger"]["trials"]]
         parts: dict[str, Any] = {

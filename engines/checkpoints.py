@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from engines.files import read_object, replacing, write_json
+from engines.files import is_newer, read_object, replacing, write_json
 from engines.scores import Objective
 
 FORMAT = 1
@@ -49,7 +49,7 @@ class Checkpoint:
         if not manifest_path.exists():
             return cls(path)
         manifest = read_object(manifest_path) or {}
-        if isinstance(manifest.get("format"), int) and manifest["format"] > FORMAT:
+        if is_newer(manifest, FORMAT):
             raise CheckpointError(
                 f"checkpoint {path} has format {manifest['format']} and this lab reads up to {FORMAT}; "
                 "upgrade lab-cockpit"
@@ -145,6 +145,12 @@ class CheckpointStore:
             except OSError:
                 shutil.copy2(source, target)
         self._admit(Checkpoint.read(self.folder / checkpoint.path.name))
+
+    def keep_only_last(self, suffix: str) -> None:
+        """For a large companion, such as a replay, which only finishing the run needs."""
+        for path in self.folder.glob(f"*{suffix}"):
+            if self.last and path != self.last.companion(suffix):
+                path.unlink()
 
     def _admit(self, saved: Checkpoint) -> None:
         earlier = [checkpoint for checkpoint in (self.best, self.last) if checkpoint]

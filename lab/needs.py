@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from engines.files import read_object, user_path
+from engines.files import is_newer, read_object, user_path
 from lab import documents, imported, queue, resuming
 from lab.catalog import Catalog
 from lab.errors import LabError
@@ -62,7 +62,7 @@ class Needs:
         for run in self.catalog.runs:
             if run.active:
                 self._note(run, f"it is {run.state}; `lab stop {run.id}` ends it", ())
-            elif not run.task and _is_newer(read_object(run.dir / "run.json")):
+            elif not run.task and is_newer(read_object(run.dir / "run.json") or {}, FORMAT):
                 self._note(run, "a newer lab wrote it; upgrade lab-cockpit", ())
             elif not run.task and run.id in listed:
                 self._note(run, "its record is damaged, and it may still be running", ())
@@ -145,10 +145,6 @@ def _spellings(text: str, folder: Path) -> set[tuple[str, ...]]:
         with suppress(ValueError):
             spellings.add(os.path.realpath(folder / user_path(path)))
     return {Path(spelling).parts for spelling in spellings}
-
-
-def _is_newer(record: dict[str, Any] | None) -> bool:
-    return record is not None and isinstance(record.get("format"), int) and record["format"] > FORMAT
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from engines.files import user_path, write_text
+from engines.files import is_newer, user_path, write_text
 from lab import documents
 from lab.errors import LabError, suggestion
 
@@ -142,7 +142,7 @@ class Workspace:
         if not self.settings_file.exists():
             return LabSettings()
         values = documents.read(self.settings_file).values
-        if isinstance(values.get("format"), int) and values["format"] > FORMAT:
+        if is_newer(values, FORMAT):
             raise NewerFormat(
                 f"{self.settings_file}: the workspace has format {values['format']} and this lab reads up "
                 f"to {FORMAT}; upgrade lab-cockpit"

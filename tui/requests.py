@@ -67,10 +67,10 @@ class Requests:
 
     def start(self, draft: Draft, then: Callable[[], object] | None = None) -> None:
         """Queues a draft. One that cannot run opens in the editor instead."""
-        from lab import placing, submitting
+        from lab import submitting
 
         def check() -> Order | None:
-            config = placing.resolve_on(self.workspace, draft.recipe)
+            config = draft.check()
             return (
                 submitting.order(Catalog(self.workspace), config, parent=draft.parent) if config.ok else None
             )

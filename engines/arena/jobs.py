@@ -114,10 +114,7 @@ class Training:
             REPLAY: lambda path: torch.save(self.learner.replay_state(), path),
         }
         job.save(writers, HOLDS if state["arena"] else HOLDS[:-1], evaluation)
-        # A replay is large, and only the last checkpoint needs one.
-        for path in job.checkpoints.folder.glob(f"*{REPLAY}"):
-            if job.checkpoints.last and path != job.checkpoints.last.companion(REPLAY):
-                path.unlink()
+        job.checkpoints.keep_only_last(REPLAY)
 
 
 def score(job: Job, policy: Policy, seed: int, episodes: int) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from engines.arena import schedule
 from engines.arena.contract import Actions, Arena, Config, Flags, Floats, State, Transition, Weights
 from engines.dreamer.agent import Agent, Trainer
 from engines.dreamer.policy import Player
@@ -54,7 +55,7 @@ class Dreamer:
 
     def learn(self, progress: float) -> None:
         train = self.settings
-        rate_share = 1 - (1 - train.final_lr_scale) * max(0.0, 2 * progress - 1)
+        rate_share = schedule.rate_share(progress, train.final_lr_scale)
         while self._steps_owed >= train.batch_size * train.sequence_length:
             self._steps_owed -= train.batch_size * train.sequence_length
             if self._standardise:

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from engines.checkpoints import CheckpointError
 from engines.files import user_path
 
 if TYPE_CHECKING:
@@ -24,6 +25,11 @@ def is_factory(name: str) -> bool:
 
 def needs_no_checkpoint(name: str) -> bool:
     return name in BUILT_IN or is_factory(name)
+
+
+def require_hockey(player: str, env_name: str) -> None:
+    if env_name not in (HOCKEY, GYMNASIUM_ID):
+        raise CheckpointError(f"{player} was trained on {env_name}; name a hockey player")
 
 
 def locate_player(name: str, host: Host) -> str:

@@ -18,7 +18,7 @@ from engines.envs.factories import own_factory
 from engines.envs.hockey.bots import Bots
 from engines.envs.hockey.rules import ACTIONS, OBSERVATIONS
 from engines.hockey.inputs import Inputs
-from engines.hockey.naming import BOTS, GYMNASIUM_ID, HOCKEY, is_factory
+from engines.hockey.naming import BOTS, HOCKEY, is_factory, require_hockey
 from engines.policy_files import config_of
 from engines.runtime import JobError
 
@@ -50,8 +50,7 @@ def load_player(name: str) -> Player:
 
         actor = ForeignActor(read_tensors(checkpoint.path), checkpoint.path)
         return Player(lambda *_: _Bounded(actor), keep_mode=actor.observed == OBSERVATIONS)
-    if config["env_name"] not in (HOCKEY, GYMNASIUM_ID):
-        raise CheckpointError(f"{name} was trained on {config['env_name']}; name a hockey player")
+    require_hockey(name, config["env_name"])
     jobs = importlib.import_module(registry.load(config["engine"]).job_module)
     if hasattr(jobs, "policy_from"):
         make_policy = partial(jobs.policy_from, read_tensors(checkpoint.path), config)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from engines.checkpoints import Checkpoint, CheckpointError
-from engines.hockey.naming import GYMNASIUM_ID, HOCKEY, MIXED, SELF, locate_player, short_name
+from engines.hockey.naming import HOCKEY, MIXED, SELF, locate_player, require_hockey, short_name
 from engines.host import Host
 from engines.policy_files import config_of
 from engines.scores import Objective
@@ -79,5 +79,5 @@ def problems(settings: Any, origin: Origin[Any]) -> Iterator[Problem]:
 
 def check_player(located: str) -> None:
     config = config_of(Checkpoint.read(Path(located))) if Path(located).is_absolute() else None
-    if config and config["env_name"] not in (HOCKEY, GYMNASIUM_ID):
-        raise CheckpointError(f"{located} was trained on {config['env_name']}; name a hockey player")
+    if config:
+        require_hockey(located, config["env_name"])

@@ -256,8 +256,9 @@ class PufferEngine(Engine[PufferSettings]):
             raise CheckpointError(f"{path} is a checkpoint of the {before['engine']} engine; name another")
         if not zipfile.is_zipfile(path):
             raise CheckpointError(f"{path} is damaged or not a PyTorch file; name another checkpoint")
+        saved, asked = flatten(before or {}), flatten(now)
         for name in ("policy.hidden_size", "policy.num_layers", *hockey.SHAPE_KEYS):
-            was, wanted = flatten(before or {}).get(name), flatten(now).get(name)
+            was, wanted = saved.get(name), asked.get(name)
             if None not in (was, wanted) and was != wanted:
                 raise CheckpointError(f"{path} has {name} {was}, not {wanted}; set it to {was}")
         if before is None or checkpoint.config is None:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from engines.arena import schedule
 from engines.arena.contract import Arena, Config, Flags, Floats, State, Transition, Weights
 from engines.td3.networks import Actor, Critics, Trained
 from engines.td3.replay import Batch, Replay
@@ -52,7 +53,7 @@ class Td3:
             self._steps_owed += len(transition.rewards)
 
     def learn(self, progress: float) -> None:
-        rate_scale = 1 - (1 - self.settings["final_lr_scale"]) * max(0.0, 2 * progress - 1)
+        rate_scale = schedule.rate_share(progress, self.settings["final_lr_scale"])
         while self._steps_owed >= self.settings["steps_per_update"]:
             self._steps_owed -= self.settings["steps_per_update"]
             self.update(self.replay.sample(self.settings["batch_size"]), rate_scale)

@@ -79,11 +79,4 @@ class Supervision(BaseCallback):
             writers[REPLAY] = model.save_replay_buffer
             holds.append("replay")
         job.save(writers, tuple(holds), evaluation)
-        self._drop_earlier_replays()
-
-    def _drop_earlier_replays(self) -> None:
-        """A replay can take gigabytes, and only the last checkpoint is needed to finish the run."""
-        last = self.job.checkpoints.last
-        for path in self.job.checkpoints.folder.glob(f"*{REPLAY}"):
-            if last and path != last.companion(REPLAY):
-                path.unlink()
+        job.checkpoints.keep_only_last(REPLAY)
