@@ -54,6 +54,9 @@ def test_headless_draws_a_bar_and_a_closed_terminal_leaves_the_run(lab):
 def test_no_color_is_honoured(lab):
     with Terminal([LAB, "tui"], size=(80, 24), NO_COLOR="1", COLORTERM="truecolor") as terminal:
         terminal.sees("No runs yet", "quit")
+        # A read may end inside a colour, whose cut-off number would pass for a tint.
+        while rest := terminal.read(0.3):
+            terminal.received += rest
     colours = re.findall(rb"[34]8;2;(\d+);(\d+);(\d+)", terminal.received)
     assert all(len(set(colour)) == 1 for colour in colours)
     assert not re.search(
