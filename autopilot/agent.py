@@ -12,8 +12,9 @@ from pathlib import Path
 from autopilot.briefing import brief
 from autopilot.ledger import Trial
 from autopilot.proposals import Halt, Refusal, Rules
-from lab import documents, processes
 from lab.errors import LabError
+from lab.parsing import documents
+from lab.system import processes
 
 DELIVERY = """\
 Write two files in the current folder, then exit. Do not start training: the lab does that.

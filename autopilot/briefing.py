@@ -9,12 +9,14 @@ from autopilot.campaign import Campaign
 from autopilot.curves import ScoreCurve
 from engines.files import read_object, to_json
 from engines.tables import flatten, nest
-from lab import documents, formatting, labbook
-from lab.catalog import Catalog
-from lab.config import Config
-from lab.drafts import spell
-from lab.runs import Run
-from lab.workspace import Workspace
+from lab import formatting
+from lab.config.resolve import Config
+from lab.parsing import documents
+from lab.scheduling.drafts import spell
+from lab.store import labbook
+from lab.store.catalog import Catalog
+from lab.store.run import Run
+from lab.store.workspace import Workspace
 
 TEMPLATE = "briefing_template.md"
 RECENT_RUNS, LABBOOK_ENTRIES, CURVE_POINTS, NOTE_CHARACTERS = 15, 12, 6, 6000

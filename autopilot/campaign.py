@@ -12,8 +12,8 @@ from autopilot.ledger import Ledger, Trial
 from engines.files import is_newer, read_object, write_json
 from lab import formatting
 from lab.errors import LabError
-from lab.processes import Identity, host_name
-from lab.workspace import FORMAT, LOCAL, Workspace
+from lab.store.workspace import FORMAT, LOCAL, Workspace
+from lab.system.processes import Identity, host_name
 
 RUNNING, FINISHED, HALTED, STOPPED = "running", "finished", "halted", "stopped"
 # Request files. The first two hold for as long as they exist; the driver removes the others.

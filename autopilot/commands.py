@@ -18,16 +18,19 @@ from autopilot.agent_command import agent_command
 from autopilot.campaign import Campaign, Plan, find_campaign
 from engines.files import write_json
 from engines.tables import nest
-from lab import control, following, formatting, inbox, labbook, placing
-from lab.cli import session
-from lab.cli.session import ConfigName, Json, Sets
-from lab.cli.training import On, Wandb, assignments
-from lab.config import resolve
-from lab.drafts import Draft, spell
+from lab import formatting
+from lab.cli import common
+from lab.cli.common import ConfigName, Json, Sets
+from lab.cli.run import On, Wandb, assignments
+from lab.cli.workspace_flag import current_workspace
+from lab.config.recipes import Recipe, baselines, load_recipe, parse_assignments
+from lab.config.resolve import resolve
 from lab.errors import DONE, FAILED, INTERRUPTED, JobFailed, LabError
-from lab.recipes import Recipe, baselines, load_recipe, parse_assignments
-from lab.tail import Tail
-from lab.workspace import Workspace
+from lab.scheduling import control, follow, placement
+from lab.scheduling.drafts import Draft, spell
+from lab.store import inbox, labbook
+from lab.store.workspace import Workspace
+from lab.system.tail import Tail
 
 Positive = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
 Natural = Annotated[int | None, Parameter(validator=validators.Number(gte=0))]
@@ -90,7 +93,7 @@ def autopilot(
     detach
         Start it and return at once.
     """
-    workspace = session.workspace()
+    workspace = current_workspace()
     proposer = proposer or ("agent" if agent else None)
     if (proposer == "agent") != bool(agent):
         raise LabError("--proposer agent and --agent go together; give --agent codex, claude or a command")
@@ -101,7 +104,7 @@ def autopilot(
         "max_seconds": max_time and _seconds("--max-time", max_time),
         "max_steps": max_steps,
         "retries": retries,
-        "on": placing.choose(workspace, on) if on or not carry_on else None,
+        "on": placement.choose(workspace, on) if on or not carry_on else None,
     }
     plan = {name: value for name, value in plan.items() if value is not None}
     if carry_on:
@@ -125,15 +128,15 @@ def autopilot(
             0,
         )
     if detach:
-        session.answer(
+        common.answer(
             campaign.document(), f"started campaign {campaign.id}; `lab campaign` shows it", as_json
         )
         return DONE
     campaign = _follow(campaign, shown, as_json)
-    session.answer(campaign.document(), "", as_json)
+    common.answer(campaign.document(), "", as_json)
     if campaign.state != campaigns.FINISHED:
         reason = campaign.reason or "its driver is gone"
-        session.say(
+        common.say(
             f"lab: campaign {campaign.status}: {reason}. `lab autopilot --continue` picks it up.", True
         )
     return {campaigns.FINISHED: DONE, campaigns.STOPPED: INTERRUPTED}.get(campaign.state, FAILED)
@@ -150,17 +153,17 @@ def _follow(campaign: Campaign, shown: int, as_json: bool) -> Campaign:
     """An interrupt stops the campaign. A closed terminal ends only this process."""
     tail = Tail(campaign.log)
     tail.skip_to(shown)
-    with following.counting_interrupts() as interrupts:
+    with follow.counting_interrupts() as interrupts:
         while True:
             # A driver writes its last state before it exits, so look at the process first.
             alive, campaign = campaign.alive, Campaign.read(campaign.dir)
-            for line in following.log_lines(tail, to_the_end=False):
-                session.say(line, as_json)
+            for line in follow.log_lines(tail, to_the_end=False):
+                common.say(line, as_json)
             if not alive or campaign.state != campaigns.RUNNING:
                 return campaign
             if interrupts:
                 campaign.request(campaigns.STOP)
-            time.sleep(following.POLL_SECONDS)
+            time.sleep(follow.POLL_SECONDS)
 
 
 def campaign(
@@ -179,13 +182,13 @@ def campaign(
     name
         Part of its id, or its baseline. The default is the newest that has not finished.
     """
-    found = find_campaign(session.workspace(), name)
+    found = find_campaign(current_workspace(), name)
     if action != "show":
         found.steer(action)
     while action == "stop" and found.alive:
-        time.sleep(following.POLL_SECONDS)
+        time.sleep(follow.POLL_SECONDS)
         found = Campaign.read(found.dir)
-    session.answer(found.document(), "\n".join(found.describe()), as_json)
+    common.answer(found.document(), "\n".join(found.describe()), as_json)
 
 
 def brief(config: str | None = None, /, *, as_json: Json = False) -> None:
@@ -196,7 +199,7 @@ def brief(config: str | None = None, /, *, as_json: Json = False) -> None:
     config
         A config's path or a baseline's name. The default is the running campaign's, else the newest run's.
     """
-    workspace = session.workspace()
+    workspace = current_workspace()
     catalog = control.open_catalog(workspace)
     folders = campaigns.campaign_folders(workspace)
     running = Campaign.read(folders[-1]) if folders and not config else None
@@ -212,7 +215,7 @@ def brief(config: str | None = None, /, *, as_json: Json = False) -> None:
 
         delivery = DELIVERY.format(folder=workspace.inbox.parent)
     text = briefing.brief(workspace, baseline, running, delivery)
-    session.answer({"briefing": text}, text.rstrip(), as_json)
+    common.answer({"briefing": text}, text.rstrip(), as_json)
 
 
 def _as_typed(workspace: Workspace, recipe: Recipe) -> str:
@@ -231,7 +234,7 @@ def init(folder: Path | None = None, /, *, as_json: Json = False) -> None:
     folder
         Where. The default is the workspace that other commands would use.
     """
-    workspace = Workspace.find(folder) if folder else session.workspace()
+    workspace = Workspace.find(folder) if folder else current_workspace()
     control.prepare(workspace)
     written = []
     for name, template in (("AGENTS.md", "agents_template.md"), (briefing.TEMPLATE, briefing.TEMPLATE)):
@@ -240,7 +243,7 @@ def init(folder: Path | None = None, /, *, as_json: Json = False) -> None:
             written.append(name)
     workspace.notes.touch()
     text = f"{workspace.root} is ready" + (f"; wrote {' and '.join(written)}" if written else "")
-    session.answer({"workspace": str(workspace.root), "written": written}, text, as_json)
+    common.answer({"workspace": str(workspace.root), "written": written}, text, as_json)
 
 
 def probe(
@@ -258,7 +261,7 @@ def probe(
     seconds
         How long each setting trains, start-up aside.
     """
-    workspace = session.workspace()
+    workspace = current_workspace()
     recipe = load_recipe(workspace, config).setting(parse_assignments(sets or []))
     resolve(workspace, recipe, any_host=True).require_ok()
     baseline = resolve(workspace, recipe)
@@ -270,7 +273,7 @@ def probe(
     for timing in probing.timings(workspace, baseline, seconds):
         results.append(timing)
         speed = timing.error or f"SPS {formatting.count(timing.sps)}"
-        session.say(f"{speed:<10} {formatting.assignments(timing.changes)}", as_json)
+        common.say(f"{speed:<10} {formatting.assignments(timing.changes)}", as_json)
     fastest = reduce(probing.faster, results, None)
     if fastest is None:
         baseline.require_ok()
@@ -278,11 +281,11 @@ def probe(
     control.prepare(workspace)
     if not inbox.is_blank(staged := inbox.staged_text(workspace)):
         inbox.reject(workspace, staged, "replaced by the result of lab probe")
-        session.say("the proposal that was staged is kept in proposals/rejected", as_json)
+        common.say("the proposal that was staged is kept in proposals/rejected", as_json)
     write_json(workspace.inbox, nest(fastest.changes))
     outcome = f"fastest: {formatting.assignments(fastest.changes)}, SPS {formatting.count(fastest.sps)}"
     labbook.append(
         workspace, "probe", f"{recipe.name}, {len(results)} settings", outcome, f"lab run {config} --next"
     )
     document = {"override": nest(fastest.changes), "sps": fastest.sps, "timings": [*map(asdict, results)]}
-    session.answer(document, f"{outcome}\nstaged: `lab run {config} --next` takes it", as_json)
+    common.answer(document, f"{outcome}\nstaged: `lab run {config} --next` takes it", as_json)

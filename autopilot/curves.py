@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from lab.runs import Run
-from lab.tail import Tail
+from lab.store.run import Run
+from lab.system.tail import Tail
 
 Curve = Sequence[tuple[float, float]]
 

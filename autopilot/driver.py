@@ -23,15 +23,18 @@ from autopilot.report import write_report
 from autopilot.trials import CAMPAIGN_STOPPED, Trials
 from engines.files import to_json
 from engines.tables import nest
-from lab import control, following, formatting, labbook, room
+from lab import formatting
+from lab.config.recipes import Recipe
 from lab.errors import LabError
-from lab.moving import Anchor
-from lab.placing import resolve_on
-from lab.processes import Identity
-from lab.recipes import Recipe
-from lab.runs import FAILED
-from lab.watching import wakeups
-from lab.workspace import Workspace
+from lab.scheduling import control, follow
+from lab.scheduling.placement import resolve_on
+from lab.store import labbook
+from lab.store.relocation import Anchor
+from lab.store.run import FAILED
+from lab.store.workspace import Workspace
+from lab.system import disk_space
+from lab.system.file_events import wakeups
+from lab.system.processes import Identity
 
 PROPOSERS = {
     "search": ("autopilot.searching", "Searcher"),
@@ -81,7 +84,7 @@ class Driver:
         except (Halt, LabError) as halt:
             state, reason = HALTED, str(halt)
         except Exception as error:
-            if room.is_lack(error) or self.anchor.moved:
+            if disk_space.is_lack(error) or self.anchor.moved:
                 raise
             traceback.print_exc()
             state, reason = HALTED, f"{type(error).__name__}: {error}"
@@ -227,7 +230,7 @@ class Driver:
 
     def _end(self, state: str, reason: str) -> None:
         campaign = self.campaign
-        deque(following.until_ended(self.workspace, self.trials.stop_all(CAMPAIGN_STOPPED)), 0)
+        deque(follow.until_ended(self.workspace, self.trials.stop_all(CAMPAIGN_STOPPED)), 0)
         if self.rules.baseline.checked and (changed := self._changed_files()):
             for trial in self.ledger.pending:
                 if run := self.trials.run_of(trial):
@@ -262,7 +265,7 @@ def main(root: str, campaign_id: str) -> None:
             try:
                 return _drive(anchor, campaign_id)
             except Exception as error:
-                if room.is_lack(error):
+                if disk_space.is_lack(error):
                     signal.signal(signal.SIGTERM, signal.SIG_DFL)
                     time.sleep(ROOM_POLL_SECONDS)
                 elif not anchor.follow():

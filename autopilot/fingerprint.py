@@ -6,10 +6,10 @@ import hashlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from lab.workspace import Workspace
+from lab.store.workspace import Workspace
 
 if TYPE_CHECKING:
-    from lab.config import Config
+    from lab.config.resolve import Config
 
 
 def fingerprint(workspace: Workspace, config: Config) -> dict[str, str]:

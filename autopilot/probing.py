@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from autopilot.ledger import MODE, STEPS
-from lab.config import Config, resolve
-from lab.errands import Errand
-from lab.tail import Tail
-from lab.workspace import Workspace
+from lab.config.resolve import Config, resolve
+from lab.execution.one_off_job import Errand
+from lab.store.workspace import Workspace
+from lab.system.tail import Tail
 
 # Short timings are noisy, so a smaller gain is not worth a change.
 LEAST_GAIN = 1.05

@@ -10,12 +10,13 @@ from typing import Any
 from autopilot.campaign import Campaign
 from autopilot.ledger import SEARCH, STEPS, Trial
 from engines.files import write_text
-from lab import documents, submitting
-from lab.catalog import Catalog
-from lab.config import Config
+from lab.config.resolve import Config
 from lab.errors import LabError
-from lab.placing import resolve_on
-from lab.workspace import Workspace
+from lab.parsing import documents
+from lab.scheduling.placement import resolve_on
+from lab.scheduling.submit import make_order
+from lab.store.catalog import Catalog
+from lab.store.workspace import Workspace
 
 
 class Refusal(Exception):
@@ -59,7 +60,7 @@ class Rules:
         if problems:
             raise Refusal("\n".join(problems))
         try:
-            submitting.order(Catalog(self.workspace), config, on=self.campaign.plan.on)
+            make_order(Catalog(self.workspace), config, on=self.campaign.plan.on)
         except LabError as error:
             raise Refusal(f"autopilot.resume_from: {error}") from None
         return {name: new for name, (_, new) in config.changes_from(self.baseline.values).items()}

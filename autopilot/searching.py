@@ -10,8 +10,8 @@ from autopilot.search import EarlierRun, Search, search_space
 from engines.files import read_object
 from engines.settings import TRACKER_KEYS
 from engines.tables import flatten
-from lab.catalog import Catalog
-from lab.runs import FINISHED
+from lab.store.catalog import Catalog
+from lab.store.run import FINISHED
 
 MOST_TRIES = 50
 

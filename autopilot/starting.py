@@ -12,13 +12,16 @@ from typing import Any
 from autopilot.campaign import ASK, FINISHED, PAUSE, RUNNING, STOP, Campaign, Plan, campaigns_folder
 from autopilot.fingerprint import fingerprint
 from autopilot.ledger import BASELINE, STEPS, Ledger, Trial
-from lab import control, inbox, labbook, processes, submitting
-from lab.catalog import Catalog
+from lab.config.recipes import Recipe
 from lab.errors import LabError
-from lab.placing import resolve_on
-from lab.processes import Identity
-from lab.recipes import Recipe
-from lab.workspace import Workspace
+from lab.scheduling import control
+from lab.scheduling.placement import resolve_on
+from lab.scheduling.submit import make_order, reserve_id
+from lab.store import inbox, labbook
+from lab.store.catalog import Catalog
+from lab.store.workspace import Workspace
+from lab.system import processes
+from lab.system.processes import Identity
 
 
 def start(
@@ -33,7 +36,7 @@ def start(
     config = resolve_on(workspace, recipe, plan.on).require_ok()
     if plan.max_steps and (config.values[STEPS] or math.inf) > plan.max_steps:
         config = resolve_on(workspace, recipe.setting({STEPS: plan.max_steps}), plan.on)
-    submitting.order(Catalog(workspace), config, on=plan.on)
+    make_order(Catalog(workspace), config, on=plan.on)
     objective = config.engine.objective
     if objective is None:
         raise LabError(f"{recipe.name} has no objective, so there is nothing to tune; add one to it")
@@ -45,7 +48,7 @@ def start(
     if plan.proposer == "watch" and inbox.is_blank(text := inbox.staged_text(workspace)):
         inbox.clear(workspace, text)
     campaigns_folder(workspace).mkdir(exist_ok=True)
-    campaign_id, reserved = submitting.reserve_id(campaigns_folder(workspace))
+    campaign_id, reserved = reserve_id(campaigns_folder(workspace))
     folder = reserved.rename(reserved.with_name(campaign_id))
     config.recipe.save(folder)
     ledger = Ledger(runs, confirm, random.randrange(2**31) if seed is None else seed, objective.sign)

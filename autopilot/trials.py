@@ -7,12 +7,15 @@ from contextlib import suppress
 from autopilot.curves import ScoreCurve, is_hopeless
 from autopilot.ledger import BASELINE, CONTROL, FINALIST, SEARCH, Trial
 from autopilot.proposals import Rules
-from lab import closing, control, formatting, room, submitting
-from lab.catalog import Catalog, read_run
+from lab import formatting
 from lab.errors import LabError
-from lab.moving import MOVED
-from lab.runs import FINISHED, LOST, RUNNING, SHUT_DOWN, STOPPED, Run
-from lab.submitting import Order
+from lab.lifecycle import finalize
+from lab.scheduling import control
+from lab.scheduling.submit import Order, make_order, order_to_finish, submit
+from lab.store.catalog import Catalog, read_run
+from lab.store.relocation import MOVED
+from lab.store.run import FINISHED, LOST, RUNNING, SHUT_DOWN, STOPPED, Run
+from lab.system import disk_space
 
 CAMPAIGN_STOPPED = "its campaign was stopped"
 HOPELESS = "stopped early: far behind the best runs at the same step"
@@ -45,7 +48,7 @@ class Trials:
             trial.run_id = run.id
             campaign.save()
 
-        run = submitting.submit(self.workspace, order, record)
+        run = submit(self.workspace, order, record)
         changes = formatting.assignments(trial.changes)
         campaign.say(f"run {number}/{ledger.runs} {run.id} ({trial.role}): {changes}")
         campaign.say(f"  {formatting.one_line(trial.reason)[:200]}")
@@ -54,22 +57,22 @@ class Trials:
         catalog, on = Catalog(self.workspace), self.campaign.plan.on
         for earlier in filter(None, map(catalog.get, reversed(trial.interrupted))):
             with suppress(LabError):  # without a checkpoint it can only begin again
-                return submitting.order_to_finish(catalog, earlier, {}, on=on)
+                return order_to_finish(catalog, earlier, {}, on=on)
         baseline = catalog.get(self.campaign.ledger.trials[0].run_id or "")
-        return submitting.order(catalog, self.rules.resolve(trial.changes), parent=baseline, on=on)
+        return make_order(catalog, self.rules.resolve(trial.changes), parent=baseline, on=on)
 
     def settle(self, trial: Trial, run: Run, changed_files: list[str]) -> None:
         """Records an ended run, or readies its trial to go on where the end was not the run's own doing."""
-        closing.await_closed(self.workspace)
+        finalize.await_closed(self.workspace)
         # The test is worthless with a run missing, so there even a stop by hand is only an interruption.
         cut_short = run.state == STOPPED and trial.role in (CONTROL, FINALIST)
         cut_short = cut_short or (run.reason or "").startswith((CAMPAIGN_STOPPED, SHUT_DOWN, MOVED))
         # These may be the run's own doing after all, so they are forgiven only so often.
-        unlucky = run.state == LOST or (run.reason or "").startswith(room.DISK_FULL)
+        unlucky = run.state == LOST or (run.reason or "").startswith(disk_space.DISK_FULL)
         if run.resume and not run.finishing:
             trial.parent_checkpoint = run.resume["checkpoint"]
         if changed_files and run.started_at:
-            closing.void(self.workspace, run, f"{changed_files[0]} changed while it ran")
+            finalize.void(self.workspace, run, f"{changed_files[0]} changed while it ran")
             trial.run_id = None
             self.campaign.say(f"  {run.id} is void; its trial runs again once the code is restored")
         elif cut_short or (unlucky and len(trial.interrupted) < MOST_INTERRUPTIONS):

@@ -12,9 +12,10 @@ from autopilot.briefing import brief
 from autopilot.ledger import SEARCH, Trial
 from autopilot.proposals import Refusal, Rules
 from engines.files import write_text
-from lab import documents, inbox
 from lab.errors import LabError
-from lab.watching import wakeups
+from lab.parsing import documents
+from lab.store import inbox
+from lab.system.file_events import wakeups
 
 SETTLE_SECONDS = 2.0
 DELIVERY = """\

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from engines import registry
 from engines.host import Host
 from engines.settings import Key, declaration
-from lab import documents
+from lab.parsing import documents
 
 PAGE = Path(__file__).with_suffix(".md")
 BASELINES = Path(__file__).parents[1] / "configs"

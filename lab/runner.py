@@ -13,13 +13,17 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from engines.files import write_json
-from lab import attempts, closing, control, formatting, inheritance, moving, processes, room, trackers
-from lab.catalog import IMPORTED_SCORE, Catalog, read_run
+from lab import formatting, trackers
 from lab.errors import JobFailed, LabError
-from lab.overseer import Overseer, Stopped, Superseded
-from lab.runs import EVALUATED, FAILED, FINISHED, RUNNING, SELF_REPORTED, STOPPED, TRAIN, Run
-from lab.slurm import node
-from lab.workspace import SLURM, Workspace
+from lab.execution.job_controller import Overseer, Stopped, Superseded
+from lab.lifecycle import attempts, finalize
+from lab.scheduling import control
+from lab.scheduling.slurm import node
+from lab.store import relocation, saved_environment
+from lab.store.catalog import IMPORTED_SCORE, Catalog, read_run
+from lab.store.run import EVALUATED, FAILED, FINISHED, RUNNING, SELF_REPORTED, STOPPED, TRAIN, Run
+from lab.store.workspace import SLURM, Workspace
+from lab.system import disk_space, processes
 
 ROOM_POLL_SECONDS = 0.5
 Result = TypeVar("Result")
@@ -27,7 +31,7 @@ Result = TypeVar("Result")
 
 class Runner:
     def __init__(self, workspace: Workspace, run: Run) -> None:
-        self.anchor = moving.Anchor(workspace)
+        self.anchor = relocation.Anchor(workspace)
         self.run = run
         self.overseer = Overseer(self.anchor, run)
         self._trackers: list[subprocess.Popen[bytes]] = []
@@ -50,7 +54,7 @@ class Runner:
             return
         self._insist(lambda: self._end(state, reason))
         if not run.dir.is_dir():
-            inheritance.forget(run)
+            saved_environment.forget(run)
         # The queue moves on even if the supervisor was killed meanwhile.
         with suppress(OSError):
             if in_slurm:
@@ -68,7 +72,7 @@ class Runner:
             try:
                 return write()
             except OSError as error:
-                if room.is_lack(error) and len(self.overseer.signals) == signals:
+                if disk_space.is_lack(error) and len(self.overseer.signals) == signals:
                     time.sleep(ROOM_POLL_SECONDS)
                 elif not self.anchor.moved:
                     if self.run.dir.is_dir():
@@ -76,26 +80,26 @@ class Runner:
                     return None
 
     def _begin(self) -> None:
-        moving.relocate(self.workspace, self.run)
+        relocation.relocate(self.workspace, self.run)
         self.run.save()
 
     def _end(self, state: str, reason: str | None) -> None:
         run = self.run
-        moving.relocate(self.workspace, run)
-        closing.find_checkpoints(run)
-        by_slurm = run.launcher == SLURM and reason != moving.MOVED and not run.stop_request.exists()
+        relocation.relocate(self.workspace, run)
+        finalize.find_checkpoints(run)
+        by_slurm = run.launcher == SLURM and reason != relocation.MOVED and not run.stop_request.exists()
         if state == STOPPED and by_slurm and run.dir.is_dir():
             node.hand_back(self.workspace, run, self.overseer.warned)
         else:
-            closing.close(self.workspace, run, state, reason)
+            finalize.close(self.workspace, run, state, reason)
 
     def _explained(self, state: str, reason: str | None) -> tuple[str, str | None]:
         """A job reports the symptom, such as a missing file. This names the cause."""
         if state == FAILED and self.anchor.moved:
-            return STOPPED, moving.MOVED
-        if state == FAILED and reason and room.explains(reason, self.run.dir):
-            symptom = "" if room.DISK_FULL in reason else f" ({reason})"
-            return FAILED, f"{room.DISK_FULL}; make room, as with `lab gc`{symptom}"
+            return STOPPED, relocation.MOVED
+        if state == FAILED and reason and disk_space.explains(reason, self.run.dir):
+            symptom = "" if disk_space.DISK_FULL in reason else f" ({reason})"
+            return FAILED, f"{disk_space.DISK_FULL}; make room, as with `lab gc`{symptom}"
         return state, reason
 
     def _outcome(self) -> tuple[str, str | None]:
@@ -123,7 +127,7 @@ class Runner:
             run.trained = True
             if not overseer.engine.evaluates:
                 run.eval = result.get("evaluation") and {**result["evaluation"], "source": SELF_REPORTED}
-        closing.find_checkpoints(run, overseer.engine)
+        finalize.find_checkpoints(run, overseer.engine)
         if overseer.engine.evaluates:
             if run.checkpoint is None:
                 folder = run.dir / "checkpoints"

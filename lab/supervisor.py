@@ -13,14 +13,16 @@ from pathlib import Path
 
 from watchfiles import awatch
 
-from lab import control, queue, room
 from lab.errors import LabError
-from lab.launchers import local
-from lab.moving import Anchor
-from lab.runs import TRAIN, Run
-from lab.slurm import request
-from lab.slurm.launcher import SlurmLauncher
-from lab.workspace import LabSettings, Workspace
+from lab.scheduling import control
+from lab.scheduling.local_launcher import local
+from lab.scheduling.slurm import request
+from lab.scheduling.slurm.launcher import SlurmLauncher
+from lab.store import queue
+from lab.store.relocation import Anchor
+from lab.store.run import TRAIN, Run
+from lab.store.workspace import LabSettings, Workspace
+from lab.system import disk_space
 
 POLL_SECONDS = 1.0
 LINGER_SECONDS = 2.0
@@ -95,7 +97,7 @@ class Supervisor:
             free = self.settings.max_parallel - sum(run.kind == TRAIN for run in started.values())
             for run in ours:
                 if not listed.paused and run.id not in started and (free > 0 or run.kind != TRAIN):
-                    if room.is_full(self.workspace.internals):
+                    if disk_space.is_full(self.workspace.internals):
                         return True  # or every waiting run would start and fail in turn
                     self.gpus[run.id] = self._least_used_gpu(run, list(started.values()))
                     local.launch(self.workspace, run, self.gpus[run.id])

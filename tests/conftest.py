@@ -1,7 +1,7 @@
 import pytest
 from support import Bench, eventually
 
-from lab import control
+from lab.scheduling import control
 
 
 @pytest.fixture(scope="session")

@@ -12,12 +12,13 @@ import psutil
 import pytest
 
 from engines.files import to_json
-from lab import control, queue
-from lab.catalog import Catalog
-from lab.config import resolve
-from lab.recipes import load_recipe
-from lab.submitting import order, submit
-from lab.workspace import Workspace
+from lab.config.recipes import load_recipe
+from lab.config.resolve import resolve
+from lab.scheduling import control
+from lab.scheduling.submit import make_order, submit
+from lab.store import queue
+from lab.store.catalog import Catalog
+from lab.store.workspace import Workspace
 
 LAB = str(Path(sys.executable).with_name("lab"))
 SAMPLES = Path(__file__).parents[2] / "shared" / "samples"
@@ -126,7 +127,9 @@ class Bench:
         return resolve(self.workspace, recipe, any_host)
 
     def queue(self, config, sets=(), name=None):
-        return submit(self.workspace, order(Catalog(self.workspace), self.resolve(config, sets), name)).id
+        return submit(
+            self.workspace, make_order(Catalog(self.workspace), self.resolve(config, sets), name)
+        ).id
 
     def runs(self):
         return Catalog(self.workspace).runs

@@ -17,9 +17,9 @@ from textual.screen import Screen
 from textual.widgets import Footer
 
 from engines import registry
-from lab.logs import ERROR_WORDS
-from lab.runs import Run
-from lab.workspace import Workspace
+from lab.store.run import Run
+from lab.store.workspace import Workspace
+from lab.system.log_reader import ERROR_WORDS
 from tui import keys
 from tui.bars import StatusLine, TabRow
 from tui.dialogs import Prompt, Reader
@@ -34,7 +34,7 @@ from tui.rows import Rows
 from tui.run_list import RunList
 
 if TYPE_CHECKING:
-    from lab.drafts import Draft
+    from lab.scheduling.drafts import Draft
 
 # All but the first are imported and mounted when first opened.
 PANES = {
@@ -285,8 +285,8 @@ class Cockpit(App[None]):
 
 def _load_engines() -> None:
     """Done while nobody waits, so that the first proposal or edit is checked at once."""
-    importlib.import_module("lab.drafts")
-    importlib.import_module("lab.submitting")
+    importlib.import_module("lab.scheduling.drafts")
+    importlib.import_module("lab.scheduling.submit")
     for name in registry.names():
         registry.load(name)
     gc.freeze()  # or each full collection would walk every module, and hold up a key

@@ -11,9 +11,9 @@ from textual.binding import Binding, BindingType
 from autopilot import starting
 from autopilot.agent_command import PRESETS, agent_command
 from autopilot.campaign import ASK, PAUSE, Campaign, Plan
-from lab.drafts import Draft
+from lab.analysis.series import Series
 from lab.errors import LabError
-from lab.series import Series
+from lab.scheduling.drafts import Draft
 from tui.chart import Chart, Curve
 from tui.dialogs import Picker, Prompt
 from tui.log_view import LogView

@@ -10,7 +10,7 @@ from rich.text import Text
 from textual import events
 
 from lab import formatting
-from lab.runs import QUEUED, RUNNING
+from lab.store.run import QUEUED, RUNNING
 from tui.canvas import Canvas
 from tui.pane import Scene
 from tui.text import Part, spread, styled

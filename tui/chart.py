@@ -11,8 +11,8 @@ from textual import events
 from textual.binding import Binding, BindingType
 
 from lab import formatting
-from lab.plotting import AXIS, BROKEN_MARK, CURSOR, GUTTER, UNSMOOTHED, View, plot
-from lab.series import BROKEN, Series
+from lab.analysis.braille_chart import AXIS, BROKEN_MARK, CURSOR, GUTTER, UNSMOOTHED, View, plot
+from lab.analysis.series import BROKEN, Series
 from tui.canvas import Canvas
 from tui.dialogs import Picker
 from tui.text import Line, Part, style, styled

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from lab.cli import session
+from lab.cli import common
+from lab.cli.workspace_flag import current_workspace
 from lab.errors import LabError
-from lab.workspace import Workspace
+from lab.store.workspace import Workspace
 
 
 def tui() -> None:
     """Open the cockpit. Quitting it leaves runs training."""
-    if not session.on_terminal():
+    if not common.on_terminal():
         raise LabError("the cockpit needs a terminal; over SSH use `ssh -t`, and in scripts `lab ls`")
-    open_cockpit(session.workspace())
+    open_cockpit(current_workspace())
 
 
 def open_cockpit(workspace: Workspace, run_id: str | None = None) -> None:
@@ -26,4 +27,4 @@ def open_cockpit(workspace: Workspace, run_id: str | None = None) -> None:
     cockpit.run()
     active = sum(run.active for run in cockpit.snapshot.catalog.runs)
     if active:
-        session.say(f"{active} run(s) go on; `lab tui` picks them up, and `lab stop RUN` stops one")
+        common.say(f"{active} run(s) go on; `lab tui` picks them up, and `lab stop RUN` stops one")

@@ -7,8 +7,8 @@ from textual.app import ComposeResult
 from textual.containers import ScrollableContainer
 from textual.widgets import Static
 
-from lab.comparing import Comparison, by_interest
-from lab.runs import Run
+from lab.analysis.compare import Comparison, by_interest
+from lab.store.run import Run
 from tui.chart import Chart, Curve
 from tui.pane import Pane, Scene
 from tui.text import styled

@@ -21,10 +21,12 @@ from textual.widgets import Input, Static, TextArea
 
 from engines.settings import Key
 from engines.spec import Problem
-from lab import documents, formatting, inbox
-from lab.config import Config
-from lab.drafts import Draft, spell
+from lab import formatting
+from lab.config.resolve import Config
 from lab.errors import LabError
+from lab.parsing import documents
+from lab.scheduling.drafts import Draft, spell
+from lab.store import inbox
 from tui.pane import DraftSubmitted, Pane, Paragraphs, Scene
 from tui.rows import Rows
 from tui.text import fitted, styled

@@ -13,13 +13,14 @@ from pathlib import Path
 from textual.message import Message
 
 from autopilot.campaign import Campaign, campaign_folders, campaigns_folder
-from lab import control, inbox, queue
-from lab.catalog import Catalog
 from lab.errors import LabError
-from lab.gauges import MachineGauges, Reading
-from lab.queue import Queue
-from lab.watching import wakeups
-from lab.workspace import Workspace
+from lab.scheduling import control
+from lab.store import inbox, queue
+from lab.store.catalog import Catalog
+from lab.store.queue import Queue
+from lab.store.workspace import Workspace
+from lab.system.file_events import wakeups
+from lab.system.gauges import MachineGauges, Reading
 
 POLL_SECONDS, EVENT_MS = 1.0, 100
 GAUGE_SECONDS = 4.9

@@ -9,9 +9,9 @@ from rich.text import Text
 
 from engines.scores import finite
 from lab import formatting
-from lab.gauges import Reading
-from lab.runs import RUNNING, Run
-from lab.tail import Tail
+from lab.store.run import RUNNING, Run
+from lab.system.gauges import Reading
+from lab.system.tail import Tail
 from tui.canvas import Canvas
 from tui.text import fitted, styled
 

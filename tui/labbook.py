@@ -13,9 +13,11 @@ from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
-from lab import documents, formatting, labbook
-from lab.labbook import Entry
-from lab.runs import Run
+from lab import formatting
+from lab.parsing import documents
+from lab.store import labbook
+from lab.store.labbook import Entry
+from lab.store.run import Run
 from tui.pane import Pane, RunRequested, Scene
 from tui.rows import Rows
 from tui.text import fitted, styled

@@ -9,8 +9,11 @@ from textual.app import ComposeResult
 from textual.containers import Grid
 from textual.timer import Timer
 
-from lab import comparing, formatting, recipes, resuming
-from lab.runs import FAILED, LOST, Run
+from lab import formatting
+from lab.analysis import compare
+from lab.config import recipes
+from lab.lifecycle import resume
+from lab.store.run import FAILED, LOST, Run
 from tui.chart import Chart, Curve
 from tui.log_view import LogView
 from tui.pane import Pane, Paragraphs, Scene
@@ -90,7 +93,7 @@ class LivePane(Pane):
         self._charted, self._charted_at = (run.id, self.app.theme, len(self.charts)), time.monotonic()
         curves = [Curve("", "accent", scene.metrics.series(run))]
         curves += [Curve("best behind", "faint", scene.metrics.series(best)) for best in behind]
-        defaults = comparing.by_interest(run, list(curves[0].series))
+        defaults = compare.by_interest(run, list(curves[0].series))
         for place, chart in enumerate(self.charts):
             chart.show_curves(curves, defaults[place] if place < len(defaults) else None)
 
@@ -113,7 +116,7 @@ class LivePane(Pane):
             averages = (f"{name} {formatting.number(value)}" for name, value in run.metrics.items())
             lines.append(styled(self, (", ".join(averages), "dim")))
         if run.resume:
-            lines.append(styled(self, ("; ".join(resuming.describe(run.resume)[:2]), "dim")))
+            lines.append(styled(self, ("; ".join(resume.describe_resume(run.resume)[:2]), "dim")))
         return lines
 
     def _welcome(self, scene: Scene) -> list[Text]:

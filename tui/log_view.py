@@ -15,7 +15,7 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.worker import get_current_worker
 
-from lab.logs import ERROR_WORDS, LogFile, Row
+from lab.system.log_reader import ERROR_WORDS, LogFile, Row
 from tui.canvas import Canvas
 from tui.text import from_log, style, styled
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from textual.message import Message
 
-from lab.runs import Run
-from lab.series import Metrics, Series
+from lab.analysis.series import Metrics, Series
+from lab.store.run import Run
 from tui.feed import Latest
 
 KEPT_RUNS = 12

@@ -9,13 +9,13 @@ from rich.text import Text
 from textual.containers import Vertical
 from textual.message import Message
 
-from lab.runs import Run
+from lab.store.run import Run
 from tui.canvas import Canvas
 from tui.feed import Snapshot
 from tui.metrics_store import MetricsStore
 
 if TYPE_CHECKING:
-    from lab.drafts import Draft
+    from lab.scheduling.drafts import Draft
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 from textual.message import Message
 
-from lab import formatting, inbox
-from lab.catalog import Catalog
+from lab import formatting
 from lab.errors import LabError
+from lab.store import inbox
+from lab.store.catalog import Catalog
 from tui.pane import Paragraphs
 from tui.text import Part, styled
 
 if TYPE_CHECKING:
-    from lab.config import Config
-    from lab.drafts import Draft
+    from lab.config.resolve import Config
+    from lab.scheduling.drafts import Draft
 
 
 class ProposalBanner(Paragraphs):
@@ -42,7 +43,7 @@ class ProposalBanner(Paragraphs):
             self.show_text([])
 
     def _check(self, catalog: Catalog, text: str) -> None:
-        from lab.drafts import Draft
+        from lab.scheduling.drafts import Draft
 
         try:
             draft = Draft.of_proposal(catalog, text)

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from lab import control, formatting, inbox, labbook, queue, recipes
-from lab.catalog import Catalog
+from lab import formatting
+from lab.config import recipes
 from lab.errors import LabError
-from lab.runs import QUEUED, TRAIN, Run
+from lab.scheduling import control
+from lab.store import inbox, labbook, queue
+from lab.store.catalog import Catalog
+from lab.store.run import QUEUED, TRAIN, Run
 from tui.dialogs import Confirm, Picker, Prompt
 
 if TYPE_CHECKING:
-    from lab.drafts import Draft
-    from lab.submitting import Order
+    from lab.scheduling.drafts import Draft
+    from lab.scheduling.submit import Order
     from tui.app import Cockpit
 
 T = TypeVar("T")
@@ -53,7 +56,7 @@ class Requests:
 
     def pick_baseline(self, title: str, verb: str, then: Callable[[Draft], object]) -> None:
         def picked(name: str | None) -> None:
-            from lab.drafts import Draft
+            from lab.scheduling.drafts import Draft
 
             if name:
                 self.perform(lambda: Draft.of_baseline(self.workspace, name), then)
@@ -61,19 +64,17 @@ class Requests:
         self.cockpit.push_screen(Picker(title, recipes.offered(self.cockpit.snapshot.catalog), verb), picked)
 
     def clone(self, run: Run, then: Callable[[Draft], object]) -> None:
-        from lab.drafts import Draft
+        from lab.scheduling.drafts import Draft
 
         self.perform(lambda: Draft.cloning(self.workspace, run), then)
 
     def start(self, draft: Draft, then: Callable[[], object] | None = None) -> None:
         """Queues a draft. One that cannot run opens in the editor instead."""
-        from lab import submitting
+        from lab.scheduling.submit import make_order
 
         def check() -> Order | None:
             config = draft.check()
-            return (
-                submitting.order(Catalog(self.workspace), config, parent=draft.parent) if config.ok else None
-            )
+            return make_order(Catalog(self.workspace), config, parent=draft.parent) if config.ok else None
 
         def checked(order: Order | None) -> None:
             if order is None:
@@ -85,19 +86,19 @@ class Requests:
         self.perform(check, checked)
 
     def finish(self, run: Run) -> None:
-        from lab import submitting
+        from lab.scheduling.submit import order_to_finish
 
-        self.perform(lambda: submitting.order_to_finish(Catalog(self.workspace), run, {}), self._place)
+        self.perform(lambda: order_to_finish(Catalog(self.workspace), run, {}), self._place)
 
     def _place(
         self, order: Order, proposal: str | None = None, then: Callable[[], object] | None = None
     ) -> None:
-        from lab import submitting
+        from lab.scheduling.submit import submit
 
-        def submit() -> Run:
+        def enqueue() -> Run:
             control.prepare(self.workspace)
             with inbox.taking(self.workspace, proposal):
-                return submitting.submit(self.workspace, order)
+                return submit(self.workspace, order)
 
         def submitted(run: Run) -> None:
             if then:
@@ -109,10 +110,10 @@ class Requests:
                 f"Resume {order.config.recipe.name}",
                 statement,
                 "queues",
-                lambda: self.perform(submit, submitted),
+                lambda: self.perform(enqueue, submitted),
             )
         else:
-            self.perform(submit, submitted)
+            self.perform(enqueue, submitted)
 
     def stop(self, run: Run) -> None:
         if not run.active:

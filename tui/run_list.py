@@ -12,7 +12,7 @@ from textual.binding import Binding, BindingType
 from engines.scores import finite
 from lab import formatting
 from lab.formatting import short_id
-from lab.runs import EVALUATED, FAILED, FINISHED, LOST, QUEUED, RUNNING, STOPPED, TRAIN, Run
+from lab.store.run import EVALUATED, FAILED, FINISHED, LOST, QUEUED, RUNNING, STOPPED, TRAIN, Run
 from tui import keys
 from tui.feed import Snapshot
 from tui.rows import Rows

@@ -11,9 +11,9 @@ from textual.app import ComposeResult
 from textual.message import Message
 
 from engines.scenes import Scene as Picture
-from lab import evaluating, screening
-from lab.catalog import Catalog
+from lab.analysis import evaluate, playback
 from lab.errors import LabError
+from lab.store.catalog import Catalog
 from tui.canvas import Canvas
 from tui.pane import Pane, Scene
 from tui.text import Line, styled
@@ -35,7 +35,7 @@ class Stage(Canvas):
     def draw(self, width: int, height: int) -> list[Line] | list[Text]:
         if isinstance(self.showing, str):
             return list(styled(self, (self.showing, "dim")).wrap(self.app.console, width))
-        return list[Line](screening.terminal_lines(self.showing, width, height))
+        return list[Line](playback.terminal_lines(self.showing, width, height))
 
 
 class WatchPane(Pane):
@@ -78,8 +78,8 @@ class WatchPane(Pane):
         if done.wait(SETTLING_SECONDS):
             return
         try:
-            shown = evaluating.subject(catalog, run_id, None, None, {})
-            with closing(screening.scenes(shown, follow=True, live=True)) as pictures:
+            shown = evaluate.subject(catalog, run_id, None, None, {})
+            with closing(playback.scenes(shown, follow=True, live=True)) as pictures:
                 for picture in pictures:
                     if done.is_set():
                         break

@@ -9,14 +9,15 @@ import sys
 from cyclopts import App, CycloptsError, Parameter
 
 from engines.files import to_json
-from lab.cli import session
+from lab.cli import common
+from lab.cli.workspace_flag import take_workspace
 from lab.errors import BAD_INPUT, FAILED, INTERRUPTED, LabError
 from lab.formatting import plain
 
 COMMANDS = {
     "tui": "tui.command:tui",
-    "run": "lab.cli.training:run",
-    "resume": "lab.cli.training:resume",
+    "run": "lab.cli.run:run",
+    "resume": "lab.cli.run:resume",
     "check": "lab.cli.configs:check",
     "ls": "lab.cli.runs:ls",
     "show": "lab.cli.runs:show",
@@ -24,14 +25,14 @@ COMMANDS = {
     "stop": "lab.cli.runs:stop",
     "wait": "lab.cli.runs:wait",
     "queue": "lab.cli.runs:queue_",
-    "compare": "lab.cli.comparing:compare",
-    "export": "lab.cli.exporting:export",
-    "eval": "lab.cli.evaluating:eval_",
-    "watch": "lab.cli.evaluating:watch",
+    "compare": "lab.cli.compare:compare",
+    "export": "lab.cli.export:export",
+    "eval": "lab.cli.evaluate:eval_",
+    "watch": "lab.cli.evaluate:watch",
     "league": "lab.cli.league:league",
-    "rm": "lab.cli.removing:rm",
-    "gc": "lab.cli.removing:gc",
-    "compete": "lab.cli.competing:compete",
+    "rm": "lab.cli.remove:rm",
+    "gc": "lab.cli.remove:gc",
+    "compete": "lab.cli.compete:compete",
     "autopilot": "autopilot.commands:autopilot",
     "campaign": "autopilot.commands:campaign",
     "brief": "autopilot.commands:brief",
@@ -67,7 +68,7 @@ def build_app(arguments: list[str]) -> App:
     # Help lists every command with its summary, which means importing them all.
     listing = not arguments or arguments[0] not in COMMANDS
     for position, (name, target) in enumerate(COMMANDS.items()):
-        app.command(session.load(target) if listing else target, name=name, sort_key=position)
+        app.command(common.load(target) if listing else target, name=name, sort_key=position)
     return app
 
 
@@ -76,8 +77,8 @@ def main() -> int:
     arguments = sys.argv[1:]
     try:
         if arguments[:1] == ["__complete"]:
-            return int(session.load("lab.cli.completion:complete")(" ".join(arguments[1:])))
-        arguments = session.take_workspace(arguments)
+            return int(common.load("lab.cli.completion:complete")(" ".join(arguments[1:])))
+        arguments = take_workspace(arguments)
         code = build_app(arguments)(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
         gc.freeze()  # nor is anything worth collecting on the way out

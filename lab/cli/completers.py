@@ -6,6 +6,7 @@ import os
 from typing import TYPE_CHECKING
 
 from engines.files import user_path
+from lab.cli.workspace_flag import current_workspace
 
 if TYPE_CHECKING:
     from cyclopts.completion import CompletionContext
@@ -14,11 +15,10 @@ MOST_RUNS = 200
 
 
 def runs(context: CompletionContext) -> dict[str, str]:
-    from lab.catalog import Catalog
-    from lab.cli import session
+    from lab.store.catalog import Catalog
 
     offered = {"latest": "the newest run", "best": "the highest score"}
-    for run in reversed(Catalog(session.workspace()).runs):
+    for run in reversed(Catalog(current_workspace()).runs):
         for word in filter(None, (run.id, run.name)):
             if word.startswith(context.incomplete) and len(offered) < MOST_RUNS:
                 offered.setdefault(word, f"{run.state} {run.baseline}")
@@ -26,17 +26,15 @@ def runs(context: CompletionContext) -> dict[str, str]:
 
 
 def tasks(context: CompletionContext) -> list[str]:
-    from lab.catalog import Catalog
-    from lab.cli import session
+    from lab.store.catalog import Catalog
 
-    return Catalog(session.workspace()).tasks
+    return Catalog(current_workspace()).tasks
 
 
 def configs(context: CompletionContext) -> dict[str, str]:
-    from lab.cli import session
-    from lab.recipes import baselines, describe_baseline
+    from lab.config.recipes import baselines, describe_baseline
 
-    offered = {name: describe_baseline(path) for name, path in baselines(session.workspace()).items()}
+    offered = {name: describe_baseline(path) for name, path in baselines(current_workspace()).items()}
     return offered | (paths(context.incomplete, (".toml", ".json")) if context.incomplete else {})
 
 
@@ -52,10 +50,9 @@ def paths(typed: str, suffixes: tuple[str, ...] | None = None) -> dict[str, str]
 
 def keys(context: CompletionContext) -> dict[str, str]:
     """The keys of the config that is already on the line."""
-    from lab.cli import session
-    from lab.config import resolve
-    from lab.recipes import load_recipe
+    from lab.config.recipes import load_recipe
+    from lab.config.resolve import resolve
 
-    workspace = session.workspace()
+    workspace = current_workspace()
     config = resolve(workspace, load_recipe(workspace, context["config"].raw or ""), any_host=True)
     return {f"{name}=": key.meaning for name, key in config.keys.items() if not key.derived}

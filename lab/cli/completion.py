@@ -11,7 +11,8 @@ import shlex
 from contextlib import redirect_stdout, suppress
 from typing import Literal
 
-from lab.cli import COMMANDS, build_app, completers, session
+from lab.cli import COMMANDS, build_app, completers
+from lab.cli.workspace_flag import take_workspace
 
 SCRIPTS = {
     "bash": r"""
@@ -66,7 +67,7 @@ def complete(line: str) -> int:
     if before[-1:] in (["-w"], ["--workspace"]):
         offered = completers.paths(typed, suffixes=())
     else:
-        offered = _candidates(session.take_workspace(before), typed)
+        offered = _candidates(take_workspace(before), typed)
     for word, meaning in offered.items():
         if word.startswith(typed):
             print(f"{word}\t{meaning}".rstrip())

@@ -10,13 +10,17 @@ from engines import registry
 from engines.files import to_json
 from engines.settings import Key
 from engines.spec import Problem
-from lab import documents, formatting, placing, resuming
-from lab.catalog import Catalog
-from lab.cli import session
-from lab.cli.session import ConfigName, Json, Override, Sets
-from lab.config import Config, resolve
+from lab import formatting
+from lab.cli import common
+from lab.cli.common import ConfigName, Json, Override, Sets
+from lab.cli.workspace_flag import current_workspace
+from lab.config.recipes import baselines, describe_baseline, load_recipe, parse_assignments
+from lab.config.resolve import Config, resolve
 from lab.errors import BAD_INPUT, DONE, LabError
-from lab.recipes import baselines, describe_baseline, load_recipe, parse_assignments
+from lab.lifecycle import resume
+from lab.parsing import documents
+from lab.scheduling import placement
+from lab.store.catalog import Catalog
 
 
 def check(
@@ -35,27 +39,29 @@ def check(
     any_host
         Skip what depends on this machine: cores, devices and installed environments.
     """
-    workspace = session.workspace()
+    workspace = current_workspace()
     checked: Config | None = None
     try:
         recipe = load_recipe(workspace, config).setting(parse_assignments(sets or []))
         recipe = recipe.overridden(documents.read(override) if override else {})
-        checked = resolve(workspace, recipe, any_host) if any_host else placing.resolve_on(workspace, recipe)
+        checked = (
+            resolve(workspace, recipe, any_host) if any_host else placement.resolve_on(workspace, recipe)
+        )
         problems = checked.problems
     except LabError as error:
         problems = [Problem("file", str(error))]
-    if checked and checked.ok and not any_host and (source := resuming.source_in(checked.nested)):
+    if checked and checked.ok and not any_host and (source := resume.resume_source(checked.nested)):
         try:
-            resuming.plan(Catalog(workspace), checked.engine, checked.task, source, finishing=False)
+            resume.plan_resume(Catalog(workspace), checked.engine, checked.task, source, finishing=False)
         except LabError as error:
             # A run that is queued first may still write it.
-            early = isinstance(error, resuming.NothingToResume)
+            early = isinstance(error, resume.NothingToResume)
             problems.append(Problem("autopilot.resume_from", str(error), "warning" if early else "error"))
     for problem in problems:
-        session.say(f"{problem.level}: {problem.key}: {problem.message}", as_json=True)
+        common.say(f"{problem.level}: {problem.key}: {problem.message}", as_json=True)
     ok = checked is not None and checked.ok
     document = {"ok": ok, "config": checked.nested if checked else {}, "problems": [*map(asdict, problems)]}
-    session.answer(document, _verdict(checked) if checked and ok else "", as_json)
+    common.answer(document, _verdict(checked) if checked and ok else "", as_json)
     return DONE if ok else BAD_INPUT
 
 
@@ -77,19 +83,17 @@ def configs(name: str | None = None, /, *, as_json: Json = False) -> None:
     name
         The baseline to print.
     """
-    workspace = session.workspace()
+    workspace = current_workspace()
     if name:
         path = load_recipe(workspace, name).baseline.source
         text = documents.read_text(Path(path))
-        session.answer({"name": name, "path": path, "text": text}, text.rstrip(), as_json)
+        common.answer({"name": name, "path": path, "text": text}, text.rstrip(), as_json)
         return
     listed = [
         {"name": name, "path": str(path), "description": describe_baseline(path)}
         for name, path in sorted(baselines(workspace).items())
     ]
-    session.answer(
-        listed, formatting.table([[item["name"], item["description"]] for item in listed]), as_json
-    )
+    common.answer(listed, formatting.table([[item["name"], item["description"]] for item in listed]), as_json)
 
 
 def schema(config: str | None = None, /, *, override: bool = False, as_json: Json = False) -> None:
@@ -116,7 +120,7 @@ def schema(config: str | None = None, /, *, override: bool = False, as_json: Jso
             models[0][0].model_json_schema() if config else {"anyOf": [*references.values()], **definitions}
         )
     else:
-        workspace = session.workspace()
+        workspace = current_workspace()
         checked = resolve(workspace, load_recipe(workspace, config), any_host=True)
         document = _override_schema(checked) if override else checked.engine.settings.model_json_schema()
     print(to_json({"$schema": "https://json-schema.org/draft/2020-12/schema", **document}, indent=2))

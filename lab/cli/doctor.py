@@ -14,26 +14,27 @@ from engines import registry
 from engines.host import Host, devices, physical_cores, usable_cores
 from engines.spec import Finding
 from lab import formatting, trackers
-from lab.cli import session
-from lab.cli.session import Json
+from lab.cli import common
+from lab.cli.common import Json
+from lab.cli.workspace_flag import current_workspace
 from lab.errors import DONE, FAILED, LabError
-from lab.gpu import read_gpu
-from lab.slurm import commands
-from lab.workspace import SLURM, Workspace
+from lab.scheduling.slurm import commands
+from lab.store.workspace import SLURM, Workspace
+from lab.system.gpu import read_gpu
 
 LEAST_FREE_BYTES = 1e9
 
 
 def doctor(*, as_json: Json = False) -> int:
     """Say what works on this machine, and how to mend what does not."""
-    workspace = session.workspace()
+    workspace = current_workspace()
     findings = [*_machine(), *_workspace(workspace), *_slurm(workspace), *_trackers(), *_engines(workspace)]
     rows = []
     for finding in findings:
         rows.append(["FAIL" if finding.remedy else "ok", finding.subject, finding.detail])
         rows += [["", "", f"to mend: {finding.remedy}"]] if finding.remedy else []
     ok = not any(finding.remedy for finding in findings)
-    session.answer({"ok": ok, "findings": [*map(asdict, findings)]}, formatting.table(rows), as_json)
+    common.answer({"ok": ok, "findings": [*map(asdict, findings)]}, formatting.table(rows), as_json)
     return DONE if ok else FAILED
 
 

@@ -7,10 +7,14 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from lab import control, documents, formatting, labbook
-from lab.cli import session
-from lab.cli.session import Json
+from lab import formatting
+from lab.cli import common
+from lab.cli.common import Json
+from lab.cli.workspace_flag import current_workspace
 from lab.errors import LabError
+from lab.parsing import documents
+from lab.scheduling import control
+from lab.store import labbook
 
 
 def note(*text: Annotated[str, Parameter(allow_leading_hyphen=True)], as_json: Json = False) -> None:
@@ -25,10 +29,10 @@ def note(*text: Annotated[str, Parameter(allow_leading_hyphen=True)], as_json: J
     written = documents.decode(" ".join(text).encode(errors="surrogateescape"), "utf-8")
     if not formatting.one_line(written):
         raise LabError('the note is empty; write it in quotes, as in lab note "lower entropy helps"')
-    workspace = session.workspace()
+    workspace = current_workspace()
     control.prepare(workspace)
     entry = labbook.add_note(workspace, written)
-    session.answer(asdict(entry), entry.line().rstrip(), as_json)
+    common.answer(asdict(entry), entry.line().rstrip(), as_json)
 
 
 def journal(*, last: int | None = None, as_json: Json = False) -> None:
@@ -39,9 +43,9 @@ def journal(*, last: int | None = None, as_json: Json = False) -> None:
     last
         Only this many of the newest entries.
     """
-    workspace = session.workspace()
+    workspace = current_workspace()
     workspace.check_format()
     entries = labbook.read(workspace)
     entries = entries if last is None else entries[max(0, len(entries) - last) :]
     text = "".join(entry.line() for entry in entries).rstrip() or "the labbook is empty"
-    session.answer([asdict(entry) for entry in entries], text, as_json)
+    common.answer([asdict(entry) for entry in entries], text, as_json)

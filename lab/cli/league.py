@@ -13,19 +13,20 @@ from engines.hockey import spec as hockey
 from engines.hockey.naming import PLAYERS, locate_player
 from engines.host import Host
 from lab import formatting
-from lab.catalog import checkpoint_of
-from lab.cli import completers, session
-from lab.cli.evaluating import Seed
-from lab.cli.session import Count, Json
-from lab.errands import Errand
+from lab.analysis.evaluate import fresh_seed
+from lab.cli import common, completers
+from lab.cli.common import Count, Json
+from lab.cli.evaluate import Seed
+from lab.cli.workspace_flag import current_workspace
 from lab.errors import LabError
-from lab.evaluating import fresh_seed
+from lab.execution.one_off_job import Errand
+from lab.store.catalog import checkpoint_of
 
 Player = Annotated[str, Parameter(completer=completers.runs)]
 
 
 def located(player: str) -> str:
-    host = Host(Path.cwd(), checkpoint_of=partial(checkpoint_of, session.workspace()))
+    host = Host(Path.cwd(), checkpoint_of=partial(checkpoint_of, current_workspace()))
     try:
         hockey.check_player(found := locate_player(player, host))
     except (CheckpointError, LookupError) as error:
@@ -61,7 +62,7 @@ def league(
     heading = (
         f"{games} games a pair, seed {result['seed']}, backend {backend}; Elo ratings with 95% intervals"
     )
-    session.answer(result, f"{heading}\n{_standings(result['players'])}", as_json)
+    common.answer(result, f"{heading}\n{_standings(result['players'])}", as_json)
 
 
 def _standings(players: list[dict[str, Any]]) -> str:

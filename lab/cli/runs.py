@@ -7,13 +7,18 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from lab import control, following, formatting, queue, resuming
-from lab.catalog import Catalog
-from lab.cli import session
-from lab.cli.session import Json, RunName, Task
+from lab import formatting
+from lab.cli import common
+from lab.cli.common import Json, RunName, Task
+from lab.cli.workspace_flag import current_workspace
 from lab.errors import TIMED_OUT, LabError
-from lab.runs import QUEUED, RUNNING, SPARE, Run
-from lab.tail import Tail
+from lab.lifecycle import resume
+from lab.scheduling import control
+from lab.scheduling.follow import exit_code, log_lines, until_ended
+from lab.store import queue
+from lab.store.catalog import Catalog
+from lab.store.run import QUEUED, RUNNING, SPARE, Run
+from lab.system.tail import Tail
 
 State = Literal["queued", "running", "finished", "failed", "stopped", "lost"]
 
@@ -28,15 +33,15 @@ def ls(*, task: Task = None, state: State | None = None, as_json: Json = False) 
     state
         Only the runs in this state.
     """
-    catalog = control.open_catalog(session.workspace())
+    catalog = control.open_catalog(current_workspace())
     task = task and catalog.task_named(task)
     runs = [run for run in catalog.runs if task in (None, run.task) and state in (None, run.state)]
     if as_json:
-        session.answer([run.document() for run in runs], "", as_json)
+        common.answer([run.document() for run in runs], "", as_json)
     elif runs:
-        session.say(_listing(catalog, runs))
+        common.say(_listing(catalog, runs))
     else:
-        session.say(f"no runs in {catalog.workspace.root}; `lab run drone_quick` starts one")
+        common.say(f"no runs in {catalog.workspace.root}; `lab run drone_quick` starts one")
 
 
 def _listing(catalog: Catalog, runs: list[Run]) -> str:
@@ -61,8 +66,8 @@ def _listing(catalog: Catalog, runs: list[Run]) -> str:
 
 def show(run: RunName, /, *, task: Task = None, as_json: Json = False) -> None:
     """Show one run."""
-    found = control.open_catalog(session.workspace()).find(run, task)
-    session.answer(found.document(), _details(found), as_json)
+    found = control.open_catalog(current_workspace()).find(run, task)
+    common.answer(found.document(), _details(found), as_json)
 
 
 def _details(run: Run) -> str:
@@ -77,7 +82,7 @@ def _details(run: Run) -> str:
         ("steps", f"{run.steps:,}{total} in {formatting.duration(run.seconds)}"),
         ("score", run.describe_score()),
         ("summary", run.summary),
-        *(("resume", line) for line in (resuming.describe(run.resume) if run.resume else ())),
+        *(("resume", line) for line in (resume.describe_resume(run.resume) if run.resume else ())),
         *(("alert", f"{alert['message']}; {alert['remedy']}") for alert in run.alerts),
         ("alert", f"run.json is damaged; copy {SPARE}, shown here, over it" if run.from_spare else None),
         ("checkpoint", run.checkpoint and str(run.dir / run.checkpoint)),
@@ -107,13 +112,13 @@ def logs(
     follow
         Go on printing until the run ends. Ctrl-C ends only this command.
     """
-    workspace = session.workspace()
+    workspace = current_workspace()
     found = control.open_catalog(workspace).find(run, task)
     if not found.log.exists():
         raise LabError(f"run {found.id} has no train.log; `lab show {found.id}` gives what it does have")
     tail = Tail(found.log)
-    for (latest,) in following.until_ended(workspace, [found], None if follow else 0):
-        for line in following.log_lines(tail, not (follow and latest.active)):
+    for (latest,) in until_ended(workspace, [found], None if follow else 0):
+        for line in log_lines(tail, not (follow and latest.active)):
             print(line)
         print(end="", flush=True)
 
@@ -126,13 +131,13 @@ def stop(run: RunName, /, *, force: bool = False, task: Task = None, as_json: Js
     force
         Kill it at once, without a checkpoint.
     """
-    workspace = session.workspace()
+    workspace = current_workspace()
     found = control.open_catalog(workspace).find(run, task)
     if found.active:
         control.stop(workspace, found, force=force)
         patience = workspace.settings_or_defaults().stop_grace_seconds + 30
-        (found,) = deque(following.until_ended(workspace, [found], patience), 1)[0]
-    session.answer(found.document(), f"run {found.id} is {found.state}", as_json)
+        (found,) = deque(until_ended(workspace, [found], patience), 1)[0]
+    common.answer(found.document(), f"run {found.id} is {found.state}", as_json)
 
 
 def wait(
@@ -150,17 +155,17 @@ def wait(
     timeout
         Give up after this many seconds, with exit code 124.
     """
-    workspace = session.workspace()
+    workspace = current_workspace()
     catalog = control.open_catalog(workspace)
     runs = [catalog.find(run, task)] if run else [found for found in catalog.runs if found.active]
-    runs = deque(following.until_ended(workspace, runs, timeout), 1)[0]
+    runs = deque(until_ended(workspace, runs, timeout), 1)[0]
     lines = [
         ": ".join(filter(None, [f"run {ended.id} is {ended.state}", ended.describe_score(), ended.reason]))
         for ended in runs
     ]
     reports = [ended.document() for ended in runs]
-    session.answer(reports[0] if run else reports, "\n".join(lines) or "no run is active", as_json)
-    return TIMED_OUT if any(found.active for found in runs) else following.exit_code(runs)
+    common.answer(reports[0] if run else reports, "\n".join(lines) or "no run is active", as_json)
+    return TIMED_OUT if any(found.active for found in runs) else exit_code(runs)
 
 
 def queue_(
@@ -180,7 +185,7 @@ def queue_(
     position
         For `move`: the run's new place among those waiting, from 1.
     """
-    workspace = session.workspace()
+    workspace = current_workspace()
     catalog = control.open_catalog(workspace)
     if (action == "move") != (run is not None):
         raise LabError("`lab queue move RUN [POSITION]` takes a run, and the other actions take none")
@@ -198,4 +203,4 @@ def queue_(
         _listing(catalog, runs) if runs else "the queue is empty",
         *["the queue is paused"] * listed.paused,
     ]
-    session.answer(document, "\n".join(lines), as_json)
+    common.answer(document, "\n".join(lines), as_json)

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from engines.files import read_object, replacing
-from lab import processes
-from lab.runs import Run
+from lab.store.run import Run
+from lab.system import processes
 
 # Each is a config key, a package, and an extra of ours.
 NAMES = ("wandb", "tensorboard")

@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from engines.files import read_object, write_json
-from lab import formatting, processes
-from lab.catalog import read_run
-from lab.runs import RUNNING, Run
-from lab.tail import Tail
+from lab import formatting
+from lab.store.catalog import read_run
+from lab.store.run import RUNNING, Run
+from lab.system import processes
+from lab.system.tail import Tail
 from lab.trackers import FINISH_SECONDS
 
 SINKS = {"wandb": "lab.trackers.to_wandb", "tensorboard": "lab.trackers.to_tensorboard"}

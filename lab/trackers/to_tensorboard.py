@@ -15,7 +15,7 @@ from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
 from engines.files import to_json
 from engines.runtime import MIRRORED_EVENTS
-from lab.runs import Run
+from lab.store.run import Run
 
 
 class Sink:

@@ -10,8 +10,9 @@ from typing import Any, NoReturn
 
 import wandb
 
-from lab import formatting, processes
-from lab.runs import FAILED, LOST, Run
+from lab import formatting
+from lab.store.run import FAILED, LOST, Run
+from lab.system import processes
 
 CONNECT_SECONDS = 30.0
 

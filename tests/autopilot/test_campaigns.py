@@ -14,7 +14,7 @@ from support import alive, eventually
 
 from autopilot.campaign import find_campaign
 from autopilot.commands import probe
-from lab import labbook
+from lab.store import labbook
 
 PREAMBLE = """
 import json, os, sys, time, subprocess

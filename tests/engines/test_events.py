@@ -8,7 +8,7 @@ import pytest
 from support import metric_rows
 
 from engines.command.event_files import EventFile
-from lab import control
+from lab.scheduling import control
 
 WRITERS = {
     "torch": "from torch.utils.tensorboard import SummaryWriter",

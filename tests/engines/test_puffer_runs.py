@@ -9,7 +9,7 @@ import pytest
 import torch
 from support import alive, eventually, flags
 
-from lab import control
+from lab.scheduling import control
 
 WORKERS = {
     "vec.num_envs": 2,

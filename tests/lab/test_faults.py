@@ -14,10 +14,12 @@ from autopilot.ledger import Ledger
 from engines.checkpoints import Checkpoint, CheckpointStore, DamagedCheckpoint, kept
 from engines.runtime import append_line
 from engines.scores import Objective
-from lab import closing, control, labbook, models
-from lab.catalog import Catalog
-from lab.runs import ENDING
-from lab.workspace import Workspace
+from lab.lifecycle import finalize
+from lab.scheduling import control
+from lab.store import labbook, model_links
+from lab.store.catalog import Catalog
+from lab.store.run import ENDING
+from lab.store.workspace import Workspace
 
 CAMPAIGN = Path(__file__).parents[2] / "benchmarks" / "faults"
 
@@ -38,7 +40,7 @@ def saved_run(lab, score):
     }
     run = record_run(lab, lab.script(), score=score, **names)
     save(run.dir / "checkpoints", 2, 1)
-    models.publish(Catalog(lab.workspace), run)
+    model_links.publish(Catalog(lab.workspace), run)
     return run
 
 
@@ -95,7 +97,7 @@ def test_a_damaged_campaign_is_read_from_its_spare(tmp_path):
 
 def test_a_closing_that_was_cut_short_keeps_its_end_and_its_one_line(lab):
     run = record_run(lab, lab.script(), score=0.5, state="running")
-    closing.close(lab.workspace, run, "finished")
+    finalize.close(lab.workspace, run, "finished")
     shutil.copy(run.dir / "run.json", run.dir / ENDING)
     run.state = "running"
     run.save()

@@ -14,8 +14,8 @@ import psutil
 import pytest
 from support import eventually
 
-from lab import control
-from lab.slurm.commands import cluster_name
+from lab.scheduling import control
+from lab.scheduling.slurm.commands import cluster_name
 
 CONFIG = """\
 ClusterName=lab

@@ -12,7 +12,8 @@ import psutil
 import pytest
 from support import COUNTER, SLOW, eventually, metric_rows
 
-from lab import control, inheritance, labbook
+from lab.scheduling import control
+from lab.store import labbook, saved_environment
 
 pytestmark = pytest.mark.slurm
 
@@ -83,7 +84,7 @@ def test_a_run_is_submitted_followed_and_given_what_it_asked_for(lab, slurm, mon
     asked = slurm("squeue", "-h", "-tall", "-j", run.slurm_job, "-o", "%P %c %l %m")
     assert asked == "spot 2 30:00 1G"
     assert json.loads((run.dir / "gauges.jsonl").read_text().splitlines()[-1])["memory"] > 0
-    assert inheritance.recall(run) is None
+    assert saved_environment.recall(run) is None
     eventually(lambda: not slurm.jobs())
     assert b"final/score" in next(run.dir.glob("tensorboard/*")).read_bytes()
     assert not any(b"hunter2" in p.read_bytes() for p in lab.workspace.root.rglob("*") if p.is_file())
@@ -94,7 +95,7 @@ def test_a_node_need_not_see_the_private_folder(lab, slurm, monkeypatch):
     monkeypatch.setenv("API_KEY", "hunter2")
     run = lab.run(lab.queue(lab.script("import os; print('{\"score\": %d}' % len(os.environ['API_KEY']))")))
     eventually(lambda: run.slurm_job)
-    inheritance.forget(run)
+    saved_environment.forget(run)
     slurm("scancel", blocker)
     assert lab.ended(run.id).score == 7
 

@@ -2,7 +2,8 @@ import json
 
 from support import record_run
 
-from lab import control, labbook
+from lab.scheduling import control
+from lab.store import labbook
 
 TO_LEARNING_RATE = ["down"] * 3
 
@@ -67,7 +68,7 @@ async def test_a_proposal_is_noticed_without_file_events(lab, cockpit, monkeypat
     def no_events(*_, **__):
         raise OSError("inotify watch limit reached")
 
-    monkeypatch.setattr("lab.watching.watch", no_events)
+    monkeypatch.setattr("lab.system.file_events.watch", no_events)
     record_run(lab, lab.script())
     async with cockpit() as seat:
         await seat.pilot.pause(0.3)

@@ -1,6 +1,6 @@
 from support import record_run
 
-from lab import labbook
+from lab.store import labbook
 
 
 async def test_the_labbook_is_live_searchable_and_linked_to_runs(lab, cockpit):

@@ -3,8 +3,9 @@ import shutil
 import pytest
 from support import SAMPLES, SLOW, needs_samples, record_run
 
-from lab import control, queue
 from lab.formatting import short_id
+from lab.scheduling import control
+from lab.store import queue
 
 
 async def test_the_first_run_is_two_keys_away_and_quitting_leaves_it_training(lab, cockpit):
@@ -22,7 +23,7 @@ async def test_the_first_run_is_two_keys_away_and_quitting_leaves_it_training(la
 
 
 async def test_an_unreadable_gpu_is_not_zero(lab, cockpit, monkeypatch):
-    monkeypatch.setattr("lab.gpu.nvml", lambda: None)
+    monkeypatch.setattr("lab.system.gpu.nvml", lambda: None)
     monkeypatch.setenv("PATH", "")
     async with cockpit() as seat:
         await seat.until(lambda: "%" in seat.text)

@@ -1,0 +1,1 @@
+"""Reading results: comparisons, charts, exports, evaluation and playback."""

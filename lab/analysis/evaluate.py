@@ -1,0 +1,132 @@
+"""Finds a checkpoint and the config to play it under, and scores it on fresh episodes."""
+
+from __future__ import annotations
+
+import random
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from engines import registry
+from engines.checkpoints import Checkpoint, CheckpointError
+from engines.files import user_path
+from engines.hockey.naming import MIXED, is_factory, needs_no_checkpoint
+from engines.policy_files import config_of
+from engines.settings import MAX_SEED
+from engines.tables import flatten
+from lab.config.recipes import Recipe, load_recipe
+from lab.config.resolve import Config, InvalidConfig, resolve
+from lab.errors import LabError
+from lab.execution.one_off_job import Errand
+from lab.lifecycle import resume
+from lab.parsing.documents import Document
+from lab.store import checkpoint_fallback
+from lab.store.catalog import Catalog
+from lab.store.run import EVALUATED, Run
+from lab.store.workspace import Workspace
+
+# The game that a player without a config of its own is scored in.
+PLAYERS_BASELINE = "td3_hockey"
+TWINS = {"env.opponent": "eval.opponent", "env.backend": "eval.backend"}
+
+
+@dataclass(frozen=True)
+class Subject:
+    checkpoint: Checkpoint
+    config: Config
+    run: Run | None
+    folder: str = "."
+
+    def errand(self, kind: str, seed: int | None, **arguments: Any) -> Errand:
+        given = {"checkpoint": str(self.checkpoint.path), "seed": fresh_seed(seed), **arguments}
+        return Errand.under(self.config, kind, self.folder, **given)
+
+
+def fresh_seed(seed: int | None) -> int:
+    return random.SystemRandom().randint(0, MAX_SEED) if seed is None else seed
+
+
+def names_a_file(target: str) -> bool:
+    return resume.is_path(target) and not Path(target).is_dir()
+
+
+def names_a_player(catalog: Catalog, target: str) -> bool:
+    """A hockey bot or `module:factory`, unless a run has that name."""
+    return needs_no_checkpoint(target) and not catalog.named(target) and not Path(target).is_file()
+
+
+def subject(
+    catalog: Catalog, target: str, task: str | None, config: str | None, sets: dict[str, str]
+) -> Subject:
+    """What RUN or PATH means. Unless `config` names another, it plays under the one it was trained with."""
+    if names_a_player(catalog, target):
+        recipe = load_recipe(catalog.workspace, config or PLAYERS_BASELINE)
+        return Subject(Checkpoint(Path(target)), _resolve(catalog.workspace, recipe, sets), None)
+    if names_a_file(target):
+        path = user_path(target).resolve()
+        run = catalog.holding(path)
+    else:
+        run = catalog.find(Path(target).name, task)
+        if run.checkpoint is None:
+            raise LabError(f"run {run.id} has no checkpoint; name another run, or a file")
+        path = run.dir / run.checkpoint
+        if target in resume.ROLES:
+            run, path = _past_damage(catalog, target, run, path)
+    try:
+        checkpoint = Checkpoint.read(path)
+        if config:
+            recipe = load_recipe(catalog.workspace, config)
+        else:
+            recipe = Recipe.saved_in(run.dir) if run else _own_recipe(checkpoint)
+        resolved = _resolve(catalog.workspace, recipe, sets)
+        if not resolved.engine.evaluates:
+            raise LabError(f"{recipe.name} cannot score a checkpoint; give its config an eval_command")
+        resolved.engine.check_playable(checkpoint)
+    except CheckpointError as error:
+        raise LabError(str(error)) from None
+    # A module is looked for in the folder where it was named.
+    at_home = run and Path(run.folder or "?").is_dir() and not any(map(is_factory, sets.values()))
+    return Subject(checkpoint, resolved, run, run.folder if run and at_home else ".")
+
+
+def _past_damage(catalog: Catalog, role: str, run: Run, path: Path) -> tuple[Run, Path]:
+    if damage := checkpoint_fallback.damage(path):
+        choice = checkpoint_fallback.choose(catalog, role, run.task, run.env_name)
+        if choice.run and choice.path:
+            print(f"warning: using {choice.path}, since {damage}", file=sys.stderr)
+            return choice.run, choice.path
+    return run, path
+
+
+def _own_recipe(checkpoint: Checkpoint) -> Recipe:
+    path, adopters = checkpoint.path, (registry.load(name).adopts(checkpoint) for name in registry.names())
+    values = config_of(checkpoint) or next(filter(None, adopters), None)
+    if values is None:
+        raise LabError(f"{path} does not say what it was trained on; add --config CONFIG")
+    return Recipe(path.name, path.parent, Document(path.name, flatten(values)))
+
+
+def _resolve(workspace: Workspace, recipe: Recipe, sets: dict[str, str]) -> Config:
+    # Evaluation has its own value for such keys, which would otherwise silently win.
+    values = resolve(workspace, recipe, any_host=True).values
+    twins = {name: TWINS.get(name, f"eval.{name}") for name in sets}
+    recipe = recipe.setting({twins[name] if twins[name] in values else name: v for name, v in sets.items()})
+    if "eval.opponent" in values:
+        recipe = recipe.setting({"env.opponent": MIXED})  # whom it trained against may be gone
+    # Rules about this machine's cores and devices are about training.
+    config = resolve(workspace, recipe)
+    if any(problem.level == "error" and problem.key in TWINS.values() for problem in config.problems):
+        raise InvalidConfig(recipe.name, config.problems)
+    if not config.ok and not (anywhere := resolve(workspace, recipe, any_host=True)).ok:
+        raise InvalidConfig(recipe.name, anywhere.problems)
+    return config
+
+
+def evaluate(
+    scored: Subject, episodes: int | None, seed: int | None, verbose: bool = False
+) -> dict[str, Any]:
+    episodes = episodes or scored.config.nested["eval"]["final_episodes"]
+    errand = scored.errand("evaluate", seed, episodes=episodes, verbose=verbose, on_request=True)
+    about = {"seed": errand.arguments["seed"], "source": EVALUATED, "checkpoint": str(scored.checkpoint.path)}
+    return {**errand.perform("evaluation"), **about}

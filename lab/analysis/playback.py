@@ -1,0 +1,76 @@
+"""Shows a checkpoint at play: its scenes, as lines for a terminal or as a GIF."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import subprocess
+from collections.abc import Generator, Iterable
+from functools import lru_cache
+from pathlib import Path
+
+from rich.segment import Segment
+from rich.style import Style
+
+from engines.files import replacing
+from engines.scenes import Scene, fit, paint
+from lab.analysis.evaluate import Subject
+from lab.errors import LabError
+
+GIF_PIXELS, CAPTION_PIXELS = 480, 20
+Pixel = tuple[int, ...]
+
+
+def scenes(
+    shown: Subject, *, follow: bool, live: bool, episodes: int | None = None, seed: int | None = None
+) -> Generator[Scene, None, None]:
+    """`follow` takes up each new checkpoint of its run, and `live` keeps to real time. Close it to stop."""
+    module = shown.config.engine.watch_module
+    if module is None:
+        raise LabError(f"there is no picture of {shown.config.nested['env_name']}; `lab eval` scores it")
+    folder = str(shown.run.dir / "checkpoints") if follow and shown.run else None
+    errand = shown.errand("watch", seed, follow=folder, live=live, episodes=episodes)
+    errand.module = module
+    with errand.running(subprocess.PIPE) as job:
+        for line in job.process.stdout or ():
+            if line.startswith(b'{"view"') and line.endswith(b"\n"):
+                yield json.loads(line)
+        job.process.wait()
+    errand.outcome("watching")
+
+
+def terminal_lines(scene: Scene, width: int, height: int) -> list[list[Segment]]:
+    """Centred in so many cells. A cell is two square pixels: an upper half block, and its background."""
+    across, down = fit(scene, width, 2 * height)
+    down += down % 2
+    data = paint(scene, across, down).tobytes()
+    pixels = list(zip(data[::3], data[1::3], data[2::3], strict=True))
+    lines: list[list[Segment]] = [[] for _ in range((height - down // 2) // 2)]
+    for start in range(0, len(pixels), 2 * across):
+        cells = zip(pixels[start : start + across], pixels[start + across : start + 2 * across], strict=True)
+        runs = (Segment("\u2580" * len(list(same)), _cell(*pair)) for pair, same in itertools.groupby(cells))
+        lines.append([Segment(" " * ((width - across) // 2), Style()), *runs])
+    return lines
+
+
+@lru_cache(maxsize=4096)
+def _cell(upper: Pixel, lower: Pixel) -> Style:
+    return Style(color=f"#{bytes(upper).hex()}", bgcolor=f"#{bytes(lower).hex()}")
+
+
+def save_gif(shown: Iterable[Scene], path: Path) -> float:
+    """Returns its length in seconds."""
+    from PIL import Image, ImageDraw
+
+    frames, seconds = [], []
+    for scene in shown:
+        width, height = fit(scene, GIF_PIXELS, GIF_PIXELS)
+        frame = Image.new("RGB", (width, height + CAPTION_PIXELS))
+        frame.paste(paint(scene, width, height))
+        ImageDraw.Draw(frame).text((6, height + 3), scene["caption"], "white", font_size=12)
+        frames.append(frame.quantize(64, Image.Quantize.FASTOCTREE))
+        seconds.append(scene["seconds"])
+    with replacing(path) as scratch:
+        durations = [round(1000 * each) for each in seconds]
+        frames[0].save(scratch, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
+    return sum(seconds)

@@ -1,0 +1,93 @@
+"""A run's metrics in bounded memory. Long series are thinned into buckets that keep their extremes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lab.system.tail import Tail
+
+Floats = NDArray[np.float64]
+MOST_BUCKETS = 16_384
+CHUNK_BYTES = 1 << 17
+# A bucket is a column of these. Low and high are over its finite values; BROKEN counts the others.
+STEP, LOW, HIGH, TOTAL, COUNT, BROKEN = range(6)
+
+
+def merged(buckets: Floats, starts: NDArray[np.intp]) -> Floats:
+    """Joins the runs of neighbouring buckets that begin at `starts`."""
+    joined = np.add.reduceat(buckets, starts, axis=1)
+    joined[STEP] = np.maximum.reduceat(buckets[STEP], starts)
+    joined[LOW] = np.minimum.reduceat(buckets[LOW], starts)
+    joined[HIGH] = np.maximum.reduceat(buckets[HIGH], starts)
+    return joined
+
+
+class Series:
+    """`buckets` is replaced, never changed, so another thread may read it."""
+
+    def __init__(self) -> None:
+        self.buckets: Floats = np.zeros((6, 0))
+        self.last = float("nan")
+        self._rows_per_bucket = 1
+
+    def extend(self, steps: list[Any], values: list[Any]) -> None:
+        try:
+            step, value = np.array([steps, values], dtype=float)
+        except (TypeError, ValueError):
+            return
+        good = np.abs(value) < 1e300
+        bounds = [np.where(good, value, otherwise) for otherwise in (np.inf, -np.inf, 0.0)]
+        fresh = np.array([np.nan_to_num(step), *bounds, good, ~good])
+        buckets, size = self.buckets, self._rows_per_bucket
+        # The last bucket is filled up before another begins.
+        room = size - int(buckets[COUNT, -1] + buckets[BROKEN, -1]) if buckets.size else 0
+        if room > 0:
+            buckets, fresh = buckets[:, :-1], np.hstack([buckets[:, -1:], fresh])
+        starts = np.arange(room + 1 if room > 0 else size, fresh.shape[1], size)
+        buckets = np.hstack([buckets, merged(fresh, np.concatenate([[0], starts]))])
+        while buckets.shape[1] > MOST_BUCKETS:
+            buckets = merged(buckets, np.arange(0, buckets.shape[1], 2))
+            self._rows_per_bucket *= 2
+        self.buckets, self.last = buckets, float(value[-1])
+
+
+class Metrics:
+    def __init__(self, run_dir: Path) -> None:
+        self.series: dict[str, Series] = {}
+        self._tail = Tail(run_dir / "metrics.jsonl")
+        self._restarts = 0
+
+    def read_more(self) -> bool:
+        """Takes in one short stretch of the file. False once there is nothing new."""
+        before = self._tail.offset
+        rows = self._tail.rows(CHUNK_BYTES)
+        series = dict(self.series) if self._tail.restarts == self._restarts else {}
+        self._restarts = self._tail.restarts
+        alike: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
+        for row in rows:
+            alike[tuple(row)].append(row)
+        points: dict[str, list[list[Any]]] = {}
+        for names, group in alike.items():
+            columns = dict(zip(names, zip(*(row.values() for row in group), strict=True), strict=True))
+            for name in names if "step" in columns else ():
+                steps, values = points.setdefault(name, [[], []])
+                steps += columns["step"]
+                values += columns[name]
+        for name, (steps, values) in points.items():
+            if name not in ("step", "time"):
+                if len(alike) > 1 and all(isinstance(step, int | float) for step in steps):
+                    order = sorted(range(len(steps)), key=steps.__getitem__)
+                    steps, values = [steps[index] for index in order], [values[index] for index in order]
+                series.setdefault(name, Series()).extend(steps, values)
+        self.series = series
+        return self._tail.offset != before
+
+    def read_all(self) -> Metrics:
+        while self.read_more():
+            pass
+        return self

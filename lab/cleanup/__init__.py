@@ -1,0 +1,1 @@
+"""Freeing space, for `lab rm` and `lab gc`."""

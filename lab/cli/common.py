@@ -1,0 +1,56 @@
+"""What all commands share: common flags, and printing."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter, validators
+
+from engines.files import to_json
+from lab.cli import completers
+from lab.formatting import plain
+
+Json = Annotated[
+    bool, Parameter(name="--json", help="Print one JSON document, and all else on standard error.")
+]
+Sets = Annotated[
+    list[str] | None,
+    Parameter(name="--set", help="KEY=VALUE. Changes any key; repeat for more.", completer=completers.keys),
+]
+Override = Annotated[Path | None, Parameter(help="A JSON or TOML file of changes to tunable keys.")]
+Task = Annotated[
+    str | None, Parameter(help="The task that `latest` and `best` refer to.", completer=completers.tasks)
+]
+RunName = Annotated[
+    str, Parameter(help="An id, a unique part of one, a name, `latest` or `best`.", completer=completers.runs)
+]
+ConfigName = Annotated[
+    str, Parameter(help="A config's path, or a baseline's name.", completer=completers.configs)
+]
+Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
+
+
+def load(target: str) -> Any:
+    module, _, name = target.partition(":")
+    return getattr(importlib.import_module(module), name)
+
+
+def on_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def say(text: str, as_json: bool = False) -> None:
+    """Prints for people: on standard error where standard output is for JSON."""
+    stream = sys.stderr if as_json else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    print(plain(text).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def answer(document: Any, text: str, as_json: bool) -> None:
+    if as_json:
+        print(to_json(document, indent=2))
+    elif text:
+        say(text)

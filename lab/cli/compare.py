@@ -1,0 +1,64 @@
+"""`lab compare`."""
+
+from __future__ import annotations
+
+import shutil
+
+from rich.console import Console
+from rich.text import Text
+
+from lab import formatting
+from lab.analysis.braille_chart import View, plot
+from lab.analysis.compare import Comparison, by_interest
+from lab.analysis.series import Metrics, Series
+from lab.cli import common
+from lab.cli.common import Json, Task
+from lab.cli.workspace_flag import current_workspace
+from lab.errors import LabError, suggestion
+from lab.scheduling import control
+
+COLOURS = ("cyan", "yellow", "magenta", "green", "blue", "red")
+CHART_LINES = 14
+
+
+def compare(*runs: str, metric: str | None = None, task: Task = None, as_json: Json = False) -> None:
+    """Overlay runs, above their scores and the settings that differ. Seeds of one config are grouped.
+
+    Parameters
+    ----------
+    runs
+        Ids, unique parts of ids, names, `latest` or `best`.
+    metric
+        What to chart. The default is the objective.
+    """
+    catalog = control.open_catalog(current_workspace())
+    found = {run.id: run for run in (catalog.find(name, task) for name in runs)}
+    if not found:
+        raise LabError("name the runs to compare, as in `lab compare best latest`")
+    comparison = Comparison(list(found.values()))
+    if not as_json:
+        _chart(comparison, metric)
+    common.answer(comparison.document(), formatting.table(comparison.rows()), as_json)
+
+
+def _chart(comparison: Comparison, metric: str | None) -> None:
+    pens = [(pen, run) for pen, group in enumerate(comparison.groups) for run in group.runs]
+    loaded = [Metrics(run.dir).read_all().series for _, run in pens]
+    names = list(dict.fromkeys(name for series in loaded for name in series))
+    if metric and metric not in names:
+        known = f"they report {', '.join(names) or 'nothing'}"
+        raise LabError(f"these runs have no metric {metric}; {suggestion(metric, names, known)}")
+    metric = metric or next(iter(by_interest(comparison.runs[0], names)), None)
+    if metric is None:
+        return
+    colours = [COLOURS[pen % len(COLOURS)] for pen, _ in pens]
+    width = min(120, shutil.get_terminal_size().columns)
+    drawn = plot([series.get(metric, Series()).buckets for series in loaded], width, CHART_LINES, View())
+    console = Console(soft_wrap=True)
+    legend = (
+        (f"  \u2501 {formatting.short_id(run.id)}", colours[place]) for place, (_, run) in enumerate(pens)
+    )
+    console.print(Text.assemble((formatting.plain(metric), "bold"), *legend))
+    for line in drawn.lines:
+        console.print(Text.assemble(*((text, colours[pen] if pen >= 0 else "dim") for text, pen in line)))
+    console.print()

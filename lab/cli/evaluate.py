@@ -1,0 +1,154 @@
+"""`lab eval` and `lab watch`."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter, validators
+from rich.console import Console
+from rich.live import Live
+from rich.segment import Segment, SegmentLines
+
+from engines.scenes import Scene
+from engines.settings import MAX_SEED
+from lab import formatting, trackers
+from lab.analysis import evaluate, playback
+from lab.cli import common, completers
+from lab.cli.common import Count, Json, Sets, Task
+from lab.cli.workspace_flag import current_workspace
+from lab.config.recipes import parse_assignments
+from lab.errors import LabError
+from lab.scheduling import control
+from lab.store.catalog import Catalog
+
+GIF_EPISODES, MOST_GIF_EPISODES = 3, 20
+Target = Annotated[
+    str, Parameter(help="A run, a checkpoint's path, or a hockey player.", completer=completers.runs)
+]
+Seed = Annotated[
+    int | None,
+    Parameter(
+        validator=validators.Number(gte=0, lte=MAX_SEED),
+        help="Makes it repeatable. The default is a new seed each time.",
+    ),
+]
+Under = Annotated[str | None, Parameter(help="The config to play under, for a checkpoint without its own.")]
+
+
+def eval_(
+    target: Target,
+    /,
+    *,
+    episodes: Count = None,
+    seed: Seed = None,
+    sets: Sets = None,
+    config: Under = None,
+    verbose: bool = False,
+    task: Task = None,
+    as_json: Json = False,
+) -> None:
+    """Score a checkpoint on fresh episodes. This never changes which run is best.
+
+    Parameters
+    ----------
+    episodes
+        How many. The default is the config's eval.final_episodes.
+    verbose
+        Also list each episode.
+    """
+    scored = evaluate.subject(
+        Catalog(current_workspace()), target, task, config, parse_assignments(sets or [])
+    )
+    result = evaluate.evaluate(scored, episodes, seed, verbose)
+    if verbose and "by_episode" not in result:
+        common.say("warning: this environment reports averages only, so no episode is listed", as_json=True)
+    rows = [
+        [name, formatting.with_interval(value, result["intervals"].get(name))]
+        for name, value in result["metrics"].items()
+    ]
+    facts = [f"{result['episodes']} episodes", f"seed {result['seed']}"]
+    facts += [f"{name} {result[name]}" for name in ("opponent", "backend") if name in result]
+    heading = f"{scored.checkpoint.path}: {', '.join(facts)}, 95% intervals"
+    common.answer(result, f"{_listing(result.get('by_episode'))}{heading}\n{formatting.table(rows)}", as_json)
+
+
+def _listing(episodes: list[dict[str, Any]] | None) -> str:
+    if not episodes:
+        return ""
+    rows = [
+        [
+            str(number),
+            *(f"{value:.4g}" if isinstance(value, float) else str(value) for value in episode.values()),
+        ]
+        for number, episode in enumerate(episodes, 1)
+    ]
+    return formatting.table([["episode", *episodes[0]], *rows]) + "\n\n"
+
+
+def watch(
+    target: Target = "latest",
+    /,
+    *,
+    gif: Path | None = None,
+    episodes: Count = None,
+    seed: Seed = None,
+    sets: Sets = None,
+    config: Under = None,
+    task: Task = None,
+) -> None:
+    """Watch a run's newest checkpoint play, in the terminal. Ctrl-C ends it.
+
+    Parameters
+    ----------
+    gif
+        Save it to this file instead.
+    episodes
+        How many. The default is no end, or 3 for a GIF.
+    """
+    if gif is None and not common.on_terminal():
+        raise LabError("there is no terminal to draw in; add --gif FILE")
+    if gif and (gif.is_dir() or not gif.parent.is_dir()):
+        raise LabError(f"--gif {gif} cannot be written; name a file in a folder that exists")
+    if gif and (episodes or 0) > MOST_GIF_EPISODES:
+        raise LabError(f"a GIF holds at most {MOST_GIF_EPISODES} episodes; lower --episodes")
+    catalog = control.open_catalog(current_workspace())
+    follow = not (evaluate.names_a_file(target) or evaluate.names_a_player(catalog, target))
+    if follow:
+        target = _await_checkpoint(catalog, catalog.find(Path(target).name, task).id)
+    shown = evaluate.subject(catalog, target, task, config, parse_assignments(sets or []))
+    episodes = episodes or (GIF_EPISODES if gif else None)
+    with closing(playback.scenes(shown, follow=follow, live=not gif, episodes=episodes, seed=seed)) as scenes:
+        if gif:
+            common.say(f"wrote {gif}, {playback.save_gif(scenes, gif):.0f} s long")
+        else:
+            _draw(scenes)
+    if gif and shown.run and trackers.send_gif(shown.run, gif):
+        common.say(f"sent it to the trackers of run {shown.run.id}")
+
+
+def _await_checkpoint(catalog: Catalog, run_id: str) -> str:
+    def waiting() -> bool:
+        run = catalog.find(run_id)
+        return run.active and run.checkpoint is None
+
+    if waiting():
+        common.say(f"waiting for the first checkpoint of run {run_id}")
+    while waiting():
+        time.sleep(1)
+        control.tend(catalog.workspace, [catalog.find(run_id)])
+        catalog.refresh_active()
+    return run_id
+
+
+def _draw(scenes: Iterable[Scene]) -> None:
+    console = Console()
+    with Live("starting", console=console, screen=True, auto_refresh=False) as screen:
+        for scene in scenes:
+            width, height = console.size
+            caption = [Segment(formatting.plain(scene["caption"]).center(width)[:width])]
+            lines = [*playback.terminal_lines(scene, width, max(1, height - 1)), caption]
+            screen.update(SegmentLines(lines, new_lines=True), refresh=True)

@@ -1,0 +1,79 @@
+"""`lab export`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+from engines.files import user_path
+from lab.analysis import csv_export
+from lab.cli import common
+from lab.cli.common import Task
+from lab.cli.workspace_flag import current_workspace
+from lab.errors import LabError, suggestion
+from lab.scheduling import control
+from lab.store.run import Run
+
+MOST_PANELS = 6
+
+
+def export(
+    *runs: str,
+    csv: bool = False,
+    plot: Path | None = None,
+    metric: list[str] | None = None,
+    task: Task = None,
+) -> None:
+    """Print runs' metrics as CSV, or draw them as a figure.
+
+    Parameters
+    ----------
+    runs
+        Ids, unique parts of ids, names, `latest` or `best`.
+    csv
+        Print one row for each value.
+    plot
+        Write a figure to this .png, .pdf or .svg file.
+    metric
+        Only this metric; repeat for more. The default is all for --csv, and the headline ones for --plot.
+    """
+    if not runs or not (csv or plot):
+        raise LabError(
+            "name runs and a format, as in `lab export best --csv` or `lab export best --plot best.png`"
+        )
+    catalog = control.open_catalog(current_workspace())
+    found = list({run.id: run for run in (catalog.find(name, task) for name in runs)}.values())
+    metrics = list(dict.fromkeys(metric or ()))
+    if plot:
+        _plot(found, metrics, user_path(plot))
+        common.say(f"wrote {plot}", as_json=csv)
+    if csv:
+        final = [f"final/{name}" for run in found if run.eval for name in run.eval["metrics"]]
+        _require(metrics, [*(name for run in found for name in run.metrics), *final])
+        csv_export.write_csv(found, metrics, sys.stdout)
+
+
+def _plot(runs: list[Run], metrics: list[str], path: Path) -> None:
+    # Matplotlib is slow to load, and `lab --help` loads this module.
+    from lab.analysis import figures
+    from lab.analysis.compare import Comparison, by_interest
+    from lab.analysis.series import Metrics
+
+    if path.suffix.lower() not in figures.SUFFIXES:
+        raise LabError(f"--plot {path}: end the name with one of {', '.join(figures.SUFFIXES)}")
+    if not path.parent.is_dir():
+        raise LabError(f"--plot {path}: there is no folder {path.parent}; make it first")
+    series = {run.id: Metrics(run.dir).read_all().series for run in runs}
+    names = list(dict.fromkeys(name for found in series.values() for name in found))
+    if not names:
+        raise LabError(f"run {runs[0].id} has reported no metrics, so there is nothing to draw")
+    _require(metrics, names)
+    telling = [name for name in by_interest(runs[0], names) if name not in ("sps", "epoch")] or names
+    figures.save(path, Comparison(runs), series, metrics or telling[:MOST_PANELS])
+
+
+def _require(metrics: list[str], names: list[str]) -> None:
+    for metric in metrics:
+        if metric not in names:
+            known = f"they report {', '.join(dict.fromkeys(names)) or 'nothing'}"
+            raise LabError(f"these runs have no metric {metric}; {suggestion(metric, names, known)}")

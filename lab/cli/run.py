@@ -1,0 +1,161 @@
+"""`lab run` and `lab resume`."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import sys
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from lab import trackers
+from lab.cli import common, completers
+from lab.cli.common import ConfigName, Count, Json, Override, RunName, Sets, Task
+from lab.cli.workspace_flag import current_workspace
+from lab.config.recipes import Recipe, load_recipe, parse_assignments
+from lab.errors import DONE, LabError
+from lab.parsing import documents
+from lab.scheduling import control, follow, placement
+from lab.scheduling.submit import Order, make_order, order_to_finish, submit
+from lab.store import inbox, queue
+from lab.store.catalog import read_run
+from lab.store.workspace import Workspace
+
+MOST_RUNS = 1000
+Headless = Annotated[bool, Parameter(help="Follow it here to its end. Implied without a terminal.")]
+Detach = Annotated[bool, Parameter(help="Queue it and return at once.")]
+Name = Annotated[str | None, Parameter(help="A name to find the run by.")]
+On = Annotated[
+    Literal["local", "slurm"] | None, Parameter(help="Where it trains. The default is `on` in lab.toml.")
+]
+Wandb = Annotated[bool, Parameter(help="Mirror it to Weights & Biases.")]
+
+
+def run(
+    config: ConfigName,
+    /,
+    *,
+    sets: Sets = None,
+    override: Override = None,
+    next: bool = False,
+    resume: Annotated[str | None, Parameter(completer=completers.runs)] = None,
+    seeds: Count = None,
+    grid: list[str] | None = None,
+    name: Name = None,
+    on: On = None,
+    wandb: Wandb = False,
+    headless: Headless = False,
+    detach: Detach = False,
+    as_json: Json = False,
+) -> int:
+    """Queue a run and watch it.
+
+    Parameters
+    ----------
+    next
+        Take the proposal staged in proposals/next_config.json as the override.
+    resume
+        Warm-start from `latest`, `best`, a run or a checkpoint's path.
+    seeds
+        Queue this many runs, on consecutive seeds.
+    grid
+        KEY=A,B. Queue a run for each value; repeat for more keys.
+    """
+    workspace = current_workspace()
+    catalog = control.open_catalog(workspace)
+    where = placement.choose(workspace, on)
+    recipe = load_recipe(workspace, config).setting(assignments(sets, wandb))
+    staged = inbox.staged_text(workspace) if next else ""
+    if next and override:
+        raise LabError("--next and --override both give the override; use one")
+    if next and not staged:
+        raise LabError(f"no proposal is staged; write one to {workspace.inbox}")
+    if staged:
+        recipe = recipe.overridden(inbox.parse(workspace, staged))
+    elif override:
+        recipe = recipe.overridden(documents.read(override))
+    if resume:
+        recipe = recipe.setting({"autopilot.resume_mode": "continue", "autopilot.resume_from": resume})
+    variants = _variants(workspace, recipe, grid or [], seeds or 1, where)
+    configs = [placement.resolve_on(workspace, variant, where) for variant in variants]
+    names = [name] if len(configs) == 1 else [name and f"{name}-{n}" for n in range(1, len(configs) + 1)]
+    orders = [make_order(catalog, *pair, on=where) for pair in zip(configs, names, strict=True)]
+    return start(workspace, orders, headless, detach, as_json, listed=bool(seeds or grid), staged=staged)
+
+
+def assignments(sets: list[str] | None, wandb: bool) -> dict[str, str]:
+    return parse_assignments(sets or []) | ({"wandb": "true"} if wandb else {})
+
+
+def _variants(workspace: Workspace, recipe: Recipe, grid: list[str], seeds: int, on: str) -> Iterator[Recipe]:
+    axes = {key: values.split(",") for key, values in parse_assignments(grid, "--grid").items()}
+    if len(axes) < len(grid):
+        raise LabError("--grid names a key twice; list all its values once, as in --grid train.seed=1,2,3")
+    if (total := seeds * math.prod(map(len, axes.values()))) > MOST_RUNS:
+        raise LabError(f"--seeds and --grid come to {total} runs; ask for at most {MOST_RUNS} at a time")
+    for values in itertools.product(*axes.values()):
+        variant = recipe.setting(dict(zip(axes, values, strict=True)))
+        yield variant
+        if seeds > 1:
+            first = placement.resolve_on(workspace, variant, on).require_ok().values["train.seed"]
+            yield from (variant.setting({"train.seed": first + offset}) for offset in range(1, seeds))
+
+
+def resume(
+    run: RunName,
+    /,
+    *,
+    sets: Sets = None,
+    name: Name = None,
+    task: Task = None,
+    on: On = None,
+    wandb: Wandb = False,
+    headless: Headless = False,
+    detach: Detach = False,
+    as_json: Json = False,
+) -> int:
+    """Finish what a stopped, failed or lost run had left, as a new run."""
+    workspace = current_workspace()
+    catalog = control.open_catalog(workspace)
+    order = order_to_finish(catalog, catalog.find(run, task), assignments(sets, wandb), name, on)
+    return start(workspace, [order], headless, detach, as_json)
+
+
+def start(
+    workspace: Workspace,
+    orders: list[Order],
+    headless: bool,
+    detach: bool,
+    as_json: bool,
+    listed: bool = False,
+    staged: str = "",
+) -> int:
+    for problem in dict.fromkeys(problem for order in orders for problem in order.config.problems):
+        common.say(f"warning: {problem.key}: {problem.message}", as_json=True)
+    for warning in dict.fromkeys(text for order in orders for text in trackers.missing(order.config.nested)):
+        common.say(f"warning: {warning}", as_json=True)
+    for line in dict.fromkeys(line for order in orders for line in order.statement()):
+        common.say(line, as_json)
+    control.prepare(workspace)
+    with inbox.taking(workspace, staged):
+        runs = [submit(workspace, order) for order in orders]
+    for queued in runs:
+        common.say(f"queued {queued.id} ({queued.name or queued.baseline})", as_json)
+    if queue.read(workspace).paused:
+        common.say("the queue is paused; `lab queue resume` lets it go on", as_json)
+    code = DONE
+    if detach:
+        runs = [read_run(queued.dir) for queued in runs]
+    elif headless or as_json or not common.on_terminal():
+        runs = follow.show_until_ended(workspace, runs, sys.stderr if as_json else sys.stdout)
+        code = follow.exit_code(runs)
+        for ended in runs:
+            if ended.reason:
+                common.say(f"lab: run {ended.id} {ended.state}: {ended.reason}", as_json=True)
+    else:
+        common.load("tui.command:open_cockpit")(workspace, runs[0].id)
+    reports = [ended.document() for ended in runs]
+    common.answer(reports if listed else reports[0], "", as_json)
+    return code

@@ -1,0 +1,1 @@
+"""From a baseline, an override and `--set` values to a checked config."""

@@ -1,0 +1,74 @@
+"""A baseline's `[knobs]` table, which opens keys to proposals or narrows their ranges."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from engines.settings import Key
+from engines.spec import Problem
+from lab.config.coerce import Refused, coerce
+from lab.errors import suggestion
+
+PARTS = ("min", "max", "log", "choices")
+# What a score means, and what is run, stay out of a proposal's reach.
+CLOSED_TABLES = ("eval", "metrics", "environ", "knobs", "git")
+
+
+def split_knobs(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """The values without their knobs, and the knobs by key."""
+    plain, knobs = {}, defaultdict[str, dict[str, Any]](dict)
+    for name, value in values.items():
+        if name.startswith("knobs."):
+            key, _, part = name.removeprefix("knobs.").rpartition(".")
+            knobs[key][part] = value
+        else:
+            plain[name] = value
+    return plain, dict(knobs)
+
+
+def apply_knobs(
+    keys: Mapping[str, Key], knobs: Mapping[str, dict[str, Any]], baseline: Mapping[str, Any]
+) -> tuple[dict[str, Key], list[Problem]]:
+    """The keys as a proposal sees them."""
+    opened, problems = dict(keys), []
+    for name, knob in knobs.items():
+        try:
+            if unknown := sorted(set(knob) - set(PARTS)):
+                example = '"train.lr" = { min = 1e-5, max = 1.0, log = true }, or { choices = [...] }'
+                raise Refused(f"{unknown[0]} is not a part of a knob; write {example}")
+            if name not in keys:
+                raise Refused(
+                    f"the baseline has no {name}; {suggestion(name, keys, 'give it a value first')}"
+                )
+            if "." not in name or name.split(".")[0] in CLOSED_TABLES or keys[name].derived:
+                raise Refused(f"no proposal may change {name}; remove this knob")
+            opened[name] = _opened(keys[name], knob, baseline.get(name))
+        except Refused as refusal:
+            problems.append(Problem(f"knobs.{name}", str(refusal)))
+    return opened, problems
+
+
+def _opened(key: Key, knob: dict[str, Any], current: Any) -> Key:
+    if "choices" in knob:
+        if not isinstance(knob["choices"], list) or not knob["choices"]:
+            raise Refused("choices must be a list of one value or more")
+        choices = tuple(coerce(key, choice) for choice in knob["choices"])
+        return replace(key, tunable=True, choices=choices, search=choices)
+    if key.kind is object:
+        whole = all(isinstance(value, int) for value in (current, knob.get("min", 0), knob.get("max", 0)))
+        key = replace(key, kind=int if whole else float)
+    if key.kind not in (int, float):
+        raise Refused(f"{key.name} is not a number; list its choices instead")
+    low = coerce(key, knob["min"]) if "min" in knob else key.low
+    high = coerce(key, knob["max"]) if "max" in knob else key.high
+    log = coerce(Key("log", bool), knob.get("log", key.log))
+    if low is None or high is None or low > high:
+        raise Refused("needs a min, and a max that is no smaller")
+    if log and low <= 0:
+        if "log" in knob:
+            raise Refused("a log scale needs a min above 0")
+        log = False
+    return replace(key, tunable=True, low=low, high=high, search=(low, high), log=log)

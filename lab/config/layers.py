@@ -1,0 +1,137 @@
+"""Reads each layer of a config against its engine's keys, and says where a refused value was written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from difflib import get_close_matches
+from typing import Any
+
+from engines.settings import Declaration, Key
+from engines.spec import Problem
+from lab.config.coerce import WITH_COMMA, Refused, coerce, coerce_free, show
+from lab.config.knobs import split_knobs
+from lab.errors import suggestion
+from lab.parsing.documents import Document, on_lines
+
+# A file with more is no config at all, and each suggestion costs time.
+MOST_PROBLEMS = 50
+
+
+def canonical(written: str) -> str:
+    return written.strip().lower().replace("-", "_")
+
+
+class LayerReader:
+    """`keys` grows by the free keys that the layers bring, and `problems` by what they get wrong."""
+
+    def __init__(self, declared: Declaration, knobs: Mapping[str, dict[str, Any]], problems: list[Problem]):
+        self.keys = dict(declared.keys)
+        self.open_tables = declared.open_tables
+        self.knobs = knobs
+        self.problems = problems
+        self.places: dict[str, str] = {}
+        """Where each key was last given."""
+        self._tables = {*self.open_tables, *(table for name in self.keys for table in _tables_above(name))}
+
+    def read(self, layer: Document, beneath: Mapping[str, Any], typed: bool = False) -> dict[str, Any]:
+        """A baseline, or with `typed` the `--set` values, which may change any key."""
+        accepted = {}
+        for key, value in self._entries(layer, wary=typed):
+            try:
+                accepted[key.name] = self._coerce(key, value, beneath.get(key.name), typed)
+            except Refused as refusal:
+                self._refuse(key, refusal)
+        return accepted
+
+    def read_override(
+        self, layer: Document, opened: Mapping[str, Key], baseline: Mapping[str, Any], sets: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """What an override changes, and the derived values that it states."""
+        changed, restated = {}, {}
+        plain, knobs = split_knobs(layer.values)
+        if any(self.knobs.get(name) != knob for name, knob in knobs.items()):
+            message = "an override cannot change knobs; edit the baseline"
+            self.problems.append(Problem("knobs", message + layer.place("knobs")))
+        for found, value in self._entries(replace(layer, values=plain), wary=True):
+            name, key = found.name, opened.get(found.name, found)
+            unchanged = (other[name] for other in (baseline, sets) if name in other)
+            if not key.derived and any(self._same(found, value, other) for other in unchanged):
+                continue
+            try:
+                if key.derived:
+                    restated[name] = coerce(key, value)
+                elif key.tunable:
+                    changed[name] = coerce(key, value)
+                else:
+                    raise Refused(
+                        f"an override cannot change this (it is {show(baseline.get(name))}); "
+                        "use --set, or edit the baseline"
+                    )
+            except Refused as refusal:
+                self._refuse(key, refusal)
+        return changed, restated
+
+    def _coerce(self, key: Key, value: Any, beneath: Any, typed: bool) -> Any:
+        if key.kind is not object:
+            return coerce(key, value, typed)
+        # A free key has the type of the value beneath it, or of its knob's range.
+        bound = self.knobs.get(key.name, {}).get("max")
+        read = coerce_free(key, value, bound if beneath is None else beneath, typed)
+        if bound is not None and (isinstance(read, bool) or WITH_COMMA.fullmatch(str(read))):
+            return coerce(replace(key, kind=float), read)
+        return read
+
+    def _same(self, key: Key, written: Any, value: Any) -> bool:
+        try:
+            read = self._coerce(key, written, value, typed=False)
+        except Refused:
+            return False
+        return bool(read == value) and isinstance(read, bool) == isinstance(value, bool)
+
+    def _refuse(self, key: Key, refusal: Refused) -> None:
+        self.problems.append(Problem(key.name, f"{refusal}{self.places[key.name]}", nearest=refusal.nearest))
+
+    def _entries(self, layer: Document, wary: bool) -> Iterator[tuple[Key, Any]]:
+        spellings: dict[str, str] = {}
+        for written, value in layer.values.items():
+            if len(self.problems) >= MOST_PROBLEMS:
+                self.problems.append(Problem(written, "was not read, nor any key after it; mend the others"))
+                return
+            try:
+                key = self._key(written, wary)
+            except Refused as refusal:
+                self.problems.append(Problem(written, f"{refusal}{layer.place(written)}"))
+                continue
+            self.places[key.name] = layer.place(written)
+            first = spellings.setdefault(key.name, written)
+            if first != written and written in layer.lines:
+                where = on_lines(layer.lines.get(first), layer.lines[written])
+                self._refuse(key, Refused(f"is given twice, as {first} and {written}, {where}; keep one"))
+            else:
+                yield key, value
+
+    def _key(self, written: str, wary: bool) -> Key:
+        """The key that a name means. `wary` takes a near miss in an open table for a slip."""
+        for name in (written, canonical(written)):
+            if name in self.keys:
+                return self.keys[name]
+        tables = self.open_tables
+        kind = next((tables[table] for table in tables if written.startswith(table + ".")), None)
+        if written.startswith("knobs."):
+            raise Refused("knobs belong in the baseline; edit that")
+        if written in self._tables:
+            raise Refused(f"is a table; set its keys, as {written}.KEY")
+        if kind is None or (wary and kind is object and get_close_matches(written, self.keys, 1, 0.9)):
+            last = written.rpartition(".")[2]
+            elsewhere = [name for name in self.keys if name.rpartition(".")[2] == last]
+            remedy = suggestion(written, elsewhere or self.keys, "`lab schema` lists the keys")
+            remedy = f"did you mean {' or '.join(elsewhere)}?" if elsewhere else remedy
+            raise Refused(f"is not a key of this config; {remedy}")
+        self._tables.update(_tables_above(written))
+        return self.keys.setdefault(written, Key(written, kind))
+
+
+def _tables_above(name: str) -> list[str]:
+    parts = name.split(".")
+    return [".".join(parts[:length]) for length in range(1, len(parts))]

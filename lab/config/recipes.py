@@ -1,0 +1,127 @@
+"""A recipe is what someone asked for: a baseline, an override and `--set` values."""
+
+from __future__ import annotations
+
+import os
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from engines.files import read_object, user_path, write_json
+from lab.errors import LabError, suggestion
+from lab.parsing import documents
+from lab.parsing.documents import Document
+from lab.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    from lab.store.catalog import Catalog
+
+FIRST_BASELINE = "drone_quick"
+RECIPE = "recipe.json"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    folder: Path
+    baseline: Document
+    override: Document = field(default_factory=Document)
+    sets: dict[str, Any] = field(default_factory=dict)
+
+    def setting(self, values: Mapping[str, Any]) -> Recipe:
+        return replace(self, sets={**self.sets, **values})
+
+    def overridden(self, override: Document | Mapping[str, Any]) -> Recipe:
+        document = override if isinstance(override, Document) else Document("override", dict(override))
+        return replace(self, override=document)
+
+    def save(self, folder: Path) -> None:
+        parts = {"baseline": self.baseline.values, "override": self.override.values, "sets": self.sets}
+        # A config inside the workspace moves with it.
+        inside = self.folder.is_relative_to(folder.parents[1])
+        where = os.path.relpath(self.folder, folder) if inside else str(self.folder)
+        write_json(
+            folder / RECIPE,
+            {"name": self.name, "folder": where, "file": Path(self.baseline.source).name, **parts},
+        )
+
+    @classmethod
+    def saved_in(cls, folder: Path) -> Recipe:
+        """The recipe of a run. One from before the lab has only its config, which serves as its baseline."""
+        stored = read_object(folder / RECIPE)
+        if stored is None:
+            config = documents.read(folder / "config.json")
+            config.values.pop("load_model_path", None)
+            return cls(folder.name, folder, config)
+        home = Path(os.path.normpath(folder / stored["folder"]))
+        baseline = Document(str(home / stored["file"]), stored["baseline"])
+        return cls(stored["name"], home, baseline, Document("override", stored["override"]), stored["sets"])
+
+
+def baselines(workspace: Workspace) -> dict[str, Path]:
+    """Baselines by name. The workspace's shadow the shipped ones."""
+    package = Path(__file__).parents[1]
+    shipped = package / "baselines" if (package / "baselines").is_dir() else package.parent / "configs"
+    return {
+        _composed(path.stem): path
+        for folder in (shipped, workspace.configs)
+        for path in sorted(folder.glob("[!.]*"))
+        if path.suffix.lower() in (".json", ".toml")
+    }
+
+
+def load_recipe(workspace: Workspace, config: str) -> Recipe:
+    """`config` is a path or a baseline's name."""
+    path = user_path(config)
+    if not os.path.isfile(path):  # noqa: PTH113 (Path raises on a name that is too long)
+        known = baselines(workspace)
+        name = _composed(config).removesuffix(".toml").removesuffix(".json")
+        if name not in known:
+            remedy = suggestion(name, known, "`lab configs` lists the baselines")
+            raise LabError(f"{config} is neither a file nor a baseline; {remedy}")
+        path = known[name]
+    return Recipe(_composed(path.stem), path.absolute().parent, documents.read(path.absolute()))
+
+
+def _composed(name: str) -> str:
+    """A Mac may store an accent apart from its letter, and no keyboard types it so."""
+    return unicodedata.normalize("NFC", name)
+
+
+def parse_assignments(assignments: Iterable[str], flag: str = "--set") -> dict[str, str]:
+    parsed = {}
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        if not equals or not name.strip():
+            raise LabError(f"{flag} {assignment}: write KEY=VALUE, as in {flag} train.seed=1")
+        parsed[name.strip()] = value
+    return parsed
+
+
+def describe_baseline(path: Path) -> str:
+    """Its opening comment, else its environment."""
+    try:
+        first_line = documents.read_text(path).partition("\n")[0]
+        if first_line.startswith("#"):
+            return first_line.lstrip("# ")
+        return str(documents.read(path).values.get("env_name", ""))
+    except LabError as error:
+        return str(error)
+
+
+def offered(catalog: Catalog) -> list[tuple[str, str]]:
+    """Baselines and their descriptions: those used lately first, then the workspace's own."""
+    known = baselines(catalog.workspace)
+    used = {run.baseline: place for place, run in enumerate(catalog.runs)}
+
+    def precedence(name: str) -> tuple[int, bool, bool, str]:
+        return (
+            -used.get(name, -1),
+            known[name].parent != catalog.workspace.configs,
+            name != FIRST_BASELINE,
+            name,
+        )
+
+    return [(name, describe_baseline(known[name])) for name in sorted(known, key=precedence)]

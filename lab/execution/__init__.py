@@ -1,0 +1,1 @@
+"""Running one job: its process, its heartbeat and its gauges."""

@@ -1,0 +1,77 @@
+"""Jobs that belong to no run, such as scoring a checkpoint. They change nothing in the workspace."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+from engines.files import write_json
+from lab.errors import JobFailed
+from lab.execution.job_process import JobProcess
+
+if TYPE_CHECKING:
+    from lab.config.resolve import Config
+
+
+def no_config() -> dict[str, Any]:
+    return {"environ": {}, "autopilot": {"save_strategy": "latest"}}
+
+
+@dataclass
+class Errand:
+    module: str
+    kind: str
+    arguments: dict[str, Any]
+    config: dict[str, Any] = field(default_factory=no_config)
+    python: str = sys.executable
+    folder: str = "."
+    objective: dict[str, Any] | None = None
+    result: dict[str, Any] = field(default_factory=dict, init=False)
+    scratch: Path = field(default=Path(), init=False)
+
+    @classmethod
+    def under(cls, config: Config, kind: str, folder: str, **arguments: Any) -> Errand:
+        engine = config.engine
+        objective = asdict(engine.objective) if engine.objective else None
+        return cls(engine.job_module, kind, arguments, config.nested, engine.python, folder, objective)
+
+    @contextmanager
+    def running(self, output: IO[Any] | int) -> Iterator[JobProcess]:
+        """In this process's environment, with a scratch folder for a run's. Ends with `result` set."""
+        with tempfile.TemporaryDirectory() as scratch:
+            self.scratch = Path(scratch)
+            (self.scratch / "checkpoints").mkdir()
+            write_json(self.scratch / "config.json", self.config)
+            request = {
+                name: getattr(self, name) for name in ("kind", "module", "config", "objective", "arguments")
+            }
+            job = JobProcess(
+                self.python,
+                {**request, "run_dir": scratch},
+                self.scratch / f"{self.kind}.json",
+                folder=self.folder,
+                environment=os.environ,
+                token=os.urandom(12).hex(),
+                output=output,
+            )
+            try:
+                yield job
+            finally:
+                self.result = job.finish()
+
+    def outcome(self, doing: str) -> dict[str, Any]:
+        if "error" in self.result:
+            raise JobFailed(f"{doing} failed: {self.result['error']}")
+        return self.result
+
+    def perform(self, doing: str) -> dict[str, Any]:
+        """Runs it to its end, with its output on standard error."""
+        with self.running(sys.stderr) as job:
+            job.process.wait()
+        return self.outcome(doing)

@@ -1,0 +1,1 @@
+"""A run's start and end: resuming, further attempts, and the final record."""

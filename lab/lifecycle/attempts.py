@@ -1,0 +1,106 @@
+"""Where an attempt starts from, and how a run that the cluster interrupted gets its next one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from engines.checkpoints import Checkpoint, CheckpointError
+from lab.errors import LabError
+from lab.lifecycle import finalize, resume
+from lab.store import checkpoint_fallback
+from lab.store.catalog import Catalog
+from lab.store.run import FAILED, QUEUED, Run
+from lab.store.workspace import Workspace
+from lab.system.tail import Tail
+
+if TYPE_CHECKING:
+    from engines.spec import Engine
+
+TIME_LIMIT = "it reached its time limit"
+# Attempts in a row that get no further. Any cause but the time limit is usually bad luck.
+MOST_FRUITLESS_AT_LIMIT, MOST_FRUITLESS = 3, 10
+
+
+def begin_next(
+    workspace: Workspace, run: Run, cause: str, before_queueing: Callable[[Run], None] | None = None
+) -> None:
+    """Queues the run again under its own id, or fails it if that gets nowhere. Only for its owner."""
+    run.fruitless = 0 if _got_further(run) else run.fruitless + 1
+    if run.fruitless >= (MOST_FRUITLESS_AT_LIMIT if cause == TIME_LIMIT else MOST_FRUITLESS):
+        remedy = "raise slurm.time in lab.toml, or have it save checkpoints and resume from them"
+        finalize.close(
+            workspace, run, FAILED, f"{cause}, and {run.fruitless} attempts got no further; {remedy}"
+        )
+        return
+    run.say(f"attempt {run.attempt} ends at step {run.steps:,}: {cause}")
+    run.furthest_step = max(run.furthest_step, run.steps)
+    run.attempt += 1
+    run.state, run.phase, run.pid, run.job_pid, run.alerts = QUEUED, "requeued", None, None, []
+    if before_queueing:
+        before_queueing(run)
+    run.save()
+
+
+def _got_further(run: Run) -> bool:
+    with suppress(OSError):
+        if (saved := _own_checkpoint(run)) and saved.stat().st_mtime >= run.claim_file.stat().st_mtime:
+            return run.steps == 0 or run.steps > run.furthest_step
+    return False
+
+
+def _own_checkpoint(run: Run) -> Path | None:
+    last = run.last_checkpoint
+    return run.dir / last if last and last.startswith("checkpoints/") else None
+
+
+def starting_point(workspace: Workspace, run: Run, engine: Callable[[], Engine[Any]]) -> dict[str, Any]:
+    """The training job's arguments. A fresh run does not wait for its engine to load."""
+    if last := _own_checkpoint(run):
+        return _from_own(run, engine(), last)
+    run.steps = 0
+    if run.resume_from is None:
+        return {}
+    catalog = Catalog(workspace)
+    # `best` and `latest` keep the meaning that they had for the first attempt.
+    if run.attempt == 1 or run.resume is None:
+        run.resume = None
+        run.resume = resume.plan_resume(catalog, engine(), run.task, run.resume_from, run.finishing)
+    for line in resume.describe_resume(run.resume):
+        run.say(line)
+    arguments = {"checkpoint": run.resume["checkpoint"], "restores": run.resume["restores"]}
+    earlier = catalog.get(run.resume_from) if run.finishing else None
+    if earlier and earlier.task == run.task and earlier.checkpoint and "step" in run.resume["restores"]:
+        kept = dict.fromkeys([(earlier.dir / earlier.checkpoint).resolve(), Path(run.resume["checkpoint"])])
+        arguments["inherit"] = [
+            str(path) for path in kept if path.exists() and not checkpoint_fallback.damage(path)
+        ]
+    if "step" in run.resume["restores"]:
+        run.steps = run.resume["step"]
+    return arguments
+
+
+def _from_own(run: Run, engine: Engine[Any], last: Path) -> dict[str, Any]:
+    try:
+        checkpoint = Checkpoint.read(last)
+        restoration = engine.restoration(checkpoint, finishing=True)
+    except CheckpointError as error:
+        raise LabError(f"attempt {run.attempt} cannot go on: {error}") from None
+    run.steps = run.steps if checkpoint.step is None else checkpoint.step
+    run.say(f"attempt {run.attempt} goes on from {last.name}; restores: {', '.join(restoration.restores)}")
+    for part, reason in restoration.loses.items():
+        run.say(f"does not restore: {part} ({reason})")
+    arguments = {"checkpoint": str(last), "restores": list(restoration.restores), "requeued_at": run.steps}
+    if "step" in restoration.restores:
+        arguments["inherit"] = [*dict.fromkeys(map(str, [run.dir / (run.checkpoint or last), last]))]
+    return arguments
+
+
+def seconds_trained(run: Run) -> float:
+    """Where the `time` of earlier attempts' metrics left off."""
+    tail = Tail(run.dir / "metrics.jsonl")
+    if tail.behind:
+        tail.skip_to(max(0, tail.path.stat().st_size - (1 << 16)))
+    return max((row.get("time", 0.0) for row in tail.rows()), default=0.0)

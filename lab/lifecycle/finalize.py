@@ -1,0 +1,153 @@
+"""Ends a run's record: summary, labbook, best and latest, and last of all its state."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from engines import checkpoints, registry
+from engines.files import read_object, write_json
+from lab import formatting
+from lab.errors import LabError
+from lab.lifecycle import git_commit
+from lab.store import labbook, model_links, queue, saved_environment
+from lab.store.catalog import Catalog, run_from
+from lab.store.run import ENDING, FINISHED, TRAIN, Run
+from lab.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    from engines.spec import Engine
+
+
+def find_checkpoints(run: Run, engine: Engine[Any] | None = None) -> None:
+    """Notes the run's checkpoints. `checkpoint` is the one that stands for it: its best, else its last."""
+    if run.kind != TRAIN:
+        return
+    try:
+        found = (engine or registry.engine_for(run.config())).checkpoints(run.dir / "checkpoints")
+    except (LabError, LookupError, TypeError, ValueError):
+        # Without its config there is no engine to ask, but most keep theirs in the runtime's store.
+        if not any(found := checkpoints.kept(run.dir / "checkpoints")):
+            return
+    best, last = (os.path.relpath(path, run.dir) if path else None for path in found)
+    if last is None and run.finishing and run.resume:
+        last = os.path.relpath(run.resume["checkpoint"], run.dir)
+    run.checkpoint, run.last_checkpoint = best or last, last
+
+
+def close(workspace: Workspace, run: Run, state: str, reason: str | None = None) -> None:
+    """Only the run's owner calls this, or whoever found the owner gone.
+
+    The end is written down first. A closing that was cut short is then completed, and its end stands.
+    """
+    with workspace.lock("models"):
+        if begun := run_from(run.dir, read_object(run.dir / ENDING)):
+            vars(run).update(vars(begun))
+        else:
+            run.state, run.reason = state, reason and formatting.one_line(reason)
+            run.ended_at, run.phase, run.job_pid = formatting.now(), None, None
+            (run.dir / ENDING).parent.mkdir(exist_ok=True)
+            run.write(run.dir / ENDING)
+        catalog = Catalog(workspace)
+        catalog.substitute(run)
+        best = catalog.best(run.task)
+        outcome = _outcome(run, best is not None and best.id == run.id)
+        run.say(f"{run.state}: {outcome}")
+        write_json(run.dir / "summary.json", _summary(run))
+        if run.kind == TRAIN and (run.last_checkpoint or run.rank):
+            model_links.publish(catalog, run)
+        if not (begun and _is_in_labbook(workspace, run)):
+            labbook.append(workspace, f"run {run.state}", _observation(run), outcome, _next_step(run))
+        saved_environment.forget(run)
+        # Whoever waits for this state finds everything above in place.
+        run.save()
+        (run.dir / ENDING).unlink(missing_ok=True)
+        if _commits(workspace, run):
+            git_commit.commit(workspace, run, catalog.get(run.parent or ""))
+    with suppress(OSError):  # the supervisor drops ended runs too
+        queue.remove(workspace, run.id)
+
+
+def _is_in_labbook(workspace: Workspace, run: Run) -> bool:
+    return any(
+        entry.action == f"run {run.state}" and entry.observation.startswith(f"Run {run.id} ")
+        for entry in labbook.read(workspace)
+    )
+
+
+def void(workspace: Workspace, run: Run, reason: str) -> None:
+    """Strikes out the score of a run that has ended. Its files stay."""
+    run.void, run.reason = True, f"void: {reason}"
+    with workspace.lock("models"):
+        run.save()
+        write_json(run.dir / "summary.json", _summary(run))
+        model_links.publish(Catalog(workspace), run)
+        labbook.append(workspace, "score struck out", f"Run {run.id}", reason)
+
+
+def await_closed(workspace: Workspace) -> None:
+    """Returns once a run that was seen to end has also been committed."""
+    with suppress(OSError), workspace.lock("models"):
+        pass
+
+
+def _commits(workspace: Workspace, run: Run) -> bool:
+    chosen = _table(read_object(run.dir / "config.json"), "git").get("commit")
+    return bool(workspace.settings_or_defaults().git_commit if chosen is None else chosen)
+
+
+def _table(config: dict[str, Any] | None, name: str) -> dict[str, Any]:
+    """A run must close even if its config is damaged."""
+    table = (config or {}).get(name)
+    return table if isinstance(table, dict) else {}
+
+
+def _against_parent(run: Run) -> str:
+    """How a warm start did beside the checkpoint that it began from."""
+    parent = run.resume and run.resume.get("parent")
+    if not parent or run.score is None or parent["score"] is None:
+        return ""
+    basis = "on the same evaluation seeds" if parent["shared_seeds"] else "as each reported it"
+    before = parent["score"]
+    return f"{run.score - before:+.3g} against its parent's {formatting.number(before)} {basis}"
+
+
+def _summary(run: Run) -> dict[str, object]:
+    document = run.document()
+    config = document.pop("config") or {}
+    scores = run.eval["metrics"] if run.eval else {}
+    extras = {"seed": _table(config, "train").get("seed"), "usage": run.usage, "checkpoint": run.checkpoint}
+    extras["against_parent"] = _against_parent(run) or None
+    kept = {name: value for name, value in document.items() if name not in ("dir", "pid")}
+    return {**scores, **_table(config, "autopilot"), **kept, **extras}
+
+
+def _observation(run: Run) -> str:
+    if run.kind != TRAIN:
+        lasted = f": {formatting.duration(run.seconds)}" if run.started_at else ""
+        return f"Run {run.id} ({run.kind}; {run.name or run.baseline}){lasted}"
+    about = [run.name or run.baseline, formatting.changes(run.changes)]
+    if run.resume:
+        source = run.resume["run"] or run.resume["checkpoint"]
+        named = f"{run.resume_from}, " if run.resume_from in ("best", "latest") else ""
+        about.append(f"finishes {source}" if run.finishing else f"continues from {named}{source}")
+    observation = f"Run {run.id} ({'; '.join(filter(None, about))})"
+    if run.started_at is None:
+        return observation
+    cpu = f"{run.usage['cpu']:.0f}%" if "cpu" in run.usage else "n/a"
+    return (
+        f"{observation}: {formatting.count(run.steps)} steps in {formatting.duration(run.seconds)}, "
+        f"SPS {formatting.count(run.usage.get('sps'))}, CPU {cpu}"
+    )
+
+
+def _outcome(run: Run, is_best: bool) -> str:
+    result = run.summary or run.describe_score()
+    parts = [result, _against_parent(run), "highest of its task" if is_best else "", run.reason]
+    return "; ".join(filter(None, parts)) or ("no score" if run.kind == TRAIN else "done")
+
+
+def _next_step(run: Run) -> str:
+    resumable = run.state != FINISHED and run.last_checkpoint
+    return run.next_step or (f"lab resume {run.id}" if resumable else "")

@@ -1,0 +1,111 @@
+"""Which checkpoint a run resumes from, and what it gets back."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from engines.checkpoints import Checkpoint, CheckpointError
+from engines.files import user_path
+from lab import formatting
+from lab.errors import LabError
+from lab.store import checkpoint_fallback
+from lab.store.catalog import Catalog
+from lab.store.run import Run
+
+if TYPE_CHECKING:
+    from engines.spec import Engine
+
+ROLES = ("best", "latest")
+
+
+class NothingToResume(LabError):
+    """There is no checkpoint yet, though a run that is still active may write one."""
+
+
+def resume_source(config: Mapping[str, Any]) -> str | None:
+    autopilot = config["autopilot"]
+    return autopilot["resume_from"] or "latest" if autopilot["resume_mode"] == "continue" else None
+
+
+def is_path(source: str) -> bool:
+    return os.sep in source or (source not in ROLES and Path(source).is_file())
+
+
+def plan_resume(
+    catalog: Catalog, engine: Engine[Any], task: str, source: str, finishing: bool
+) -> dict[str, Any]:
+    """The statement of a resume, as `run.json` keeps it. Raises rather than let a run start fresh."""
+    passed_over: list[str] = []
+    run, path = _locate(catalog, source, task, engine.settings.env_name, passed_over)
+    try:
+        checkpoint = Checkpoint.read(path)
+        checkpoint.verify()
+        restoration = engine.restoration(checkpoint, finishing)
+    except CheckpointError as error:
+        raise LabError(f"cannot resume from {source}: {error}") from None
+    scored = run is not None and run.checkpoint and (run.dir / run.checkpoint).resolve() == checkpoint.path
+    return {
+        "source": source,
+        "run": run and run.id,
+        "checkpoint": str(checkpoint.path),
+        "step": checkpoint.step if checkpoint.step is not None else run and run.steps,
+        "score": (run.describe_score() if run and scored else "") or _last_evaluation(checkpoint, engine),
+        "restores": list(restoration.restores),
+        "loses": restoration.loses,
+        "passed_over": passed_over,
+    }
+
+
+def _locate(
+    catalog: Catalog, source: str, task: str, env_name: str, passed_over: list[str]
+) -> tuple[Run | None, Path]:
+    if is_path(source):
+        path = user_path(source)
+        path = (path if path.exists() else catalog.workspace.root / path).resolve()
+        if not path.is_dir():
+            return catalog.holding(path), path
+        source = path.name
+    if source in ROLES:
+        choice = checkpoint_fallback.choose(catalog, source, task, env_name)
+        passed_over += choice.passed_over
+        if choice.path:
+            return choice.run, choice.path
+        if passed_over:
+            raise LabError(f"cannot resume from {source}: {passed_over[0]}")
+        if (run := choice.run) is None:
+            raise NothingToResume(
+                f"task {task} has no {source} checkpoint yet; train it first, or start fresh"
+            )
+    else:
+        run = catalog.find(source)
+    saved = run.checkpoint if source == "best" else run.last_checkpoint
+    if saved is None:
+        raise NothingToResume(
+            f"run {run.id} has no checkpoint; start it afresh with `lab run {run.dir / 'config.json'}`"
+        )
+    return run, run.dir / saved
+
+
+def _last_evaluation(checkpoint: Checkpoint, engine: Engine[Any]) -> str:
+    score = engine.objective and engine.objective.score(checkpoint.evaluation)
+    if engine.objective is None or score is None:
+        return ""
+    return f"{engine.objective.metric} {formatting.number(score)} (during training)"
+
+
+def describe_resume(resume: Mapping[str, Any]) -> list[str]:
+    facts = [f"run {resume['run']}" if resume["run"] else resume["checkpoint"]]
+    facts += [f"step {resume['step']:,}"] if resume["step"] is not None else []
+    facts += [resume["score"]] if resume["score"] else []
+    reasons: dict[str, list[str]] = {}
+    for part, reason in resume["loses"].items():
+        reasons.setdefault(reason, []).append(part)
+    return [
+        *(f"passing over a checkpoint: {damage}" for damage in resume.get("passed_over", ())),
+        f"resuming from {', '.join(facts)}",
+        f"restores: {', '.join(resume['restores'])}",
+        *(f"does not restore: {', '.join(parts)} ({reason})" for reason, parts in reasons.items()),
+    ]

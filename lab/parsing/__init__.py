@@ -1,0 +1,1 @@
+"""TOML and JSON as people and agents write them."""

@@ -1,0 +1,1 @@
+"""Queueing runs, and launching them on this machine or through Slurm."""

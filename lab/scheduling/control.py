@@ -1,0 +1,181 @@
+"""What any client may do to a workspace: stop, pause, wake the supervisor, and notice lost runs."""
+
+from __future__ import annotations
+
+import sys
+import time
+from contextlib import suppress
+
+from engines.files import write_text
+from lab.errors import LabError
+from lab.lifecycle import finalize
+from lab.scheduling.local_launcher import local
+from lab.scheduling.slurm import commands, request
+from lab.store import legacy_import, model_links, queue
+from lab.store.catalog import Catalog, read_run
+from lab.store.run import LOST, QUEUED, RUNNING, STOPPED, Run
+from lab.store.workspace import Workspace
+from lab.system import disk_space, processes
+
+FORCE = "force"
+CANCELLED = "cancelled before it started"
+# A runner writes its record every second.
+SILENT_SECONDS = 600.0
+
+
+def prepare(workspace: Workspace) -> None:
+    """Readies a workspace for writing."""
+    workspace.settings()
+    workspace.create()
+    if not queue.queue_file(workspace).exists():
+        with workspace.lock("models"):
+            legacy_import.register(workspace, Catalog(workspace).runs)
+        with queue.editing(workspace):
+            pass
+
+
+def supervisor_lock() -> str:
+    return f"supervisor-{processes.host_name()}"
+
+
+def wake_supervisor(workspace: Workspace) -> None:
+    with workspace.lock(supervisor_lock(), wait=False) as vacant:
+        pass
+    if vacant:
+        processes.spawn_detached(
+            "lab.supervisor", str(workspace.root), log=workspace.internals / "supervisor.log"
+        )
+
+
+def stop(workspace: Workspace, run: Run, reason: str = "stopped on request", force: bool = False) -> None:
+    """Cancels a waiting run at once, and asks a running one to save and end."""
+    try:
+        write_text(run.stop_request, f"{FORCE if force else 'ask'}\n{reason}")
+    except OSError as error:
+        if not disk_space.is_lack(error) or run.state != RUNNING:
+            raise
+        run.stop_request.touch()  # an empty request needs no room
+        return
+    cancel(workspace, run)
+
+
+def cancel(workspace: Workspace, run: Run) -> None:
+    """Does nothing to a run that a runner has claimed."""
+    if not run.claim():
+        return
+    reason = run.stop_request.read_text().partition("\n")[2]
+    if not run.started_at:
+        # From the reason, a campaign knows whether to run the trial again.
+        run.resume, reason = None, f"{reason}; {CANCELLED}" if run.campaign else CANCELLED
+    finalize.close(workspace, run, STOPPED, reason)
+    withdraw(run)
+
+
+def withdraw(run: Run) -> None:
+    """Takes a cancelled run out of Slurm. Should that fail, its job ends as soon as it starts."""
+    if request.is_ours(run) and run.ticket.exists():
+        with suppress(commands.SlurmError):
+            commands.cancel(request.job_name(run))
+
+
+def stop_all(workspace: Workspace, runs: list[Run], reason: str, force: bool = False) -> None:
+    # Waiting runs go first, or one would take the slot that a stopped run frees.
+    for run in sorted(runs, key=lambda run: run.state != QUEUED):
+        if run.active:
+            stop(workspace, run, reason, force)
+
+
+def set_paused(workspace: Workspace, paused: bool) -> None:
+    """A paused queue starts nothing. What is running goes on."""
+    prepare(workspace)
+    with queue.editing(workspace) as edited:
+        edited.paused = paused
+    if not paused:
+        wake_supervisor(workspace)
+
+
+def is_ours(run: Run) -> bool:
+    """Whether this host's supervisor launches the run and watches over it."""
+    return local.answers_for(run) or request.is_ours(run)
+
+
+def mark_if_lost(workspace: Workspace, run: Run) -> Run:
+    if not run.active or not local.answers_for(run) or not local.is_gone(run):
+        return run
+    with workspace.lock("lost"):
+        run = read_run(run.dir)
+        if run.active:
+            started = run.owner() is not None or not run.claim()
+            finalize.find_checkpoints(run)
+            cause = "its runner is gone: killed, or the machine restarted"
+            finalize.close(
+                workspace, run, LOST, cause if started else "its runner could not start; see its log"
+            )
+    return run
+
+
+def tend(workspace: Workspace, runs: list[Run]) -> bool:
+    """Does what a killed supervisor left undone, so that no client shows a dead run as running.
+
+    True if a run's record changed.
+    """
+    active = [run for run in runs if run.active]
+    if not active:
+        return False
+    listed = queue.read(workspace) if workspace.internals.is_dir() else queue.Queue()
+    left = [run for run in active if not _mark_if_dead(workspace, run, listed)]
+    # On a full or read-only disk the runs must still be shown.
+    with suppress(OSError):
+        known = set(listed.order)
+        if unlisted := [run for run in left if local.answers_for(run) and run.id not in known]:
+            queue.restore(workspace, unlisted)
+        if any(is_ours(run) and (not listed.paused or run.ticket.exists()) for run in left):
+            wake_supervisor(workspace)
+    return len(left) < len(active)
+
+
+def _mark_if_dead(workspace: Workspace, run: Run, listed: queue.Queue) -> bool:
+    with suppress(OSError):
+        return mark_if_lost(workspace, run) is not run or _mark_if_stranded(workspace, run, listed)
+    return False
+
+
+def _mark_if_stranded(workspace: Workspace, run: Run, listed: queue.Queue) -> bool:
+    """Another host's processes cannot be seen from here, so the run's files have to tell."""
+    if local.answers_for(run) or (request.is_ours(run) and run.slurm["workspace"] == str(workspace.root)):
+        return False
+    if run.id not in listed.order:
+        reason = f"its folder was copied here while it was {run.state} on {run.host}"
+    elif run.state == RUNNING and _silence(run) > SILENT_SECONDS:
+        reason = f"its runner on {run.host} has not been heard from for {SILENT_SECONDS / 60:g} minutes"
+    else:
+        return False
+    with suppress(LabError, OSError):  # a copy may be read-only
+        prepare(workspace)
+        with workspace.lock("lost"):
+            run = read_run(run.dir)
+            if run.active:
+                run.private_folder = ""  # the original may still need its environment
+                finalize.find_checkpoints(run)
+                finalize.close(workspace, run, LOST, reason)
+        return True
+    return False
+
+
+def _silence(run: Run) -> float:
+    with suppress(OSError):
+        return time.time() - (run.dir / "run.json").stat().st_mtime
+    return 0.0
+
+
+def open_catalog(workspace: Workspace) -> Catalog:
+    workspace.check_format()
+    catalog = Catalog(workspace)
+    if tend(workspace, catalog.runs):
+        catalog.refresh()
+    with suppress(OSError):
+        model_links.mend(catalog)
+    if any(run.active for run in catalog.runs) and disk_space.is_full(workspace.internals):
+        remedy = "no run can start or record its end until there is room; `lab gc` makes some"
+        print(f"warning: {disk_space.DISK_FULL} at {workspace.root}: {remedy}", file=sys.stderr)
+    return catalog

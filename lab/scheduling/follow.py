@@ -1,0 +1,123 @@
+"""Follows runs from a terminal or a pipe until they end."""
+
+from __future__ import annotations
+
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+from lab import formatting
+from lab.errors import DONE, FAILED, INTERRUPTED
+from lab.lifecycle import finalize
+from lab.scheduling import control
+from lab.store.catalog import read_run
+from lab.store.run import FINISHED, STOPPED, Run
+from lab.store.workspace import Workspace
+from lab.system.tail import Tail
+
+POLL_SECONDS = 0.1
+TEND_SECONDS = 2.0
+
+
+def exit_code(runs: list[Run]) -> int:
+    states = {run.state for run in runs}
+    return DONE if states <= {FINISHED} else INTERRUPTED if states <= {FINISHED, STOPPED} else FAILED
+
+
+def until_ended(workspace: Workspace, runs: list[Run], timeout: float | None = None) -> Iterator[list[Run]]:
+    """Yields the runs afresh until none is active or the time is up. The last yield is their final state."""
+    started = tended = time.monotonic()
+    while True:
+        before, runs = runs, [read_run(run.dir) if run.active else run for run in runs]
+        if any(was.active and not run.active for was, run in zip(before, runs, strict=True)):
+            finalize.await_closed(workspace)
+        yield runs
+        now = time.monotonic()
+        if not any(run.active for run in runs) or (timeout is not None and now - started >= timeout):
+            return
+        if now - tended > TEND_SECONDS:
+            tended = now
+            control.tend(workspace, runs)
+        time.sleep(POLL_SECONDS)
+
+
+def log_lines(tail: Tail, to_the_end: bool) -> Iterator[str]:
+    """New lines of a log, each as its last carriage return left it."""
+    while True:
+        lines, behind = tail.lines(), tail.behind
+        if to_the_end and not behind and tail.unfinished_line():
+            lines.append(tail.unfinished_line())
+        for line in lines:
+            yield formatting.plain(line.decode(errors="replace").rstrip("\r").rpartition("\r")[2])
+        if not behind:
+            return
+
+
+@contextmanager
+def counting_interrupts() -> Iterator[list[int]]:
+    """Collects Ctrl-C and SIGTERM instead of dying of them. A hang-up still ends only this process."""
+    received: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    before = [signal.signal(number, lambda number, _: received.append(number)) for number in numbers]
+    try:
+        yield received
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
+
+
+def show_until_ended(workspace: Workspace, runs: list[Run], output: TextIO) -> list[Run]:
+    """Shows the runs to their end. An interrupt stops them with a checkpoint, and a second kills them."""
+    tails = {run.id: Tail(run.log) for run in runs}
+    answered = 0
+    with counting_interrupts() as interrupts, display(output) as show:
+        for latest in until_ended(workspace, runs):
+            lines = []
+            for run in latest:
+                if tail := tails.get(run.id) if run.active else tails.pop(run.id, None):
+                    label = f"{run.id}  " if len(runs) > 1 else ""
+                    lines += [label + line for line in log_lines(tail, not run.active)]
+            if len(interrupts) > answered:
+                answered = len(interrupts)
+                control.stop_all(workspace, latest, "interrupted", force=answered > 1)
+                lines.append(
+                    "stopping with a checkpoint; interrupt again to kill" if answered == 1 else "killing"
+                )
+            show(lines, latest)
+    return latest
+
+
+@contextmanager
+def display(output: TextIO) -> Iterator[Callable[[list[str], list[Run]], None]]:
+    """Yields a function that prints lines and, on a terminal, draws a progress bar for each run below."""
+    if not output.isatty():
+        yield lambda lines, _: print(*lines, sep="\n", file=output, flush=True) if lines else None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    console = Console(file=output, highlight=False, markup=False, emoji=False)
+    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
+    status = TextColumn("{task.fields[status]}", markup=False)
+    with Progress(*columns, status, console=console, auto_refresh=False) as progress:
+        bars = {}
+
+        def show(lines: list[str], runs: list[Run]) -> None:
+            if lines:
+                console.print("\n".join(lines), soft_wrap=True)
+            for run in runs:
+                if run.id not in bars:
+                    bars[run.id] = progress.add_task(run.id, total=run.total_steps, status="")
+                progress.update(bars[run.id], completed=run.steps, status=_status(run))
+            progress.refresh()
+
+        yield show
+
+
+def _status(run: Run) -> str:
+    if run.phase != "training":
+        return run.phase or run.state
+    left = f"  {formatting.duration(run.seconds_left)} left" if run.seconds_left is not None else ""
+    return f"SPS {formatting.count(run.usage.get('sps'))}{left}"

@@ -1,0 +1,197 @@
+"""Submits queued runs to Slurm, and settles those whose job has ended without closing them.
+
+Only supervisors ask Slurm about jobs, with one `squeue` for all runs, so a slow controller delays no client.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+
+from lab.lifecycle import attempts, finalize
+from lab.scheduling import control
+from lab.scheduling.slurm import commands, request
+from lab.scheduling.slurm.commands import ENDED, SlurmError, SlurmJob, Unavailable
+from lab.scheduling.slurm.tickets import Ticket
+from lab.store import queue, saved_environment
+from lab.store.catalog import read_run
+from lab.store.run import FAILED, LOST, QUEUED, RUNNING, SHUT_DOWN, STOPPED, Run
+from lab.store.workspace import LabSettings, Workspace
+
+NODE_FAILED = "its node failed"
+INTERRUPTIONS = {
+    "TIMEOUT": attempts.TIME_LIMIT,
+    "PREEMPTED": "it was pre-empted",
+    "NODE_FAIL": NODE_FAILED,
+    "BOOT_FAIL": NODE_FAILED,
+}
+# NFS can show a login node the old run.json for a minute after the runner has closed the run.
+STALE_SECONDS = 90.0
+
+
+def follow_restart(workspace: Workspace, seen: Run, ticket: Ticket) -> Run:
+    """Moves on from an attempt that died unheard, as with its node, once Slurm has requeued its job."""
+    with workspace.lock("lost"):
+        run = read_run(seen.dir)
+        if run.state == RUNNING and run.attempt == seen.attempt:
+            finalize.find_checkpoints(run)
+            attempts.begin_next(workspace, run, "Slurm requeued its job", ticket.save)
+    return run
+
+
+class SlurmLauncher:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self._asked_at = -math.inf
+        self._watched: dict[str, Run] = {}
+        self._said: dict[str, str] = {}
+        self._missed_at: dict[tuple[str, Ticket], float] = {}
+
+    def scan(self, settings: LabSettings) -> bool:
+        """True while any run is in Slurm, or waits for a place there."""
+        runs = self._runs()
+        for run in runs:
+            if run.state == QUEUED and run.stop_request.exists():
+                control.cancel(self.workspace, run)  # it was asked to stop between two attempts
+        submitted = [(run, ticket) for run in runs if (ticket := Ticket.of(run))]
+        if submitted and time.monotonic() - self._asked_at >= settings.slurm_poll_seconds:
+            self._check(submitted)
+            self._asked_at = time.monotonic()
+        self.fill(settings)
+        return any(run.ticket.exists() for run in self._watched.values())
+
+    def fill(self, settings: LabSettings, may_refuse: bool = True) -> None:
+        """Submits waiting runs, in the queue's order, up to `slurm.max_parallel`."""
+        runs = self._runs()
+        tickets = {run.id: Ticket.of(run) for run in runs}
+        taken = [ticket for ticket in tickets.values() if ticket]
+        if not all(ticket.job for ticket in taken):
+            return
+        free = settings.slurm_max_parallel - len(taken)
+        for run in runs:
+            if free <= 0 or queue.read(self.workspace).paused:
+                return
+            if tickets[run.id] is None and run.state == QUEUED:
+                if not self._submit(run, may_refuse):
+                    return
+                free -= run.ticket.exists()
+
+    def _runs(self) -> list[Run]:
+        active = queue.active_runs(self.workspace, queue.read(self.workspace))
+        before, self._watched = self._watched, {run.id: run for run in active if request.is_ours(run)}
+        for run_id in before.keys() - self._watched.keys():
+            if read_run(before[run_id].dir).ended_at:
+                saved_environment.forget(before[run_id])  # its node may not see this host's private folder
+        return list(self._watched.values())
+
+    def _submit(self, run: Run, may_refuse: bool) -> bool:
+        """False if no more should be submitted for now."""
+        environment = saved_environment.recall(run)
+        if environment is None:
+            if saved_environment.is_kept_here(run):
+                self._refuse(run, saved_environment.GONE)
+            return True
+        if not Ticket().take(run):
+            return False  # another login node is at work
+        script = request.script(self.workspace, run)
+        try:
+            job = commands.submit(request.options(run), script, request.environment(environment))
+        except Unavailable as error:
+            Ticket(unanswered=True).save(run)
+            self._say(run, f"Slurm cannot take it now, so it waits: {error}")
+            return False
+        except SlurmError as error:
+            if may_refuse:
+                self._refuse(run, f"Slurm refused it: {error}; see [slurm] in lab.toml")
+            run.ticket.unlink()
+            return may_refuse
+        Ticket(job).save(run)
+        self._say(run, f"submitted as Slurm job {job}")
+        if run.stop_request.exists() and not read_run(run.dir).active:
+            control.withdraw(run)
+        return True
+
+    def _refuse(self, run: Run, reason: str) -> None:
+        if run.claim():
+            finalize.close(self.workspace, run, FAILED, reason)
+
+    def _check(self, submitted: list[tuple[Run, Ticket]]) -> None:
+        """The tickets were read before Slurm is asked, so its answer cannot be older than they are."""
+        named: dict[str, list[SlurmJob]] = defaultdict(list)
+        try:
+            for job in commands.jobs():
+                named[job.name].append(job)
+        except SlurmError as error:
+            for run, _ in submitted:
+                if run.state == QUEUED:
+                    self._say(run, f"Slurm does not answer, so it waits: {error}")
+            return
+        for run, ticket in submitted:
+            jobs = named[request.job_name(run)]
+            if live := next((job for job in jobs if job.state not in ENDED), None):
+                self._missed_at.pop((run.id, ticket), None)
+                self._follow(run, ticket, live)
+                continue
+            ended = next((job for job in jobs if job.id == ticket.job), None)
+            if self._is_certain(run, ticket, ended):
+                with self.workspace.lock("lost"):
+                    run = read_run(run.dir)
+                    if run.active and Ticket.of(run) == ticket:
+                        self._settle(run, ticket, ended.state if ended else None)
+
+    def _follow(self, run: Run, ticket: Ticket, job: SlurmJob) -> None:
+        if ticket.job is None:
+            replace(ticket, job=job.id).save(run)
+        if job.state != "PENDING" or job.reason == "None":
+            return
+        if run.state == RUNNING and job.id == ticket.job:
+            follow_restart(self.workspace, run, Ticket(job.id, inherited=True))
+        elif job.reason == "BeginTime" and ticket.inherited:
+            with suppress(SlurmError):
+                commands.start_soon(job.id)
+        else:
+            self._say(run, f"Slurm job {job.id} is pending: {job.reason}")
+
+    def _is_certain(self, run: Run, ticket: Ticket, ended: SlurmJob | None) -> bool:
+        if ended and (ended.state != "COMPLETED" or ticket.inherited):
+            return True
+        if ticket.job is None and not ticket.unanswered:
+            return time.time() - ticket.written > 2 * commands.TIMEOUT_SECONDS  # its submitter was killed
+        now = time.monotonic()
+        missed_at = self._missed_at.setdefault((run.id, ticket), now)
+        # A job that is not listed at all must be missing twice.
+        return now - missed_at > (STALE_SECONDS if ended else 0)
+
+    def _settle(self, run: Run, ticket: Ticket, state: str | None) -> None:
+        self._missed_at.pop((run.id, ticket), None)
+        if ticket.job is None and not run.owner():
+            run.ticket.unlink()
+            return
+        goes_on = state in INTERRUPTIONS or (ticket.warned and state != "CANCELLED")
+        if goes_on and ticket.inherited and not run.owner():
+            run.ticket.unlink()  # the attempt has not begun, so a new job can take it
+            return
+        started = not run.claim()
+        finalize.find_checkpoints(run)
+        job = f"Slurm job {ticket.job}"
+        ending = f"{job} ended as {state}" if state else f"{job} is no longer known to Slurm"
+        if state == "CANCELLED" or (state in INTERRUPTIONS and run.stop_request.exists()):
+            finalize.close(self.workspace, run, STOPPED, f"{job} was cancelled")
+        elif state in INTERRUPTIONS:
+            attempts.begin_next(self.workspace, run, INTERRUPTIONS[state])
+        elif started:
+            remedy = "; raise slurm.memory in lab.toml" if state == "OUT_OF_MEMORY" else ""
+            finalize.close(self.workspace, run, LOST, f"its runner is gone: {ending}{remedy}")
+        elif ticket.inherited and state != "FAILED":
+            finalize.close(self.workspace, run, STOPPED, f"{SHUT_DOWN}, and {ending}")
+        else:
+            remedy = "see its log, check slurm.setup, and that the node sees the workspace and this Python"
+            finalize.close(self.workspace, run, FAILED, f"{ending} before the run began; {remedy}")
+
+    def _say(self, run: Run, message: str) -> None:
+        if self._said.get(run.id) != message:
+            self._said[run.id] = message
+            run.say(message)

@@ -1,0 +1,98 @@
+"""What a run asks of Slurm. It is fixed when the run is queued, and kept in `run.json`."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from lab.errors import LabError
+from lab.scheduling.slurm.commands import cluster_name
+from lab.store.run import Run
+from lab.store.workspace import SLURM, Workspace
+from lab.system.processes import TOKEN_VARIABLE
+
+
+def from_settings(workspace: Workspace) -> dict[str, Any]:
+    settings = workspace.settings()
+    try:
+        further = shlex.split(settings.slurm_options)
+    except ValueError as error:
+        raise LabError(f"slurm.options in lab.toml: {error}; write it as you would after sbatch") from None
+    asked = {
+        "partition": settings.slurm_partition,
+        "gres": "" if settings.slurm_gpus in ("", "0") else f"gpu:{settings.slurm_gpus}",
+        "cpus-per-task": settings.slurm_cpus,
+        "time": settings.slurm_time,
+        "mem": settings.slurm_memory,
+    }
+    # A short job must not be warned as soon as it starts.
+    warning = min(settings.slurm_save_seconds, (limit_seconds(settings.slurm_time) or float("inf")) / 4)
+    return {
+        "cluster": cluster_name(),
+        "user": os.getuid(),
+        "workspace": str(workspace.root),
+        "options": [*(f"--{name}={value}" for name, value in asked.items() if value), *further],
+        "setup": settings.slurm_setup,
+        "save_seconds": max(1, round(warning)),
+    }
+
+
+def limit_seconds(limit: str) -> int | None:
+    """Slurm writes M, M:S, H:M:S, D-H, D-H:M and D-H:M:S."""
+    match = re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", limit)
+    if match is None:
+        return None
+    parts = [int(part) for part in match[2].split(":")]
+    units = (3600, 60, 1) if match[1] or len(parts) == 3 else (60, 1)
+    return int(match[1] or 0) * 86400 + sum(part * unit for part, unit in zip(parts, units, strict=False))
+
+
+def is_ours(run: Run) -> bool:
+    """Whether the run is in the Slurm that this host talks to, and this user's."""
+    return (
+        run.launcher == SLURM
+        and run.slurm.get("user") == os.getuid()
+        and run.slurm.get("cluster") == cluster_name()
+    )
+
+
+def job_name(run: Run) -> str:
+    """Jobs are known by name: an id can be lost with sbatch's answer, and is used again in time."""
+    return f"lab-{run.id}-{run.token[:8]}"
+
+
+def options(run: Run) -> list[str]:
+    # What the lab relies on comes last, where it wins.
+    return [
+        "--nodes=1",
+        "--ntasks=1",
+        "--requeue",
+        *run.slurm["options"],
+        f"--job-name={job_name(run)}",
+        f"--chdir={run.folder}",
+        f"--output={str(run.log).replace('%', '%%')}",
+        "--open-mode=append",
+        "--export=ALL",
+        f"--signal=B:USR1@{run.slurm['save_seconds']}",
+    ]
+
+
+def script(workspace: Workspace, run: Run) -> str:
+    runner = shlex.join([sys.executable, "-P", "-m", "lab.runner", str(workspace.root), run.id])
+    setup = f"{{ :\n{run.slurm['setup']}\n}} || exit\n" if run.slurm["setup"] else ""
+    return f"#!/bin/bash\ntrap '' USR1\n{setup}exec {runner}\n"
+
+
+def environment(queued_with: Mapping[str, str]) -> dict[str, str]:
+    """Slurm carries this to the node. What describes the submitter's own host or allocation stays behind."""
+    in_a_job = "SLURM_JOB_ID" in queued_with
+    return {
+        name: value
+        for name, value in queued_with.items()
+        if name not in (TOKEN_VARIABLE, "CUDA_VISIBLE_DEVICES")
+        and not (in_a_job and name.startswith("SLURM_") and not name.startswith("SLURM_CONF"))
+    }

@@ -1,0 +1,186 @@
+"""Turns checked configs into queued runs."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from engines.files import read_object, write_json, write_text
+from engines.host import visible_gpus
+from engines.tables import flatten, nest
+from lab import formatting
+from lab.config.recipes import Recipe
+from lab.config.resolve import Config
+from lab.errors import LabError
+from lab.lifecycle.resume import ROLES, NothingToResume, describe_resume, is_path, plan_resume, resume_source
+from lab.scheduling import control, placement
+from lab.scheduling.slurm import request
+from lab.store import queue, saved_environment
+from lab.store.catalog import Catalog
+from lab.store.run import FINISHED, TRAIN, Run
+from lab.store.workspace import LOCAL, SLURM, Workspace
+from lab.system.processes import host_name
+
+
+@dataclass
+class Order:
+    """A run to be. `resume` is what it would resume from now; the runner looks again at launch."""
+
+    config: Config
+    name: str | None = None
+    parent: Run | None = None
+    resume_from: str | None = None
+    finishing: bool = False
+    resume: dict[str, Any] | None = None
+    notes: str = ""
+    on: str = LOCAL
+    kind: str = TRAIN
+    """The engine's job to call. Any but training takes no slot, and has no checkpoint and no score."""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """For such a job. They are recorded, so they hold no secret."""
+    headline: list[str] | None = None
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    """Further environment variables, which never enter the workspace."""
+
+    def statement(self) -> list[str]:
+        if self.resume:
+            return describe_resume(self.resume)
+        return (
+            [f"resumes from {self.resume_from}, once the runs ahead have saved"] if self.resume_from else []
+        )
+
+
+def make_order(
+    catalog: Catalog,
+    config: Config,
+    name: str | None = None,
+    parent: Run | None = None,
+    on: str | None = None,
+) -> Order:
+    """Checks everything that can be checked before a run is queued."""
+    config.require_ok()
+    if name in ROLES or (name is not None and not formatting.one_line(name)):
+        raise LabError(f"--name {name!r} could never name this run; choose another")
+    placed = Order(config, name and formatting.one_line(name), parent, resume_source(config.nested))
+    placed.on = placement.choose(catalog.workspace, on)
+    if placed.resume_from:
+        try:
+            placed.resume = plan_resume(catalog, config.engine, config.task, placed.resume_from, False)
+        except NothingToResume:
+            if not any(run.active and run.task == config.task for run in catalog.runs):
+                raise
+        if placed.resume_from not in ROLES:
+            pinned = placed.resume and is_path(placed.resume_from) and placed.resume["checkpoint"]
+            placed.resume_from = pinned or catalog.find(placed.resume_from).id
+    return placed
+
+
+def order_to_finish(
+    catalog: Catalog, run: Run, sets: dict[str, Any], name: str | None = None, on: str | None = None
+) -> Order:
+    """A new run that does what an interrupted one had left, in the same cluster if that is at hand."""
+    if run.kind != TRAIN:
+        raise LabError(f"run {run.id} did not train, so it has nothing to resume; start it again")
+    if run.active:
+        raise LabError(f"run {run.id} is still {run.state}; `lab wait {run.id}` follows it")
+    on = placement.choose(catalog.workspace, on or (SLURM if request.is_ours(run) else None))
+    config = placement.resolve_on(catalog.workspace, Recipe.saved_in(run.dir).setting(sets), on).require_ok()
+    if run.state == FINISHED and (config.values["train.total_timesteps"] or 0) <= max(
+        run.steps, run.total_steps or 0
+    ):
+        raise LabError(
+            f"run {run.id} finished, so nothing is left; train on with `lab run CONFIG --resume {run.id}`, "
+            "or give a larger --set train.total_timesteps"
+        )
+    resume = plan_resume(catalog, config.engine, config.task, run.id, finishing=True)
+    return Order(config, name or run.name, run, run.id, True, resume, on=on)
+
+
+def submit(workspace: Workspace, placed: Order, before_queueing: Callable[[Run], None] | None = None) -> Run:
+    """Queues a run. `before_queueing` may record its id, or add to its record."""
+    control.prepare(workspace)
+    config, engine = placed.config, placed.config.engine
+    parent_config = placed.parent and read_object(placed.parent.dir / "config.json")
+    trains = placed.kind == TRAIN
+    changes = (
+        config.changes_from(flatten(parent_config) if parent_config else config.baseline) if trains else {}
+    )
+    slurm = request.from_settings(workspace) if placed.on == SLURM else {}
+    shares_gpus = trains and placed.on == LOCAL and config.values["train.device"] != "cpu"
+    run_id, prepared = reserve_id(workspace.runs)
+    run = Run(
+        workspace.runs / run_id,
+        kind=placed.kind,
+        name=placed.name,
+        created_at=formatting.now(),
+        engine=engine.name,
+        env_name=engine.settings.env_name,
+        task=config.task,
+        baseline=config.recipe.name,
+        parent=placed.parent.id if placed.parent else None,
+        changes={name: pair for name, pair in changes.items() if not name.startswith("autopilot.resume_")},
+        objective=asdict(engine.objective) if engine.objective and trains else None,
+        headline=engine.headline if placed.headline is None else placed.headline,
+        total_steps=config.values["train.total_timesteps"] if trains else None,
+        arguments=placed.arguments,
+        resume_from=placed.resume_from,
+        finishing=placed.finishing,
+        resume=placed.resume,
+        launcher=placed.on,
+        slurm=slurm,
+        token=os.urandom(12).hex(),
+        host=host_name(),
+        workspace=str(workspace.root),
+        folder=str(Path.cwd()),
+        python=engine.python,
+        job_module=engine.job_module,
+        gpu_pool=visible_gpus() if shares_gpus else [],
+    )
+    try:
+        if before_queueing:
+            before_queueing(run)
+        saved_environment.keep(run, placed.secrets)
+        _fill(prepared, run, placed, changes)
+        queue.add(workspace, prepared, run_id)
+    except BaseException:
+        if prepared.exists():
+            shutil.rmtree(prepared)
+            saved_environment.forget(run)
+        raise
+    control.wake_supervisor(workspace)
+    return run
+
+
+def reserve_id(folder: Path) -> tuple[str, Path]:
+    """A free id, held by a hidden folder in which its files are prepared."""
+    stamp = formatting.now()[:19].replace(":", "") + "Z"
+    for run_id in itertools.chain([stamp], (f"{stamp}-{number}" for number in itertools.count(2))):
+        prepared = folder / f".{run_id}"
+        try:
+            prepared.mkdir()
+        except FileExistsError:
+            continue
+        if not (folder / run_id).exists():
+            break
+        prepared.rmdir()
+    return run_id, prepared
+
+
+def _fill(folder: Path, run: Run, placed: Order, changes: dict[str, list[Any]]) -> None:
+    recipe = placed.config.recipe
+    for name in ("attempts", "checkpoints"):
+        (folder / name).mkdir()
+    recipe.save(folder)
+    write_json(folder / "config.json", placed.config.nested)
+    write_json(folder / "override.json", nest(recipe.override.values | recipe.sets))
+    diff = {name: {"old": old, "new": new} for name, (old, new) in changes.items()}
+    write_json(folder / "config_diff.json", nest(diff))
+    write_text(folder / "notes.txt", placed.notes)
+    for name in ("train.log", "metrics.jsonl"):
+        (folder / name).touch()
+    run.save(folder)

@@ -1,0 +1,1 @@
+"""The workspace on disk: runs, the queue, the labbook and the inbox."""

@@ -1,0 +1,105 @@
+"""The labbook: `- time | action | observation | outcome | next`, with indented lines of details below."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+from dataclasses import dataclass
+
+from lab import formatting
+from lab.parsing import documents
+from lab.store.workspace import Workspace
+
+HEADING = "# Labbook\n\n> - time | action | observation | outcome | next\n\n"
+# Entries written by hand come indented, without the dash or the seconds, or with a dash for the first bar.
+ENTRY = re.compile(
+    r" ?(?:[-*] +)?(\d{4}-\d\d-\d\dT\d\d:\d\d[\d:.]*(?:Z|[+-][\d:]+)?) *(?:[|\u2014-] *|$)(.*)"
+)
+INDENTED_ENTRY = re.compile(r"[ \t]+(?=[-*] +\d{4}-\d\d-\d\dT[^ ]+ \|)")
+# Pasted logs also start lines with a time that has a space in it, so this form needs its dash and its bar.
+SPACED_TIME = re.compile(r"^( ?[-*] +\d{4}-\d\d-\d\d) (?=\d\d:\d\d[\d:.]*Z? *\|)", re.MULTILINE)
+# An entry that a script added in UTF-8 to a file that an editor had saved in UTF-16.
+NARROW_ENTRY = re.compile(rb"((?:[-*] )?\d{4}-\d\d-\d\dT[^\0\n]*+\n)")
+SEPARATOR = re.compile(r"(?<!\\)\|")
+DETAIL_INDENT = "  > "
+
+
+@dataclass
+class Entry:
+    time: str
+    action: str = ""
+    observation: str = ""
+    outcome: str = ""
+    next: str = ""
+    details: str = ""
+
+    @property
+    def fields(self) -> list[str]:
+        return [self.action, self.observation, self.outcome, self.next]
+
+    def line(self) -> str:
+        fields = (formatting.one_line(text).replace("|", "\\|") for text in self.fields)
+        details = [DETAIL_INDENT + line for line in formatting.plain(self.details).splitlines()]
+        return "\n".join([" | ".join([f"- {self.time}", *fields]), *details]) + "\n"
+
+
+def append(
+    workspace: Workspace,
+    action: str,
+    observation: str,
+    outcome: str = "",
+    next_step: str = "",
+    details: str = "",
+) -> Entry:
+    entry = Entry(formatting.now()[:19] + "Z", action, observation, outcome, next_step, details)
+    workspace.labbook.parent.mkdir(exist_ok=True)
+    with workspace.lock("labbook"), workspace.labbook.open("a+b", buffering=0) as file:
+        size = file.seek(0, os.SEEK_END)
+        encoding = documents.encoding_of(os.pread(file.fileno(), 4, 0))
+        newline = "\n".encode(encoding)
+        start = max(0, size - 1) if encoding == "utf-8" else 0
+        ending = NARROW_ENTRY.split(os.pread(file.fileno(), size - start, start))[-1]
+        # Half a character at the end would garble every entry after it.
+        data = b"\0" * (-len(ending) % len(newline))
+        data += newline if data or (ending and not ending.endswith(newline)) else b""
+        data += (("" if size else HEADING) + entry.line()).encode(encoding)
+        if file.write(data) != len(data):
+            file.truncate(size)
+            raise OSError(errno.ENOSPC, f"no room left for {workspace.labbook}")
+    return entry
+
+
+def add_note(workspace: Workspace, text: str) -> Entry:
+    first, *rest = text.strip().splitlines() or [""]
+    return append(workspace, "note", first, details="\n".join(rest))
+
+
+def read(workspace: Workspace) -> list[Entry]:
+    try:
+        return parse(_decode(workspace.labbook.read_bytes()))
+    except FileNotFoundError:
+        return []
+
+
+def _decode(data: bytes) -> str:
+    encoding = documents.encoding_of(data)
+    if encoding == "utf-8":
+        # PowerShell's >> adds UTF-16 to any file, which without its zeros is the same text.
+        return documents.decode(data.replace(b"\0", b""), encoding)
+    pieces = enumerate(NARROW_ENTRY.split(data))
+    return "".join(documents.decode(piece, "utf-8" if place % 2 else encoding) for place, piece in pieces)
+
+
+def parse(text: str) -> list[Entry]:
+    entries: list[tuple[Entry, list[str]]] = []
+    text = SPACED_TIME.sub(r"\1T", text.replace("\ufeff", "").replace("\u00a0", " "))
+    for line in text.split("\n"):
+        if match := ENTRY.match(line.lstrip() if INDENTED_ENTRY.match(line) else line):
+            fields = [part.strip().replace("\\|", "|") for part in SEPARATOR.split(match[2], maxsplit=3)]
+            entries.append((Entry(match[1], *fields), []))
+        elif entries:
+            entries[-1][1].append(line.removeprefix(DETAIL_INDENT))
+    for entry, lines in entries:
+        entry.details = "\n".join(lines).strip()
+    return [entry for entry, _ in entries]

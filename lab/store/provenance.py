@@ -1,0 +1,61 @@
+"""What a run was made with."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import subprocess
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from engines.files import CODE_SUFFIXES
+from lab.store.run import TRAIN, Run
+from lab.store.workspace import Workspace
+
+RECORDS = ("runs", "models", "journal", "proposals", "campaigns", ".lab")
+DIFF = ("diff", "--no-ext-diff", "--no-color")
+MOST_UNTRACKED = 50
+# A script that calls `lab compete` may hold its token and its topic.
+SECRET = re.compile(rb"((?:COMPRL_ACCESS_TOKEN|LAB_NTFY)\W+|--(?:token|ntfy)\W+)[^\s'\"]+")
+
+
+def git(folder: Path | str, *arguments: str) -> subprocess.CompletedProcess[bytes]:
+    command = ["git", "-C", str(folder), *arguments]
+    try:
+        quiet = {**os.environ, "GIT_OPTIONAL_LOCKS": "0"}
+        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=30, env=quiet)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return subprocess.CompletedProcess(command, 1, b"", str(error).encode())
+
+
+def record(workspace: Workspace, run: Run, code_folder: str) -> None:
+    run.versions |= {
+        "lab-cockpit": version("lab-cockpit"),
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+    }
+    run.git = _git_state(workspace, run, code_folder)
+
+
+def _git_state(workspace: Workspace, run: Run, folder: str) -> dict[str, Any] | None:
+    head = git(folder, "rev-parse", "--show-toplevel", "HEAD")
+    if head.returncode:
+        return None
+    top, commit = os.fsdecode(head.stdout).splitlines()
+    # The workspace's own records change with every run, and are not code.
+    records = [workspace.root / name for name in RECORDS]
+    scope = [
+        "--",
+        ".",
+        *(f":(exclude,literal){p.relative_to(top)}" for p in records if p.is_relative_to(top)),
+    ]
+    diff = git(top, *DIFF, "HEAD", *scope).stdout
+    listed = git(top, "ls-files", "-z", "--others", "--exclude-standard", *scope).stdout
+    untracked = [Path(top, name) for name in os.fsdecode(listed).split("\0") if name.endswith(CODE_SUFFIXES)]
+    for path in untracked[:MOST_UNTRACKED]:
+        diff += git(top, *DIFF, "--no-index", "--", os.devnull, str(path.relative_to(top))).stdout
+    if diff and run.kind == TRAIN:
+        (run.dir / "git.diff").write_bytes(SECRET.sub(rb"\1[withheld]", diff))
+    return {"commit": commit, "dirty": bool(diff), "repository": top}

@@ -1,0 +1,81 @@
+"""Following a workspace that is moved while it has work."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from engines.files import read_object, write_json
+from lab.store.run import Run
+from lab.store.workspace import Workspace
+
+MOVED = "its workspace was moved"
+
+
+class Anchor:
+    """Holds a workspace's folder open for the life of a process, and so can tell where it went."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self._descriptor = os.open(workspace.root, os.O_RDONLY)
+
+    @property
+    def moved(self) -> bool:
+        return self._new_root() is not None
+
+    def follow(self) -> bool:
+        """True if `workspace` has changed."""
+        if root := self._new_root():
+            self.workspace = Workspace(root)
+        return root is not None
+
+    def _new_root(self) -> Path | None:
+        """None also for a workspace that was deleted, or taken to another disk."""
+        with suppress(OSError):
+            if not self._is_at(self.workspace.root) and self._is_at(root := self._path()):
+                return root
+        return None
+
+    def _is_at(self, path: Path) -> bool:
+        return path.exists() and os.path.samestat(path.stat(), os.fstat(self._descriptor))
+
+    def _path(self) -> Path:
+        if sys.platform == "darwin":
+            name = fcntl.fcntl(self._descriptor, fcntl.F_GETPATH, bytes(1024))
+            return Path(os.fsdecode(name.partition(b"\0")[0]))
+        else:  # noqa: RET505 (mypy reads only this platform's branch)
+            return Path(f"/proc/self/fd/{self._descriptor}").readlink()
+
+
+def relocate(workspace: Workspace, run: Run) -> None:
+    """Mends the absolute paths that a run was queued with. Only for its owner."""
+    if run.workspace in ("", str(workspace.root)):
+        return
+    old, new = Path(run.workspace), workspace.root
+    for name in ("folder", "python", "resume_from", "resume", "arguments"):
+        setattr(run, name, _relocated(getattr(run, name), old, new))
+    config = read_object(run.dir / "config.json")
+    if (mended := _relocated(config, old, new)) != config:
+        write_json(run.dir / "config.json", mended)
+    run.workspace = str(new)
+
+
+def _relocated(value: Any, old: Path, new: Path) -> Any:
+    if isinstance(value, dict):
+        return {key: _relocated(item, old, new) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_relocated(item, old, new) for item in value]
+    if not isinstance(value, str) or not value.startswith(os.sep) or os.path.lexists(value):
+        return value
+    # The project around the workspace may be what moved.
+    for before, after in zip((old, *old.parents), (new, *new.parents), strict=False):
+        if Path(value).is_relative_to(before):
+            moved = after / Path(value).relative_to(before)
+            return str(moved) if os.path.lexists(moved) else value
+        if before.name != after.name:
+            break
+    return value

@@ -1,0 +1,189 @@
+"""Where a workspace is, what it holds, and its settings."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from engines.files import is_newer, user_path, write_text
+from lab.errors import LabError, suggestion
+from lab.parsing import documents
+
+FORMAT = 1
+LOCAL, SLURM = "local", "slurm"
+# Text, though a bare number is the natural way to write some of their values.
+AMOUNTS = ("slurm_gpus", "slurm_cpus", "slurm_time", "slurm_memory")
+NEW_SETTINGS = f"""\
+format = {FORMAT}
+
+# max_parallel = 1            # runs at a time on one machine
+# stall_warn_seconds = 60     # without a heartbeat, a run is flagged,
+# stall_fail_seconds = 300    # and then failed
+# startup_seconds = 900       # allowed for imports and compilation before either applies
+# stop_grace_seconds = 30     # between asking a run to stop and killing it
+# python = "/path/to/python"  # for environments that are installed elsewhere
+# git.commit = false          # commit each run's records to the repository around the workspace
+
+# on = "slurm"                # where runs go without --on
+# slurm.partition = "gpu"
+# slurm.gpus = 1
+# slurm.cpus = 8
+# slurm.time = "4:00:00"      # a longer run saves, and is requeued
+# slurm.memory = "16G"
+# slurm.setup = "module load cuda"
+"""
+
+
+class NewerFormat(LabError):
+    pass
+
+
+@dataclass(frozen=True)
+class LabSettings:
+    """The contents of `lab.toml`. An underscore here can be a table's dot there."""
+
+    format: int = FORMAT
+    max_parallel: int = 1
+    stall_warn_seconds: float = 60.0
+    stall_fail_seconds: float = 300.0
+    startup_seconds: float = 900.0
+    stop_grace_seconds: float = 30.0
+    python: str = ""
+    git_commit: bool = False
+    on: str = LOCAL
+    slurm_partition: str = ""
+    slurm_gpus: str = ""
+    slurm_cpus: str = ""
+    slurm_time: str = ""
+    slurm_memory: str = ""
+    slurm_setup: str = ""
+    slurm_options: str = ""
+    slurm_max_parallel: int = 8
+    slurm_save_seconds: float = 120.0
+    slurm_poll_seconds: float = 10.0
+
+    def slots(self, on: str) -> int:
+        return self.slurm_max_parallel if on == SLURM else self.max_parallel
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def find(cls, named: str | Path | None = None) -> Workspace:
+        named = named or os.environ.get("LAB_WORKSPACE")
+        if named:
+            root = user_path(named).resolve()
+            if root.exists() and not root.is_dir():
+                raise LabError(f"workspace {root} is a file; name a folder")
+            return cls(root)
+        for folder in (Path.cwd(), *Path.cwd().parents):
+            for inner, sign in (("", "lab.toml"), ("workspace", "lab.toml"), ("autopilot", "journal")):
+                if (folder / inner / sign).exists():
+                    return cls(folder / inner)
+        return cls(Path.cwd() / "workspace")
+
+    @property
+    def settings_file(self) -> Path:
+        return self.root / "lab.toml"
+
+    @property
+    def configs(self) -> Path:
+        return self.root / "configs"
+
+    @property
+    def runs(self) -> Path:
+        return self.root / "runs"
+
+    @property
+    def models(self) -> Path:
+        return self.root / "models"
+
+    @property
+    def inbox(self) -> Path:
+        return self.root / "proposals" / "next_config.json"
+
+    @property
+    def labbook(self) -> Path:
+        return self.root / "journal" / "labbook.md"
+
+    @property
+    def notes(self) -> Path:
+        return self.root / "journal" / "notes.md"
+
+    @property
+    def internals(self) -> Path:
+        """The queue, locks and the supervisor's log."""
+        return self.root / ".lab"
+
+    def check_format(self) -> None:
+        """Looking at runs and stopping them must work even while `lab.toml` has a slip in it."""
+        try:
+            self.settings()
+        except NewerFormat:
+            raise
+        except LabError as error:
+            print(f"warning: {error}", file=sys.stderr)
+
+    def settings_or_defaults(self) -> LabSettings:
+        try:
+            return self.settings()
+        except LabError:
+            return LabSettings()
+
+    def settings(self) -> LabSettings:
+        if not self.settings_file.exists():
+            return LabSettings()
+        values = documents.read(self.settings_file).values
+        if is_newer(values, FORMAT):
+            raise NewerFormat(
+                f"{self.settings_file}: the workspace has format {values['format']} and this lab reads up "
+                f"to {FORMAT}; upgrade lab-cockpit"
+            )
+        return LabSettings(**dict(self._setting(name, value) for name, value in values.items()))
+
+    def _setting(self, written: str, value: Any) -> tuple[str, Any]:
+        kinds = {field.name: type(field.default) for field in fields(LabSettings)}
+        name = written.replace(".", "_")
+        if name not in kinds:
+            remedy = suggestion(name, kinds, f"the settings are {', '.join(kinds)}")
+            raise LabError(f"{self.settings_file}: {written} is not a setting; {remedy}")
+        kind = kinds[name]
+        if name in AMOUNTS and type(value) is int and value >= 0:
+            value = str(value)
+        if name == "on" and value not in (LOCAL, SLURM):
+            raise LabError(f'{self.settings_file}: on is {value!r}; give "{LOCAL}" or "{SLURM}"')
+        fits = type(value) is kind or (kind is float and type(value) is int)
+        if not fits or (kind in (int, float) and not value > 0):
+            wanted = {int: "a whole number from 1", float: "a number above 0", bool: "true or false"}
+            raise LabError(f"{self.settings_file}: {written} is {value!r}; give {wanted.get(kind, 'text')}")
+        return name, value
+
+    def create(self) -> None:
+        """Makes what is missing. Every write starts here, and no read does."""
+        try:
+            for folder in (self.internals, self.runs, self.configs, self.inbox.parent, self.labbook.parent):
+                folder.mkdir(parents=True, exist_ok=True)
+            if not self.settings_file.exists():
+                write_text(self.settings_file, NEW_SETTINGS)
+        except OSError as error:
+            raise LabError(f"cannot write to {self.root}: {error.strerror}; choose another with -w") from None
+
+    @contextmanager
+    def lock(self, name: str, wait: bool = True) -> Iterator[bool]:
+        """Yields whether the lock is held. The kernel frees it when its holder dies."""
+        self.internals.mkdir(exist_ok=True)
+        with (self.internals / f"{name}.lock").open("a") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                held = True
+            except BlockingIOError:
+                held = False
+            yield held

@@ -1,0 +1,1 @@
+"""The operating system: processes, gauges, disks and growing files."""

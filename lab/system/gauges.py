@@ -1,0 +1,57 @@
+"""CPU, memory and GPU, of the machine and of one run's process tree."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+
+import psutil
+
+from lab.system.gpu import read_gpu
+
+Reading = dict[str, float | None]
+TREE_SECONDS = 5.0
+
+
+class MachineGauges:
+    def __init__(self, gpu: str | None = None) -> None:
+        self._gpu = gpu
+        self._before = psutil.cpu_times()
+
+    def read(self) -> Reading:
+        """CPU is in percent of the whole machine, since the last reading."""
+        before, self._before = self._before, psutil.cpu_times()
+        total, idle = sum(self._before) - sum(before), self._before.idle - before.idle
+        gpu = read_gpu(self._gpu)
+        return {
+            "machine_cpu": round(100 * (1 - idle / total), 1) if total > 0 else None,
+            "machine_memory": psutil.virtual_memory().percent,
+            "gpu": gpu.busy,
+            "gpu_memory": gpu.memory,
+        }
+
+
+class TreeGauges:
+    def __init__(self, pid: int) -> None:
+        self._root = psutil.Process(pid)
+        self._tree = [self._root]
+        self._cpu_seconds: dict[int, float] = {}
+        self._born = self._read_at = self._listed_at = time.monotonic()
+
+    def read(self) -> Reading:
+        """CPU is in percent of one core, as in top. Memory is resident bytes."""
+        now = time.monotonic()
+        # Listing children reads every process on the machine, so it is done sparingly once they are up.
+        if now - self._listed_at > TREE_SECONDS or now - self._born < 2 * TREE_SECONDS:
+            self._listed_at = now
+            with suppress(psutil.Error):
+                self._tree = [self._root, *self._root.children(recursive=True)]
+        used, memory = 0.0, 0
+        for process in self._tree:
+            with suppress(psutil.Error), process.oneshot():
+                seconds = sum(process.cpu_times()[:2])
+                used += seconds - self._cpu_seconds.get(process.pid, 0.0)
+                self._cpu_seconds[process.pid] = seconds
+                memory += process.memory_info().rss
+        elapsed, self._read_at = now - self._read_at, now
+        return {"cpu": round(100 * used / elapsed, 1), "memory": memory} if memory else {}
