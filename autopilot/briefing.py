@@ -7,8 +7,8 @@ from string import Template
 
 from autopilot.campaign import Campaign
 from autopilot.curves import ScoreCurve
-from engines.files import read_object, to_json
-from engines.tables import flatten, nest
+from engines.util.dotted_keys import flatten, nest
+from engines.util.files import read_object, to_json
 from lab import formatting
 from lab.config.resolve import Config
 from lab.parsing import documents

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from autopilot.ledger import Ledger, Trial
-from engines.files import is_newer, read_object, write_json
+from engines.util.files import is_newer, read_object, write_json
 from lab import formatting
 from lab.errors import LabError
 from lab.store.workspace import FORMAT, LOCAL, Workspace

@@ -16,8 +16,8 @@ from autopilot import briefing, probing, starting
 from autopilot import campaign as campaigns
 from autopilot.agent_command import agent_command
 from autopilot.campaign import Campaign, Plan, find_campaign
-from engines.files import write_json
-from engines.tables import nest
+from engines.util.dotted_keys import nest
+from engines.util.files import write_json
 from lab import formatting
 from lab.cli import common
 from lab.cli.common import ConfigName, Json, Sets

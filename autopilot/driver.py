@@ -21,8 +21,8 @@ from autopilot.ledger import BASELINE, NO_IDEA, Trial
 from autopilot.proposals import Halt, Rules
 from autopilot.report import write_report
 from autopilot.trials import CAMPAIGN_STOPPED, Trials
-from engines.files import to_json
-from engines.tables import nest
+from engines.util.dotted_keys import nest
+from engines.util.files import to_json
 from lab import formatting
 from lab.config.recipes import Recipe
 from lab.errors import LabError

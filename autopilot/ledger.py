@@ -10,7 +10,7 @@ from statistics import fmean, variance
 from typing import Any
 
 from engines.scores import mean_interval, t_critical
-from engines.tables import nest
+from engines.util.dotted_keys import nest
 
 BASELINE, SEARCH, CONTROL, FINALIST = "baseline", "search", "control", "finalist"
 SEED, STEPS = "train.seed", "train.total_timesteps"

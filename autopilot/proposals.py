@@ -9,7 +9,7 @@ from typing import Any
 
 from autopilot.campaign import Campaign
 from autopilot.ledger import SEARCH, STEPS, Trial
-from engines.files import write_text
+from engines.util.files import write_text
 from lab.config.resolve import Config
 from lab.errors import LabError
 from lab.parsing import documents

@@ -8,7 +8,7 @@ from typing import Any
 
 from autopilot.ledger import NOT_AN_IDEA, STEPS, Arm, Trial
 from autopilot.proposals import Rules
-from engines.files import write_json, write_text
+from engines.util.files import write_json, write_text
 from lab import formatting
 
 FEWEST_RUNS = 5

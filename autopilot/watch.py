@@ -11,7 +11,7 @@ from pathlib import Path
 from autopilot.briefing import brief
 from autopilot.ledger import SEARCH, Trial
 from autopilot.proposals import Refusal, Rules
-from engines.files import write_text
+from engines.util.files import write_text
 from lab.errors import LabError
 from lab.parsing import documents
 from lab.store import inbox

@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from engines.arena.naming import STATE
 from engines.checkpoints import Checkpoint
+from engines.common.torch_setup import read_tensors
 from engines.dreamer.learner import Dreamer
 from engines.dreamer.networks import State
-from engines.hockey.arena import HockeyArena
-from engines.hockey.inputs import SCALES
-from engines.torch_setup import read_tensors
+from engines.hockey.features import SCALES
+from engines.hockey.training_env import HockeyEnvBatch
+from engines.offpolicy.constants import STATE
 
 GAMES, DECISIONS, AHEAD, SEED = 64, 200, 10, 20_000_003
 STEP_SECONDS, POSITION, VELOCITY = 0.02, slice(12, 14), slice(14, 16)
@@ -31,11 +31,11 @@ def main(path: Path) -> None:
     checkpoint = Checkpoint.read(path)
     config = checkpoint.config or sys.exit(f"{path} is not among a run's checkpoints")
     env = config["env"] | {"num_envs": GAMES, "opponent": "weak"}
-    arena = HockeyArena(env, config["train"]["gamma"], SEED)
-    learner = Dreamer(config, arena, "cpu")
+    envs = HockeyEnvBatch(env, config["train"]["gamma"], SEED)
+    learner = Dreamer(config, envs, "cpu")
     learner.restore({}, read_tensors(checkpoint.companion(STATE))["learner"], None)
     for _ in range(DECISIONS):
-        learner.remember(arena.step(learner.explore(arena.inputs, arena.first)))
+        learner.remember(envs.step(learner.explore(envs.inputs, envs.first)))
     inputs, actions, first = (
         torch.from_numpy(column[:, :DECISIONS]).transpose(0, 1)
         for column in (learner.replay.inputs, learner.replay.actions, learner.replay.first)

@@ -19,8 +19,8 @@ from stable_baselines3.common.logger import Logger
 from engines.envs.hockey import Mode
 from engines.envs.hockey.bots import Bots
 from engines.envs.hockey.games import FastGames
-from engines.hockey.arena import HockeyArena
 from engines.hockey.settings import Rink
+from engines.hockey.training_env import HockeyEnvBatch
 from engines.td3 import settings
 from engines.td3.learner import Td3
 
@@ -82,10 +82,10 @@ def our_updates(hidden: int) -> Work:
         "actor": settings.Actor(hidden_size=hidden),
         "critic": settings.Critic(hidden_size=hidden),
     }
-    arena = HockeyArena(Rink().model_dump(), 0.99, 0)
-    td3 = Td3({name: table.model_dump() for name, table in tables.items()}, arena, "cpu")
+    envs = HockeyEnvBatch(Rink().model_dump(), 0.99, 0)
+    td3 = Td3({name: table.model_dump() for name, table in tables.items()}, envs, "cpu")
     while len(td3.replay) < 2000:
-        td3.remember(arena.step(td3.explore(arena.inputs, arena.first)))
+        td3.remember(envs.step(td3.explore(envs.inputs, envs.first)))
 
     def update() -> int:
         for _ in range(UPDATES):

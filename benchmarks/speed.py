@@ -20,7 +20,7 @@ PAIRS = 5
 def environment_steps_per_second(num_envs: int, num_drones: int) -> float:
     import numpy as np
 
-    from engines.envs.drone.env import Drone
+    from engines.puffer.envs.drone.env import Drone
 
     env = Drone(num_envs, num_drones)
     env.reset(seed=0)
@@ -33,7 +33,7 @@ def bare_steps_per_second(config: dict[str, Any]) -> float:
     """PufferLib's own loop over the same environment, policy and optimiser, with nothing of the lab's."""
     import torch
 
-    from engines.puffer import library
+    from engines.puffer import compat
     from engines.puffer.environments import make_vecenv
     from engines.puffer.policy import make_policy
 
@@ -41,7 +41,7 @@ def bare_steps_per_second(config: dict[str, Any]) -> float:
     torch.distributions.Distribution.set_default_validate_args(False)
     vecenv = make_vecenv(config)
     settings = {**config["train"], "device": "cpu", "use_rnn": False, "data_dir": tempfile.mkdtemp()}
-    pufferl = library.trainer_module()
+    pufferl = compat.trainer_module()
     pufferl.PuffeRL.print_dashboard = lambda *_, **__: None
     trainer = pufferl.PuffeRL(settings, vecenv, make_policy(config, vecenv.driver_env, "cpu"))
     marks = []

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from engines.files import is_newer, read_object, replacing, write_json
 from engines.scores import Objective
+from engines.util.files import is_newer, read_object, replacing, write_json
 
 FORMAT = 1
 MANIFEST = ".manifest.json"

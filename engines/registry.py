@@ -7,7 +7,7 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import TYPE_CHECKING, Any
 
-from engines.tables import flatten
+from engines.util.dotted_keys import flatten
 
 if TYPE_CHECKING:
     from engines.spec import Engine

@@ -22,8 +22,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from engines.checkpoints import Checkpoint, CheckpointError, CheckpointStore, Writers
-from engines.files import read_object, to_json, write_json
 from engines.scores import Objective
+from engines.util.files import read_object, to_json, write_json
 
 WARMING_UP, WORKING = "warming up", "working"
 BEAT_SECONDS = 0.25

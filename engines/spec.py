@@ -164,5 +164,6 @@ class Engine(ABC, Generic[S]):
 
     def sources(self, host: Host) -> list[Path]:
         """The code that trains and scores."""
-        module = sys.modules[type(self).__module__].__file__ or ""
-        return [*Path(__file__).parent.glob("*.py"), *Path(module).parent.glob("*.py")]
+        root, own = Path(__file__).parent, Path(sys.modules[type(self).__module__].__file__ or "").parent
+        folders = (root, root / "common", root / "util", own)
+        return [path for folder in folders for path in folder.glob("*.py")]

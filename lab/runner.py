@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from engines.files import write_json
+from engines.util.files import write_json
 from lab import formatting, trackers
 from lab.errors import JobFailed, LabError
 from lab.execution.job_controller import Overseer, Stopped, Superseded

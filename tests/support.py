@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from engines.files import to_json
+from engines.util.files import to_json
 from lab.config.recipes import load_recipe
 from lab.config.resolve import resolve
 from lab.scheduling import control

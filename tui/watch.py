@@ -10,7 +10,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.message import Message
 
-from engines.scenes import Scene as Picture
+from engines.util.scenes import Scene as Picture
 from lab.analysis import evaluate, playback
 from lab.errors import LabError
 from lab.store.catalog import Catalog

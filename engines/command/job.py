@@ -25,10 +25,10 @@ import psutil
 from engines.command.event_files import Row
 from engines.command.events import Events
 from engines.command.template import fill
-from engines.files import user_path
 from engines.runtime import Job, JobError
 from engines.scores import summarise
-from engines.tables import flatten
+from engines.util.dotted_keys import flatten
+from engines.util.files import user_path
 
 LONGEST_ROW = 1 << 20
 

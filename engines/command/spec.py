@@ -12,12 +12,12 @@ from typing import Any, Literal
 
 from engines.checkpoints import Checkpoint
 from engines.command.template import newest_file, placeholders
-from engines.files import CODE_SUFFIXES, user_path
 from engines.host import Host
 from engines.scores import Objective
 from engines.settings import MAX_SEED, OpenTable, Settings, setting, table
 from engines.spec import Derived, Engine, Origin, Problem, Restoration, Values
-from engines.tables import flatten
+from engines.util.dotted_keys import flatten
+from engines.util.files import CODE_SUFFIXES, user_path
 
 RUN_PLACEHOLDERS = ("run_dir", "checkpoint_dir", "resume_from")
 EVAL_PLACEHOLDERS = ("checkpoint", "seed", "episodes")

@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from engines.arena import jobs
-from engines.arena.contract import Config, Policy, Weights
+from engines.common.interfaces import Config, Policy, Weights
 from engines.dreamer.learner import Dreamer
 from engines.dreamer.policy import Player
+from engines.offpolicy import training
 from engines.runtime import Job
 
 
@@ -17,8 +17,8 @@ def policy_from(weights: Weights, config: Config) -> Policy:
 
 
 def train(job: Job) -> None:
-    jobs.Training(job, partial(Dreamer, beat=job.beat), policy_from).run()
+    training.Training(job, partial(Dreamer, beat=job.beat), policy_from).run()
 
 
 def evaluate(job: Job) -> dict[str, Any]:
-    return jobs.evaluate(job, policy_from)
+    return training.evaluate(job, policy_from)

@@ -1,4 +1,4 @@
-"""Dreamer in an arena: it plays, fills its replay, and makes the updates that the replay ratio asks for."""
+"""Dreamer as a `Learner`: it plays, fills its replay, and makes the updates that the replay ratio asks for."""
 
 from __future__ import annotations
 
@@ -7,31 +7,29 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from engines.arena import schedule
-from engines.arena.contract import Actions, Arena, Config, Flags, Floats, State, Transition, Weights
+from engines.common.interfaces import Actions, Config, EnvBatch, Flags, Floats, State, Transition, Weights
 from engines.dreamer.agent import Agent, Trainer
 from engines.dreamer.policy import Player
 from engines.dreamer.replay import Replay
 from engines.dreamer.settings import Model, Train
 from engines.dreamer.world import Batch, Metrics
+from engines.offpolicy import schedule
 
 STANDARDISING_SEQUENCES = 1024
 
 
 class Dreamer:
     def __init__(
-        self, config: Config, arena: Arena, device: str, beat: Callable[[], None] = lambda: None
+        self, config: Config, envs: EnvBatch, device: str, beat: Callable[[], None] = lambda: None
     ) -> None:
         self.settings, model = Train(**config["train"]), Model(**config["model"])
-        self.agent = Agent(model, arena.input_size, arena.action_size, arena.discrete)
+        self.agent = Agent(model, envs.input_size, envs.action_size, envs.discrete)
         self.trainer = Trainer(self.agent, self.settings, device)
         self.player = Player(self.agent.world.rssm, self.agent.behaviour.actor)
         seed = int(torch.randint(2**31, ()))
-        self.replay = Replay(
-            self.settings.buffer_size, arena.count, arena.input_size, arena.action_size, seed
-        )
+        self.replay = Replay(self.settings.buffer_size, envs.count, envs.input_size, envs.action_size, seed)
         self.updates = 0
-        self._games, self._device, self._beat = np.arange(arena.count), device, beat
+        self._games, self._device, self._beat = np.arange(envs.count), device, beat
         self._standardise = model.standardise
         self._warmup_left = self.settings.warmup_steps
         self._steps_owed = 0.0

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from engines.arena.contract import Actions, Config, Flags, Floats, Indices, Weights
+from engines.common.interfaces import Actions, Config, Flags, Floats, Indices, Weights
 from engines.dreamer.actors import Actor, CategoricalActor, make_actor
 from engines.dreamer.networks import State
 from engines.dreamer.rssm import RSSM

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engines.arena.contract import Indices
+from engines.common.interfaces import Indices
 
 Array = NDArray[Any]
 COLUMNS = "inputs", "actions", "rewards", "first", "terminal"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from engines.arena.settings import ArenaTrain, OnGymnasium, OnHockey
+from engines.offpolicy.settings import OffPolicyTrain, OnGymnasium, OnHockey
 from engines.settings import Table, setting, table
 
 SIZE_KEYS = "recurrent_size", "hidden_size", "world_layers", "behaviour_layers", "latent_size", "classes"
@@ -34,7 +34,7 @@ class Model(Table):
     standardise: bool = setting(True, "Scale each input by its spread during the warm-up, after symlog")
 
 
-class Train(ArenaTrain):
+class Train(OffPolicyTrain):
     batch_size: int = setting(16, "Sequences in an update", 1, 4096, tunable=True)
     sequence_length: int = setting(32, "Steps in a sequence", 2, 1024, tunable=True)
     replay_ratio: float = setting(32.0, "Steps replayed for each decision played", 0.01, 4096, tunable=True)

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from engines.arena.spec import ArenaEngine
 from engines.dreamer.settings import SIZE_KEYS, SIZES, DreamerOnGymnasium, DreamerOnHockey, Model, Train
 from engines.health import Alert, History, recent_mean
 from engines.host import Host
+from engines.offpolicy.spec import OffPolicyEngine
 from engines.spec import Origin, Problem, Values
 
 LEAST_RANDOMNESS = 0.06
 LEAST_KL = 0.05
 
 
-class DreamerEngine(ArenaEngine):
+class DreamerEngine(OffPolicyEngine):
     name = "dreamer"
     job_module = "engines.dreamer.job"
     on_hockey, on_gymnasium = DreamerOnHockey, DreamerOnGymnasium

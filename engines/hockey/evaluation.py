@@ -10,8 +10,8 @@ import numpy as np
 
 from engines.envs.hockey.rules import Mode
 from engines.hockey.matches import Terms, play
-from engines.hockey.naming import BOTS, MIXED, short_name
 from engines.hockey.opponents import OUTCOMES
+from engines.hockey.player_names import BOTS, MIXED, short_name
 from engines.hockey.players import Player, load_player
 from engines.runtime import Job, seed_everything
 from engines.scores import by_episode, summarise

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from engines.checkpoints import Checkpoint
+from engines.common.playback import Episodes, show
 from engines.envs.hockey.scene import rink_scene
 from engines.hockey import ratings
 from engines.hockey.evaluation import terms_for
 from engines.hockey.matches import Match, Terms, play
-from engines.hockey.naming import BOTS, MIXED, short_name
+from engines.hockey.player_names import BOTS, MIXED, short_name
 from engines.hockey.players import load_player
 from engines.runtime import Job, seed_everything
-from engines.scenes import Scene
-from engines.showing import Episodes, show
+from engines.util.scenes import Scene
 
 STEPS_PER_SCENE = 2
 

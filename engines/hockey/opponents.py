@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from engines.arena.contract import Flags, Floats, Indices, Policy
+from engines.common.interfaces import Flags, Floats, Indices, Policy
 from engines.envs.hockey.rules import ACTIONS
-from engines.hockey.naming import BOTS, MIXED, SELF
+from engines.hockey.player_names import BOTS, MIXED, SELF
 from engines.hockey.players import load_player
 from engines.hockey.selfplay import Pool, Snapshot
 

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from engines import registry
-from engines.arena.contract import Flags, Floats, Indices, Policy
 from engines.checkpoints import Checkpoint, CheckpointError
-from engines.envs.factories import own_factory
+from engines.common.factories import own_factory
+from engines.common.interfaces import Flags, Floats, Indices, Policy
+from engines.common.policy_files import config_of
 from engines.envs.hockey.bots import Bots
 from engines.envs.hockey.rules import ACTIONS, OBSERVATIONS
-from engines.hockey.inputs import Inputs
-from engines.hockey.naming import BOTS, HOCKEY, is_factory, require_hockey
-from engines.policy_files import config_of
+from engines.hockey.features import Inputs
+from engines.hockey.player_names import BOTS, HOCKEY, is_factory, require_hockey
 from engines.runtime import JobError
 
 SCRIPTS_AT_ONCE = 16
@@ -42,7 +42,7 @@ def load_player(name: str) -> Player:
         return Player(lambda count, seed, _: _Random(seed))
     if is_factory(name):
         return _scripted(name)
-    from engines.torch_setup import read_tensors
+    from engines.common.torch_setup import read_tensors
 
     checkpoint = Checkpoint.read(Path(name))
     if (config := config_of(checkpoint)) is None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from engines.arena.contract import Config, Policy, PolicyFrom, State, Weights
+from engines.common.interfaces import Config, Policy, PolicyFrom, State, Weights
 from engines.hockey.players import trained
 
 SCORE_DECAY = 0.98

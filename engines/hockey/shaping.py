@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from engines.arena.contract import Flags, Floats
+from engines.common.interfaces import Flags, Floats
 from engines.envs.hockey.rules import FAST_PUCK
 
 TERMS = ("distance", "velocity")

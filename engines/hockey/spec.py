@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from engines.checkpoints import Checkpoint, CheckpointError
-from engines.hockey.naming import HOCKEY, MIXED, SELF, locate_player, require_hockey, short_name
+from engines.common.policy_files import config_of
+from engines.hockey.player_names import HOCKEY, MIXED, SELF, locate_player, require_hockey, short_name
 from engines.host import Host
-from engines.policy_files import config_of
 from engines.scores import Objective
 from engines.spec import Derived, Finding, Origin, Problem
 

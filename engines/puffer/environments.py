@@ -13,26 +13,26 @@ from typing import Any
 
 import numpy as np
 
-from engines.envs.factories import gymnasium_factory, own_factory
-from engines.hockey.naming import HOCKEY
-from engines.puffer import library
-from engines.puffer.naming import DRONE, backend_for, envs_per_batch, is_foreign
+from engines.common.factories import gymnasium_factory, own_factory
+from engines.hockey.player_names import HOCKEY
+from engines.puffer import compat
+from engines.puffer.constants import DRONE, backend_for, envs_per_batch, is_foreign
 from engines.runtime import JobError, seed_everything
 
 
 def find_factory(env_name: str) -> tuple[Callable[..., Any], bool]:
     """What makes the environment, and whether it makes a native PufferEnv or a Gymnasium one."""
-    library.load()
+    compat.load()
     if env_name == DRONE:
-        from engines.envs.drone.env import Drone
+        from engines.puffer.envs.drone.env import Drone
 
         return Drone, True
     if env_name == HOCKEY:
-        from engines.puffer.hockey import Hockey
+        from engines.puffer.envs.hockey.env import Hockey
 
         return Hockey, True
     if is_foreign(env_name):
-        package = library.stock_arguments(env_name)["package"]
+        package = compat.stock_arguments(env_name)["package"]
         module = "pufferlib.ocean" if package == "ocean" else f"pufferlib.environments.{package}"
         return importlib.import_module(module).env_creator(env_name), True
     if factory := own_factory(env_name):
@@ -50,7 +50,7 @@ def make_env(
         accepted = inspect.signature(factory).parameters
         extras = {name: value for name, value in (("seed", seed), ("stream", stream)) if name in accepted}
         return factory(**{**extras, **options}, buf=buf)
-    from engines.envs.gymnasium_batch import GymnasiumBatch
+    from engines.puffer.envs.gymnasium import GymnasiumBatch
 
     num_envs, reward_scale = options.pop("num_envs", 1), options.pop("reward_scale", 1.0)
     return GymnasiumBatch(partial(_gymnasium_env, factory, options), num_envs, reward_scale, buf, stream)
@@ -64,7 +64,7 @@ def _gymnasium_env(factory: Callable[..., Any], options: dict[str, Any]) -> Any:
 
 
 def make_vecenv(config: dict[str, Any]) -> Any:
-    library.load()
+    compat.load()
     vec, count = config["vec"], config["vec"]["num_envs"]
     return importlib.import_module("pufferlib.vector").make(
         [partial(_make_copy, config, stream) for stream in range(count)],

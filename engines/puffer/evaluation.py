@@ -13,10 +13,10 @@ import torch
 from numpy.typing import NDArray
 from torch.distributions import Normal
 
-from engines.hockey.naming import HOCKEY
-from engines.puffer import library
+from engines.hockey.player_names import HOCKEY
+from engines.puffer import compat
+from engines.puffer.constants import DRONE
 from engines.puffer.environments import find_factory, make_env
-from engines.puffer.naming import DRONE
 from engines.puffer.policy import MeanActions, is_recurrent
 from engines.runtime import Job, JobError
 from engines.scores import by_episode, summarise
@@ -151,6 +151,6 @@ def _reweighted(means: list[float], counts: list[float]) -> list[float]:
 
 def numbers_in(logs: Iterable[dict[str, Any]]) -> Iterator[tuple[str, float]]:
     for log in logs:
-        for name, value in library.load().unroll_nested_dict(log):
+        for name, value in compat.load().unroll_nested_dict(log):
             if isinstance(value, (int, float, np.number, np.bool_)):
                 yield name, float(value)

@@ -7,18 +7,18 @@ import inspect
 import sys
 from typing import Any
 
-from engines import probe
-from engines.puffer import library
+from engines.common import env_probe
+from engines.puffer import compat
+from engines.puffer.constants import is_foreign
 from engines.puffer.environments import find_factory, make_env
-from engines.puffer.naming import is_foreign
 from engines.runtime import Job, JobError
 
 
 def defaults(job: Job) -> dict[str, Any]:
     """A foreign environment's own settings."""
-    if not library.has_ocean():
+    if not compat.has_ocean():
         raise JobError(f"the PufferLib of {sys.executable} is pufferlib-core, which has no environments")
-    arguments = library.stock_arguments(job.config["env_name"])
+    arguments = compat.stock_arguments(job.config["env_name"])
     tables = {name: dict(arguments.get(name, {})) for name in ("train", "vec", "env", "policy", "rnn")}
     return {"tables": tables, "sources": _sources(job.config["env_name"])}
 
@@ -38,8 +38,8 @@ def describe(job: Job) -> dict[str, Any]:
 
 
 def _sources(env_name: str) -> list[str]:
-    own = probe.loaded_own_code(str(library.folder()))
+    own = env_probe.loaded_own_code(str(compat.folder()))
     if is_foreign(env_name):
-        inis = (library.folder() / "config").rglob("*.ini")
+        inis = (compat.folder() / "config").rglob("*.ini")
         own |= {str(ini) for ini in inis if ini.stem == "default" or env_name in ini.read_text().split()}
     return sorted(own)

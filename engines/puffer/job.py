@@ -6,14 +6,14 @@ from typing import Any
 
 import torch
 
-from engines.hockey.naming import HOCKEY
+from engines.common.torch_setup import pick_device
+from engines.hockey.player_names import HOCKEY
+from engines.puffer.constants import is_foreign
 from engines.puffer.environments import make_env, make_vecenv
 from engines.puffer.evaluation import evaluate_policy
-from engines.puffer.naming import is_foreign
 from engines.puffer.policy import load_weights, make_policy, policy_from
 from engines.puffer.training import Training, fail_when_a_worker_dies
 from engines.runtime import Job, JobError, seed_everything, use_threads
-from engines.torch_setup import pick_device
 
 __all__ = ["evaluate", "policy_from", "train"]
 

@@ -13,9 +13,9 @@ from torch import nn
 from torch.distributions import Normal
 
 from engines.checkpoints import CheckpointError
-from engines.puffer import library
-from engines.puffer.naming import is_foreign
-from engines.torch_setup import read_tensors
+from engines.common.torch_setup import read_tensors
+from engines.puffer import compat
+from engines.puffer.constants import is_foreign
 
 
 class MlpPolicy(nn.Module):
@@ -82,15 +82,15 @@ def policy_from(weights: dict[str, torch.Tensor], config: dict[str, Any]) -> Mea
 def make_policy(config: dict[str, Any], env: Any, device: str) -> Any:
     if not is_foreign(config["env_name"]):
         return MlpPolicy(env, **config["policy"]).to(device)
-    arguments = library.stock_arguments(config["env_name"])
+    arguments = compat.stock_arguments(config["env_name"])
     arguments["train"]["device"] = device
     for table in ("policy", "rnn"):
         arguments[table] = {**arguments.get(table, {}), **config[table]}
-    return library.trainer_module().load_policy(arguments, SimpleNamespace(driver_env=env))
+    return compat.trainer_module().load_policy(arguments, SimpleNamespace(driver_env=env))
 
 
 def is_recurrent(config: dict[str, Any]) -> bool:
-    return is_foreign(config["env_name"]) and library.stock_arguments(config["env_name"])["train"]["use_rnn"]
+    return is_foreign(config["env_name"]) and compat.stock_arguments(config["env_name"])["train"]["use_rnn"]
 
 
 def load_weights(policy: nn.Module, path: Path) -> None:

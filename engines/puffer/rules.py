@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 
 from engines.host import devices, physical_cores, usable_cores
-from engines.puffer.naming import backend_for
+from engines.puffer.constants import backend_for
 from engines.puffer.settings import MOST_STEPS, PufferSettings, Train, Vec
 from engines.spec import Derived, Origin, Problem
 

@@ -11,15 +11,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from engines import probe
 from engines.checkpoints import Checkpoint, CheckpointError
+from engines.common import env_probe
+from engines.common.policy_files import config_of
 from engines.health import WINDOW, Alert, History, recent_mean
 from engines.hockey import spec as hockey
-from engines.hockey.naming import HOCKEY
+from engines.hockey.player_names import HOCKEY
 from engines.host import Host, usable_cores
-from engines.policy_files import config_of
 from engines.puffer import rules
-from engines.puffer.naming import DRONE, DRONE_PP, is_foreign
+from engines.puffer.constants import DRONE, DRONE_PP, is_foreign
 from engines.puffer.settings import (
     DroneSettings,
     ForeignSettings,
@@ -30,7 +30,7 @@ from engines.puffer.settings import (
 )
 from engines.scores import Objective
 from engines.spec import Derived, Engine, Finding, Origin, Problem, Restoration, Values
-from engines.tables import flatten
+from engines.util.dotted_keys import flatten
 
 OWN_DEFAULTS: dict[str, dict[str, Any]] = {
     DRONE: {
@@ -87,7 +87,7 @@ class PufferEngine(Engine[PufferSettings]):
         if is_foreign(env_name) and not host.anywhere:
             environ = {name: str(value) for name, value in _table(values, "environ").items()}
             python = host.locate(str(values.get("python") or host.python or sys.executable))
-            tables = probe.ask(python, DEFAULTS, env_name, {}, environ).get("tables") if python else None
+            tables = env_probe.ask(python, DEFAULTS, env_name, {}, environ).get("tables") if python else None
             found |= _from_ini(tables, values) if tables else {}
         return found
 
@@ -101,7 +101,7 @@ class PufferEngine(Engine[PufferSettings]):
                 yield Finding(package, "not installed", remedy)
         for python, env_name in ((sys.executable, DRONE), (host.python, "CartPole-v1")):
             if python:
-                error = probe.ask(host.locate(python) or python, DESCRIBE, env_name, {}, {}).get("error")
+                error = env_probe.ask(host.locate(python) or python, DESCRIBE, env_name, {}, {}).get("error")
                 remedy = "install PufferLib 3.0 and its training dependencies there" if error else ""
                 yield Finding(env_name, error or f"loads under {python}", remedy)
 
@@ -120,7 +120,7 @@ class PufferEngine(Engine[PufferSettings]):
 
     @property
     def watch_module(self) -> str | None:
-        return {DRONE: "engines.puffer.watching", HOCKEY: hockey.JOBS}.get(self.settings.env_name)
+        return {DRONE: "engines.puffer.envs.drone.watch", HOCKEY: hockey.JOBS}.get(self.settings.env_name)
 
     @cached_property
     def _env_options(self) -> dict[str, Any]:
@@ -175,10 +175,10 @@ class PufferEngine(Engine[PufferSettings]):
             return {}
         name, options = self.settings.env_name, self._env_options
         if is_foreign(name) and "error" in (
-            stock := probe.ask(python, DEFAULTS, name, {}, self.settings.environ)
+            stock := env_probe.ask(python, DEFAULTS, name, {}, self.settings.environ)
         ):
             return stock
-        return probe.ask(python, DESCRIBE, name, options, self.settings.environ)
+        return env_probe.ask(python, DESCRIBE, name, options, self.settings.environ)
 
     def problems(self, origin: Origin[PufferSettings]) -> Iterator[Problem]:
         settings, baseline = self.settings, origin.baseline
@@ -292,7 +292,10 @@ class PufferEngine(Engine[PufferSettings]):
 
     def sources(self, host: Host) -> list[Path]:
         root, name = Path(__file__).parents[1], self.settings.env_name
-        ours = [*super().sources(host), *(root / "envs").rglob("*.py"), *(root / "hockey").glob("*.py")]
+        shared = (
+            path for folder in ("envs", "hockey", "puffer/envs") for path in (root / folder).rglob("*.py")
+        )
+        ours = [*super().sources(host), *shared]
         theirs = self._description(host).get("sources", []) if name not in (DRONE, HOCKEY) else []
         return [*ours, *map(Path, theirs)]
 

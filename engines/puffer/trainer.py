@@ -10,16 +10,16 @@ from typing import Any
 
 import torch
 
-from engines.puffer import library
-from engines.puffer.naming import is_foreign
+from engines.common.torch_setup import set_deterministic
+from engines.puffer import compat
+from engines.puffer.constants import is_foreign
 from engines.puffer.policy import Accelerated, is_recurrent
-from engines.torch_setup import set_deterministic
 
 
 def make_trainer(
     config: dict[str, Any], vecenv: Any, policy: Any, device: str, beat: Callable[[], None]
 ) -> Any:
-    pufferl, train = library.trainer_module(), config["train"]
+    pufferl, train = compat.trainer_module(), config["train"]
 
     class Trainer(pufferl.PuffeRL):  # type: ignore[misc, name-defined]
         """The lab shows progress and writes checkpoints itself."""
@@ -36,7 +36,7 @@ def make_trainer(
         def __call__(self, *_: object, **__: object) -> None:
             beat()
 
-    stock = library.stock_arguments(config["env_name"])["train"] if is_foreign(config["env_name"]) else {}
+    stock = compat.stock_arguments(config["env_name"])["train"] if is_foreign(config["env_name"]) else {}
     batch_size = vecenv.num_agents * train["bptt_horizon"]
     settings = {
         **stock,

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 
 from engines.checkpoints import Checkpoint
+from engines.common.torch_setup import read_tensors, write_policy
 from engines.puffer.evaluation import evaluate_policy, with_aliases
 from engines.puffer.policy import load_weights, make_policy
 from engines.puffer.trainer import make_trainer, set_schedule
 from engines.runtime import Job
-from engines.torch_setup import read_tensors, write_policy
 
 STATE = ".state.pt"
 HOLDS = ("weights", "optimiser", "step", "schedule")

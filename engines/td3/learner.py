@@ -6,28 +6,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engines.arena import schedule
-from engines.arena.contract import Arena, Config, Flags, Floats, State, Transition, Weights
+from engines.common.interfaces import Config, EnvBatch, Flags, Floats, State, Transition, Weights
+from engines.offpolicy import schedule
 from engines.td3.networks import Actor, Critics, Trained
 from engines.td3.replay import Batch, Replay
 
 
 class Td3:
-    def __init__(self, config: Config, arena: Arena, device: str) -> None:
+    def __init__(self, config: Config, envs: EnvBatch, device: str) -> None:
         train = self.settings = config["train"]
         both = config["critic"]["sees_both_actions"]
         hidden = [config["actor"]["hidden_size"]] * config["actor"]["num_layers"]
-        actor = Actor([arena.input_size, *hidden, arena.action_size])
-        critic_inputs = arena.input_size + arena.action_size + both * arena.rival_action_size
+        actor = Actor([envs.input_size, *hidden, envs.action_size])
+        critic_inputs = envs.input_size + envs.action_size + both * envs.rival_action_size
         critics = Critics(critic_inputs, config["critic"], train["stacked_critics"])
         self.actor = Trained(actor, train["lr_actor"], train, device)
         self.critics = Trained(critics, train["lr_critic"], train, device)
-        self.replay = Replay(arena, train["buffer_size"], train["n_step"], train["gamma"], both, device)
+        self.replay = Replay(envs, train["buffer_size"], train["n_step"], train["gamma"], both, device)
         self.updates = 0
-        self._device, self._shape = device, (arena.count, arena.action_size)
+        self._device, self._shape = device, (envs.count, envs.action_size)
         self._rng = np.random.default_rng(int(torch.randint(2**31, ())))
         self._noise = (
-            train["exploration_noise"] + np.linspace(0, train["exploration_spread"], arena.count)[:, None]
+            train["exploration_noise"] + np.linspace(0, train["exploration_spread"], envs.count)[:, None]
         )
         self._warmup_left: int = train["warmup_steps"]
         self._starts_trained = False

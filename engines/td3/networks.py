@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim.adam import adam
 
-from engines.arena.contract import Config, Flags, Floats, Indices, State, Weights
+from engines.common.interfaces import Config, Flags, Floats, Indices, State, Weights
 
 ADAM: dict[str, Any] = {
     "beta1": 0.9,

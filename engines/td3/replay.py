@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engines.arena.contract import Arena, State, Transition
+from engines.common.interfaces import EnvBatch, State, Transition
 
 
 class Batch(NamedTuple):
@@ -25,14 +25,14 @@ class Batch(NamedTuple):
 
 class Replay:
     def __init__(
-        self, arena: Arena, capacity: int, n_step: int, gamma: float, rivals: bool, device: str
+        self, envs: EnvBatch, capacity: int, n_step: int, gamma: float, rivals: bool, device: str
     ) -> None:
-        self._rival_size = arena.rival_action_size if rivals else 0
+        self._rival_size = envs.rival_action_size if rivals else 0
         self._widths = [
-            arena.input_size,
+            envs.input_size,
             self._rival_size,
-            arena.action_size,
-            arena.input_size,
+            envs.action_size,
+            envs.input_size,
             self._rival_size,
             1,
             1,

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Literal
 
-from engines.arena.settings import ArenaTrain, OnGymnasium, OnHockey
+from engines.offpolicy.settings import OffPolicyTrain, OnGymnasium, OnHockey
 from engines.settings import Table, setting, table
 
 
-class Train(ArenaTrain):
+class Train(OffPolicyTrain):
     lr_actor: float = setting(3e-4, "The actor's step size", 1e-7, 1, search=(1e-4, 3e-3), log=True)
     lr_critic: float = setting(3e-4, "The critics' step size", 1e-7, 1, search=(1e-4, 1e-2), log=True)
     final_lr_scale: float = setting(1.0, "Both fall to this share over the second half", 0, 1, tunable=True)

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from engines.arena.spec import ArenaEngine
 from engines.checkpoints import Checkpoint, CheckpointError
+from engines.common.policy_files import config_of
 from engines.health import Alert, History, recent_mean
 from engines.hockey import spec as hockey
-from engines.hockey.naming import HOCKEY
+from engines.hockey.player_names import HOCKEY
 from engines.host import Host
-from engines.policy_files import config_of
+from engines.offpolicy.spec import OffPolicyEngine
 from engines.spec import Finding, Origin, Problem, Restoration, Values
 from engines.td3.settings import Critic, Td3OnGymnasium, Td3OnHockey
 
 GOAL_REWARD = 10
 
 
-class Td3Engine(ArenaEngine):
+class Td3Engine(OffPolicyEngine):
     name = "td3"
     job_module = "engines.td3.job"
     on_hockey, on_gymnasium = Td3OnHockey, Td3OnGymnasium

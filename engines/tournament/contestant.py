@@ -6,7 +6,7 @@ from collections import Counter, deque
 
 import numpy as np
 
-from engines.arena.contract import Floats
+from engines.common.interfaces import Floats
 from engines.envs.hockey.rules import ACTIONS, OBSERVATIONS
 from engines.hockey.players import Player
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from engines.files import read_object
 from engines.scores import mean_interval
 from engines.settings import TRACKER_KEYS
-from engines.tables import flatten
+from engines.util.dotted_keys import flatten
+from engines.util.files import read_object
 from lab import formatting
 from lab.store.run import Run
 

@@ -10,11 +10,11 @@ from typing import Any
 
 from engines import registry
 from engines.checkpoints import Checkpoint, CheckpointError
-from engines.files import user_path
-from engines.hockey.naming import MIXED, is_factory, needs_no_checkpoint
-from engines.policy_files import config_of
+from engines.common.policy_files import config_of
+from engines.hockey.player_names import MIXED, is_factory, needs_no_checkpoint
 from engines.settings import MAX_SEED
-from engines.tables import flatten
+from engines.util.dotted_keys import flatten
+from engines.util.files import user_path
 from lab.config.recipes import Recipe, load_recipe
 from lab.config.resolve import Config, InvalidConfig, resolve
 from lab.errors import LabError

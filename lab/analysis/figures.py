@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
-from engines.files import replacing
+from engines.util.files import replacing
 from lab import formatting
 from lab.analysis.compare import SEED, Comparison, Group
 from lab.analysis.series import COUNT, HIGH, LOW, STEP, TOTAL, Floats, Series, merged

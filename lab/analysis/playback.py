@@ -12,8 +12,8 @@ from pathlib import Path
 from rich.segment import Segment
 from rich.style import Style
 
-from engines.files import replacing
-from engines.scenes import Scene, fit, paint
+from engines.util.files import replacing
+from engines.util.scenes import Scene, fit, paint
 from lab.analysis.evaluate import Subject
 from lab.errors import LabError
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from engines.checkpoints import MANIFEST
-from engines.files import scratch_name
+from engines.util.files import scratch_name
 from lab import formatting
 from lab.cleanup.retention import Need, Needs
 from lab.scheduling import control

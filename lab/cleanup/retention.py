@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from engines.files import is_newer, read_object, user_path
+from engines.util.files import is_newer, read_object, user_path
 from lab.config.recipes import RECIPE, baselines
 from lab.errors import LabError
 from lab.lifecycle import resume

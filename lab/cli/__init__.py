@@ -8,7 +8,7 @@ import sys
 
 from cyclopts import App, CycloptsError, Parameter
 
-from engines.files import to_json
+from engines.util.files import to_json
 from lab.cli import common
 from lab.cli.workspace_flag import take_workspace
 from lab.errors import BAD_INPUT, FAILED, INTERRUPTED, LabError

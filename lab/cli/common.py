@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
 
-from engines.files import to_json
+from engines.util.files import to_json
 from lab.cli import completers
 from lab.formatting import plain
 

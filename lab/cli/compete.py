@@ -9,7 +9,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from engines.hockey.naming import HOCKEY
+from engines.hockey.player_names import HOCKEY
 from engines.host import Host
 from engines.tournament import NTFY_VARIABLE, TOKEN_VARIABLE
 from engines.tournament.spec import EntrySettings, Tournament

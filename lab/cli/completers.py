@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from engines.files import user_path
+from engines.util.files import user_path
 from lab.cli.workspace_flag import current_workspace
 
 if TYPE_CHECKING:

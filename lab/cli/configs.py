@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from engines import registry
-from engines.files import to_json
 from engines.settings import Key
 from engines.spec import Problem
+from engines.util.files import to_json
 from lab import formatting
 from lab.cli import common
 from lab.cli.common import ConfigName, Json, Override, Sets

@@ -13,8 +13,8 @@ from rich.console import Console
 from rich.live import Live
 from rich.segment import Segment, SegmentLines
 
-from engines.scenes import Scene
 from engines.settings import MAX_SEED
+from engines.util.scenes import Scene
 from lab import formatting, trackers
 from lab.analysis import evaluate, playback
 from lab.cli import common, completers

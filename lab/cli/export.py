@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 
-from engines.files import user_path
+from engines.util.files import user_path
 from lab.analysis import csv_export
 from lab.cli import common
 from lab.cli.common import Task

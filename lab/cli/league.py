@@ -10,7 +10,7 @@ from cyclopts import Parameter
 
 from engines.checkpoints import CheckpointError
 from engines.hockey import spec as hockey
-from engines.hockey.naming import PLAYERS, locate_player
+from engines.hockey.player_names import PLAYERS, locate_player
 from engines.host import Host
 from lab import formatting
 from lab.analysis.evaluate import fresh_seed

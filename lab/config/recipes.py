@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from engines.files import read_object, user_path, write_json
+from engines.util.files import read_object, user_path, write_json
 from lab.errors import LabError, suggestion
 from lab.parsing import documents
 from lab.parsing.documents import Document

@@ -16,7 +16,7 @@ from engines import registry
 from engines.host import Host
 from engines.settings import Key, Settings, declaration
 from engines.spec import Derived, Engine, Origin, Problem
-from engines.tables import flatten, nest
+from engines.util.dotted_keys import flatten, nest
 from lab.config.knobs import apply_knobs, split_knobs
 from lab.config.layers import LayerReader, canonical
 from lab.config.recipes import Recipe

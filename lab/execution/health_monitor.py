@@ -9,10 +9,10 @@ from dataclasses import asdict
 from statistics import fmean, median
 from typing import TYPE_CHECKING, Any
 
-from engines.files import to_json
 from engines.health import Alert
 from engines.host import usable_cores
 from engines.runtime import append_line
+from engines.util.files import to_json
 from lab import formatting
 from lab.store.run import Run
 from lab.store.workspace import LOCAL

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import IO, Any
 
 import engines
-from engines.files import read_object, write_json
 from engines.runtime import EXIT_NO_ROOM, WORKING
+from engines.util.files import read_object, write_json
 from lab.errors import JobFailed
 from lab.system import disk_space, processes
 

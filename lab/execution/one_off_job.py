@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from engines.files import write_json
+from engines.util.files import write_json
 from lab.errors import JobFailed
 from lab.execution.job_process import JobProcess
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from engines import checkpoints, registry
-from engines.files import read_object, write_json
+from engines.util.files import read_object, write_json
 from lab import formatting
 from lab.errors import LabError
 from lab.lifecycle import git_commit

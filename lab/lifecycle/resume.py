@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engines.checkpoints import Checkpoint, CheckpointError
-from engines.files import user_path
+from engines.util.files import user_path
 from lab import formatting
 from lab.errors import LabError
 from lab.store import checkpoint_fallback

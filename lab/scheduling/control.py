@@ -6,7 +6,7 @@ import sys
 import time
 from contextlib import suppress
 
-from engines.files import write_text
+from engines.util.files import write_text
 from lab.errors import LabError
 from lab.lifecycle import finalize
 from lab.scheduling.local_launcher import local

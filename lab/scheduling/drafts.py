@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from engines.tables import nest
+from engines.util.dotted_keys import nest
 from lab.config.coerce import Refused, coerce
 from lab.config.layers import canonical
 from lab.config.recipes import Recipe, baselines, load_recipe, offered

@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from engines.files import read_object
+from engines.util.files import read_object
 from lab.errors import LabError
 from lab.store import legacy_import, run_validation
 from lab.store.run import FINISHED, LOST, SPARE, Run

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from engines.files import write_text
+from engines.util.files import write_text
 from lab import formatting
 from lab.errors import LabError
 from lab.parsing import documents

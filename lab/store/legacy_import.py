@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from engines import registry
-from engines.files import read_object, replacing, write_json
 from engines.scores import finite
-from engines.tables import flatten
+from engines.util.dotted_keys import flatten
+from engines.util.files import read_object, replacing, write_json
 from lab.store.run import FINISHED, IMPORTED_SUFFIX, LOST, TRAINING_AVERAGE, Run
 from lab.store.workspace import Workspace
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from engines.files import scratch_name, write_json
+from engines.util.files import scratch_name, write_json
 from lab.store import checkpoint_fallback
 from lab.store.catalog import Catalog
 from lab.store.run import Run

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from engines.files import CODE_SUFFIXES
+from engines.util.files import CODE_SUFFIXES
 from lab.store.run import TRAIN, Run
 from lab.store.workspace import Workspace
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from engines.files import read_object, write_json
+from engines.util.files import read_object, write_json
 from lab.errors import LabError
 from lab.store.catalog import Catalog, read_run
 from lab.store.run import QUEUED, Run

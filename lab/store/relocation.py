@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from engines.files import read_object, write_json
+from engines.util.files import read_object, write_json
 from lab.store.run import Run
 from lab.store.workspace import Workspace
 

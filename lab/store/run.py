@@ -8,9 +8,9 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from engines.files import read_object, scratch_name, to_json, write_json
 from engines.runtime import append_line
 from engines.scores import Objective, finite
+from engines.util.files import read_object, scratch_name, to_json, write_json
 from lab import formatting
 from lab.errors import LabError
 from lab.store.workspace import FORMAT, LOCAL

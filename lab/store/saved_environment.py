@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from engines.files import read_object
+from engines.util.files import read_object
 from lab.store.run import Run
 from lab.system.processes import host_name, private_folder
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from engines.files import is_newer, user_path, write_text
+from engines.util.files import is_newer, user_path, write_text
 from lab.errors import LabError, suggestion
 from lab.parsing import documents
 

@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from engines.files import read_object, replacing
+from engines.util.files import read_object, replacing
 from lab.store.run import Run
 from lab.system import processes
 

@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from engines.files import read_object, write_json
+from engines.util.files import read_object, write_json
 from lab import formatting
 from lab.store.catalog import read_run
 from lab.store.run import RUNNING, Run

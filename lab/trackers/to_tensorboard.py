@@ -13,8 +13,8 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
-from engines.files import to_json
 from engines.runtime import MIRRORED_EVENTS
+from engines.util.files import to_json
 from lab.store.run import Run
 
 

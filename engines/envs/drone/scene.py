@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from engines.envs.drone.physics import CEILING, HALF_WIDTH, STEP_SECONDS
-from engines.scenes import Scene
+from engines.util.scenes import Scene
 
 OUTSIDE, FLOOR, BOX = "#22364a", "#101a24", "#ffffff"
 COLOURS = (("#4db8ff", "#1f4d6b"), ("#ff8a4d", "#6b3d24"), ("#6fdc8c", "#2a5c3a"), ("#e08cff", "#573a66"))

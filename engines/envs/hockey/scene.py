@@ -16,7 +16,7 @@ from engines.envs.hockey.rink import (
     STEP_SECONDS,
     WALL_OUTLINES,
 )
-from engines.scenes import Scene
+from engines.util.scenes import Scene
 
 ICE, MARKINGS, WALL, PUCK = "#101a24", "#22364a", "#6b7c8f", "#ffffff"
 RACKETS, GOALS = ("#4db8ff", "#ff8a4d"), ("#1f4d6b", "#6b3d24")

@@ -147,7 +147,7 @@ class HockeyEnv(gymnasium.Env[Floats, Any]):
     def render(self, mode: str = "rgb_array") -> Any:
         """The rink as an array of pixels. It opens no window; `lab watch` shows a run playing."""
         from engines.envs.hockey.scene import rink_scene
-        from engines.scenes import paint
+        from engines.util.scenes import paint
 
         return np.asarray(paint(rink_scene(self._games.observations[0, 0]), 600, 480))
 

@@ -20,9 +20,9 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 from gymnasium import spaces
 
-from engines.files import replacing
 from engines.mlx_baselines.common.noise import NormalActionNoise, OrnsteinUhlenbeckActionNoise
 from engines.mlx_baselines.common.running_mean_std import RunningMeanStd
+from engines.util.files import replacing
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 

@@ -15,9 +15,9 @@ from functools import partialmethod
 from pathlib import Path
 from typing import Any, TextIO, TypeAlias
 
-from engines.files import replacing
 from engines.mlx_baselines.common.arrays import to_numpy
 from engines.mlx_baselines.common.refusals import absent
+from engines.util.files import replacing
 
 Row: TypeAlias = dict[str, Any]
 Excluded: TypeAlias = dict[str, tuple[str, ...]]

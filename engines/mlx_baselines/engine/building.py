@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from engines import mlx_baselines
-from engines.envs.factories import gymnasium_factory
+from engines.common.factories import gymnasium_factory
 from engines.mlx_baselines.common import noise
 from engines.mlx_baselines.common.env_util import make_vec_env
 from engines.mlx_baselines.common.schedules import Schedule, as_schedule

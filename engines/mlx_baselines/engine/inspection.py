@@ -10,9 +10,9 @@ import gymnasium
 import mlx.core as mx
 from gymnasium import spaces
 
-from engines.envs.factories import gymnasium_factory
+from engines.common.env_probe import loaded_own_code
+from engines.common.factories import gymnasium_factory
 from engines.mlx_baselines.common import blas, preprocessing
-from engines.probe import loaded_own_code
 from engines.runtime import Job
 
 

@@ -15,8 +15,8 @@ from engines.mlx_baselines.common.preprocessing import as_batch
 from engines.mlx_baselines.common.refusals import Diverged
 from engines.mlx_baselines.common.vec_env import VecNormalize
 from engines.mlx_baselines.engine.building import algorithm, make_env, make_model
+from engines.mlx_baselines.engine.constants import NORMALISER, REPLAY
 from engines.mlx_baselines.engine.evaluation import play
-from engines.mlx_baselines.engine.naming import NORMALISER, REPLAY
 from engines.mlx_baselines.engine.training import Supervision
 from engines.runtime import Job, JobError, seed_everything
 from engines.scores import by_episode, summarise

@@ -11,16 +11,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from engines import probe
 from engines.checkpoints import Checkpoint, CheckpointError
+from engines.common import env_probe
 from engines.health import Alert, History
 from engines.host import Host, devices, usable_cores
 from engines.mlx_baselines.engine import rules
-from engines.mlx_baselines.engine.naming import ALWAYS_HELD, NORMALISER, REPLAY
+from engines.mlx_baselines.engine.constants import ALWAYS_HELD, NORMALISER, REPLAY
 from engines.mlx_baselines.engine.settings import MODELS, MlxSettings
 from engines.scores import Objective
 from engines.spec import Engine, Finding, Origin, Problem, Restoration, Values
-from engines.tables import flatten
+from engines.util.dotted_keys import flatten
 
 INSPECTION = "engines.mlx_baselines.engine.inspection"
 PLATFORMS = "MLX has wheels for Apple silicon on macOS 14, and for Linux with glibc 2.35, or newer"
@@ -62,7 +62,7 @@ class MlxEngine(Engine[MlxSettings]):
             # It is optional, so its absence is no failure.
             yield Finding("", f"not installed. {PLATFORMS}; there, {INSTALL}")
             return
-        found = probe.ask(sys.executable, f"{INSPECTION}:backend", "", {}, {})
+        found = env_probe.ask(sys.executable, f"{INSPECTION}:backend", "", {}, {})
         if "error" in found:
             yield Finding("", found["error"], INSTALL)
             return
@@ -101,7 +101,7 @@ class MlxEngine(Engine[MlxSettings]):
     def _description(self) -> dict[str, Any]:
         settings = self.settings
         options = settings.env.model_dump()
-        return probe.ask(
+        return env_probe.ask(
             sys.executable, f"{INSPECTION}:describe", settings.env_name, options, settings.environ
         )
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from engines.mlx_baselines.common.hooks import BaseCallback
 from engines.mlx_baselines.common.on_policy_algorithm import OnPolicyAlgorithm
+from engines.mlx_baselines.engine.constants import ALWAYS_HELD, MODEL, NORMALISER, REPLAY
 from engines.mlx_baselines.engine.evaluation import play
-from engines.mlx_baselines.engine.naming import ALWAYS_HELD, MODEL, NORMALISER, REPLAY
 from engines.runtime import Job
 
 # Rows come by the step and never by the clock, so that a seed repeats.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import asdict, dataclass, field, fields
 
-from engines.files import read_object, to_json, write_json
+from engines.util.files import read_object, to_json, write_json
 from lab.store.run import Run, create_once
 
 

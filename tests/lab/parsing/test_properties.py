@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from engines.tables import flatten
+from engines.util.dotted_keys import flatten
 from lab import formatting
 from lab.config.recipes import load_recipe
 from lab.config.resolve import resolve

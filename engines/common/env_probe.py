@@ -1,0 +1,90 @@
+"""Asks an interpreter about an environment, in a child process, and remembers the answer."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from engines.util.files import read_object, write_json
+
+BOOT = Path(__file__).parents[1] / "boot.py"
+TIMEOUT_SECONDS = 180
+
+
+def ask(
+    python: str, job: str, env_name: str, options: dict[str, Any], environ: dict[str, str]
+) -> dict[str, Any]:
+    """The result of a `module:function` job. A good one is cached until a file that it rests on changes."""
+    config = {
+        "env_name": env_name,
+        "env": options,
+        "environ": environ,
+        "autopilot": {"save_strategy": "best"},
+    }
+    question = [python, job, config, os.environ.get("PYTHONPATH"), ":" in env_name and str(Path.cwd())]
+    digest = hashlib.sha256(json.dumps(question, sort_keys=True).encode()).hexdigest()[:24]
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lab" / f"{digest}.json"
+    cached = read_object(cache)
+    if cached and cached.get("stamps") == _stamps(cached.get("sources", [])):
+        return cached
+    answer = _run(python, job, config)
+    if "error" not in answer:
+        answer["stamps"] = _stamps(answer["sources"])
+        with suppress(OSError):
+            cache.parent.mkdir(parents=True, exist_ok=True)
+            write_json(cache, answer)
+    return answer
+
+
+def loaded_own_code(*also_under: str) -> set[str]:
+    """For such a job's "sources": the loaded files that are the user's rather than an installed package's."""
+    installed = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib"))
+    files = (
+        vars(module).get("__file__") for module in list(sys.modules.values()) if inspect.ismodule(module)
+    )
+    return {
+        file
+        for file in files
+        if isinstance(file, str)
+        and Path(file).is_absolute()
+        and (file.startswith(also_under) or not ("-packages" in file or file.startswith(installed)))
+    }
+
+
+def _stamps(paths: list[str]) -> list[int]:
+    return [Path(path).stat().st_mtime_ns if Path(path).exists() else 0 for path in paths]
+
+
+def _run(python: str, job: str, config: dict[str, Any]) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        request = Path(folder, "probe.json")
+        module, _, kind = job.partition(":")
+        write_json(
+            request,
+            {"kind": kind, "module": module, "config": config, "run_dir": folder, "parent": os.getpid()},
+        )
+        try:
+            child = subprocess.run(
+                [python, str(BOOT), str(request)],
+                env={**os.environ, **config["environ"]},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=TIMEOUT_SECONDS,
+                start_new_session=True,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            return {"error": f"{python} gave no answer: {error}"}
+        last_words = child.stderr.strip().rpartition("\n")[2]
+        crash = {"error": f"{python} exited with code {child.returncode}: {last_words}"}
+        return read_object(request.with_suffix(".result")) or crash

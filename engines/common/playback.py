@@ -1,0 +1,44 @@
+"""The loop of a `watch` job: plays episode after episode from the newest checkpoint, and prints scenes."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from engines.checkpoints import Checkpoint, CheckpointError, kept
+from engines.runtime import Job
+from engines.util.scenes import Scene
+
+Episodes = Callable[[], Iterator[Scene]]
+LAST_SCENE_SECONDS = 0.6
+
+
+def show(job: Job, load: Callable[[Checkpoint], Episodes]) -> None:
+    """`load` readies a checkpoint, and returns what plays its next episode."""
+    arguments, showing = job.arguments, None
+    for _ in range(arguments["episodes"]) if arguments["episodes"] else itertools.count():
+        while (path := _newest(job)) != (showing and showing.path) or showing is None:
+            try:
+                checkpoint = Checkpoint.read(path) if path.is_absolute() else Checkpoint(path)  # a bot
+                episode, showing = load(checkpoint), checkpoint
+            except CheckpointError:
+                if path == _newest(job):  # otherwise training replaced it meanwhile
+                    raise
+        label, due = "" if showing.step is None else f"step {showing.step:,}   ", time.monotonic()
+        for scene, following in itertools.pairwise(itertools.chain(episode(), [None])):
+            if job.stopping or scene is None:
+                return
+            seconds = scene["seconds"] if following else LAST_SCENE_SECONDS
+            print(json.dumps({**scene, "caption": label + scene["caption"], "seconds": seconds}))
+            if arguments["live"]:
+                due = max(due + seconds, time.monotonic())
+                time.sleep(max(0.0, due - time.monotonic()))
+
+
+def _newest(job: Job) -> Path:
+    folder = job.arguments["follow"]
+    newest = folder and kept(Path(folder))[1]
+    return newest.resolve() if newest else Path(job.arguments["checkpoint"])

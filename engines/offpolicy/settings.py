@@ -1,0 +1,54 @@
+"""The settings that every off-policy engine has. Each adds its own to `OffPolicyTrain`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from engines.hockey.settings import HockeyEvaluation, Rink, SelfPlay
+from engines.settings import MAX_SEED, Device, OpenTable, Settings, Table, setting, table
+
+MOST_STEPS = 10_000_000_000
+
+
+class OffPolicyTrain(Table):
+    total_timesteps: int = setting(
+        100_000, "Decisions to train for, over all games", 1, MOST_STEPS, tunable=True
+    )
+    max_episodes: int | None = setting(None, "Also end once this many episodes are played", 1, tunable=True)
+    seed: int = setting(42, "Seeds weights, actions and environments", 0, MAX_SEED, tunable=True)
+    device: Device = setting("auto", "Where the networks learn", tunable=True)
+    threads: int = setting(1, "PyTorch threads", 1, 256, tunable=True)
+    gamma: float = setting(0.99, "Discount per decision", 0, 0.999999, search=(0.95, 0.999))
+    report_interval: int = setting(500, "Steps between rows of metrics", 1)
+
+
+class GymnasiumEnv(OpenTable):
+    """Every other key is an argument of the environment."""
+
+    num_envs: int = setting(1, "Copies that are played at once", 1, 4096, tunable=True)
+    action_repeat: int = setting(1, "Steps that each action is held for", 1, 64, tunable=True)
+
+
+class Evaluation(Table):
+    interval: int = setting(5_000, "Steps between evaluations, each of which saves a checkpoint", 1)
+    episodes: int = setting(10, "Episodes in each of them", 1, 1_000_000)
+    final_episodes: int = setting(100, "Episodes behind the run's score", 1, 1_000_000)
+    seed: int = setting(1_000_003, "Seeds evaluations in training; the score uses the next", 0, MAX_SEED - 1)
+    max_steps: int = setting(100_000, "An evaluation fails if an episode lasts longer", 1)
+
+
+class OffPolicySettings(Settings):
+    train: Any
+    env: Any
+    eval: Any
+
+
+class OnGymnasium(OffPolicySettings):
+    env: GymnasiumEnv = table(GymnasiumEnv)
+    eval: Evaluation = table(Evaluation)
+
+
+class OnHockey(OffPolicySettings):
+    env: Rink = table(Rink)
+    eval: HockeyEvaluation = table(HockeyEvaluation)
+    selfplay: SelfPlay = table(SelfPlay)

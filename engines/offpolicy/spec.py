@@ -1,0 +1,147 @@
+"""The part of a spec that the off-policy engines share."""
+
+from __future__ import annotations
+
+import sys
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar
+
+from engines.checkpoints import Checkpoint, CheckpointError
+from engines.common import env_probe
+from engines.common.policy_files import config_of
+from engines.hockey import spec as hockey
+from engines.hockey.player_names import HOCKEY
+from engines.host import Host, devices, usable_cores
+from engines.offpolicy.constants import HOLDS, REPLAY, STATE
+from engines.offpolicy.settings import OffPolicySettings
+from engines.scores import Objective
+from engines.spec import Derived, Engine, Origin, Problem, Restoration, Values
+from engines.util.dotted_keys import flatten
+
+# Replayed steps mean something else once one of these differs.
+EXPERIENCE_KEYS = (
+    "env_name",
+    "env.action_repeat",
+    "env.pbrs_scale",
+    "env.pbrs_velocity",
+    "env.closeness_scale",
+)
+
+
+class OffPolicyEngine(Engine[OffPolicySettings]):
+    on_hockey: ClassVar[type[OffPolicySettings]]
+    """A subclass of `OnHockey` with the engine's own tables; likewise `on_gymnasium`."""
+    on_gymnasium: ClassVar[type[OffPolicySettings]]
+    shape_keys: ClassVar[tuple[str, ...]]
+    """The keys that decide the shapes of its networks."""
+    replay_keys: ClassVar[tuple[str, ...]] = ()
+    """Its own keys that decide what a stored replay means."""
+    takes_discrete_actions: ClassVar[bool] = True
+
+    @classmethod
+    def model(cls, values: Values) -> type[OffPolicySettings]:
+        return cls.on_hockey if values.get("env_name", HOCKEY) == HOCKEY else cls.on_gymnasium
+
+    @property
+    def plays_hockey(self) -> bool:
+        return self.settings.env_name == HOCKEY
+
+    @property
+    def watch_module(self) -> str | None:
+        return hockey.JOBS if self.plays_hockey else None
+
+    @property
+    def objective(self) -> Objective:
+        return hockey.OBJECTIVE if self.plays_hockey else Objective("mean_reward")
+
+    @property
+    def headline(self) -> list[str]:
+        return [self.objective.metric, f"stats/{self.objective.metric}"]
+
+    @property
+    def _env_arguments(self) -> dict[str, Any]:
+        return dict(self.settings.env.model_extra or {})
+
+    def task(self) -> dict[str, Any]:
+        if self.plays_hockey:
+            return hockey.task(self.settings)
+        return {
+            "env": self._env_arguments,
+            "eval": self.settings.eval.model_dump(include={"final_episodes", "seed"}),
+        }
+
+    def derive(self, origin: Origin[OffPolicySettings]) -> dict[str, Derived]:
+        return hockey.derive(self.settings, origin.host) if self.plays_hockey else {}
+
+    def problems(self, origin: Origin[OffPolicySettings]) -> Iterator[Problem]:
+        device, host = self.settings.train.device, origin.host
+        if not host.anywhere and device not in ("auto", *devices()):
+            yield Problem("train.device", f"this machine has no {device}; use auto", nearest="auto")
+        if self.plays_hockey:
+            yield from hockey.problems(self.settings, origin)
+            return
+        for name in self._env_arguments:
+            if f"env.{name}" in origin.tunable_keys:
+                yield Problem(f"env.{name}", "scores depend on it, so it cannot be a knob; use --set")
+        name, found = self.settings.env_name, self._description(host)
+        if "error" in found:
+            yield Problem(
+                "env_name", f"cannot make {name}: {found['error'].rstrip('.?')}; check [env], or install it"
+            )
+        elif found.get("discrete") and not self.takes_discrete_actions:
+            yield Problem(
+                "env_name",
+                f"{name} has discrete actions, and {self.name} needs continuous ones; use another engine",
+            )
+
+    def _description(self, host: Host) -> dict[str, Any]:
+        if host.anywhere or self.plays_hockey:
+            return {}
+        settings, job = self.settings, "engines.offpolicy.gymnasium_batch:describe"
+        return env_probe.ask(sys.executable, job, settings.env_name, self._env_arguments, settings.environ)
+
+    def restoration(self, checkpoint: Checkpoint, finishing: bool) -> Restoration:
+        path, config = checkpoint.path, config_of(checkpoint)
+        if config and config["engine"] != self.name:
+            raise CheckpointError(f"{path} is a checkpoint of the {config['engine']} engine; name another")
+        if config is None or not zipfile.is_zipfile(path):
+            raise CheckpointError(f"{path} is damaged or not a {self.name} checkpoint; name another")
+        before, now = flatten(config), flatten(self.settings.model_dump())
+        for name in (*self.shape_keys, *hockey.SHAPE_KEYS):
+            if before.get(name) != now.get(name):
+                was = before.get(name)
+                raise CheckpointError(f"{path} has {name} {was}, not {now.get(name)}; set it to {was}")
+        loses = {}
+        if not checkpoint.companion(STATE).exists():
+            loses = dict.fromkeys(HOLDS[1:], "the policy file is all that there is")
+        elif not checkpoint.companion(REPLAY).exists():
+            loses["replay"] = "only a run's last checkpoint keeps it"
+        elif changed := [
+            name for name in self._experience_keys(before | now) if before.get(name) != now.get(name)
+        ]:
+            loses["replay"] = f"{changed[0]} was {before.get(changed[0])}"
+        if not finishing:
+            loses |= dict.fromkeys(("step", "schedule"), "a warm start begins its own")
+        if "pool" not in checkpoint.holds:
+            loses.pop("pool", None)
+        elif now.get("env.opponent") != "self":
+            loses["pool"] = "env.opponent is no longer self"
+        return Restoration(tuple(part for part in checkpoint.holds if part not in loses), loses)
+
+    def _experience_keys(self, values: Values) -> list[str]:
+        keys = [*EXPERIENCE_KEYS, *self.replay_keys]
+        if not self.plays_hockey:
+            return keys + [name for name in values if name.startswith("env.") and name != "env.num_envs"]
+        return [*keys, "train.gamma"] if values["env.pbrs_scale"] else keys
+
+    def topologies(self) -> list[list[dict[str, Any]]]:
+        return [[{"train.threads": count} for count in (1, 2, 4, 8) if count <= usable_cores()]]
+
+    def sources(self, host: Host) -> list[Path]:
+        root = Path(__file__).parents[1]
+        shared = [
+            path for folder in ("envs", "hockey", "offpolicy") for path in (root / folder).rglob("*.py")
+        ]
+        return [*super().sources(host), *shared, *map(Path, self._description(host).get("sources", []))]

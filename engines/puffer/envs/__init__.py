@@ -1,0 +1,1 @@
+"""Environments as PufferLib's trainer takes them."""

@@ -1,0 +1,1 @@
+"""The drone task for PufferLib."""

@@ -1,0 +1,41 @@
+"""Shows drones at work."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from engines.checkpoints import Checkpoint
+from engines.common.playback import Episodes, show
+from engines.envs.drone.scene import arena_scene
+from engines.puffer.environments import make_env
+from engines.puffer.policy import MeanActions, load_weights, make_policy
+from engines.runtime import Job, use_threads
+from engines.util.scenes import Scene
+
+
+def watch(job: Job) -> None:
+    use_threads(1)
+    config, seeds = job.config, itertools.count(job.arguments["seed"])
+    env = make_env(config["env_name"], {**config["env"], **config["eval"]["env"], "num_envs": 1})
+
+    def load(checkpoint: Checkpoint) -> Episodes:
+        network, outcomes = make_policy(config, env, "cpu"), []
+        load_weights(network, checkpoint.path)
+        policy, drones = MeanActions(network), np.arange(env.num_agents)
+
+        def episode() -> Iterator[Scene]:
+            """Until every drone has finished once."""
+            env.reset(seed=next(seeds))
+            waiting = np.ones(env.num_agents, bool)
+            while waiting.any():
+                env.step(policy.act(env.observations, drones, env.terminals))
+                outcomes.extend(env.outcomes[env.terminals, env.outcome_names.index("success_rate")])
+                waiting &= ~env.terminals
+                yield arena_scene(env.arenas[0], f"delivered {int(sum(outcomes))} of {len(outcomes)}")
+
+        return episode
+
+    show(job, load)

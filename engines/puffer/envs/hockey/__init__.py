@@ -1,0 +1,1 @@
+"""Hockey for PufferLib."""
