@@ -21,29 +21,37 @@ from lab.store.run import Run
 from lab.store.workspace import Workspace
 from lab.system.log_reader import ERROR_WORDS
 from tui import keys
-from tui.bars import StatusLine, TabRow
-from tui.dialogs import Prompt, Reader
-from tui.feed import Feed, FeedFailed, InboxChanged, MachineRead, RunsChanged
-from tui.gauges import Gauges
-from tui.live import LivePane
-from tui.metrics_store import MetricsLoaded, MetricsStore
-from tui.pane import DraftSubmitted, Pane, RunRequested, Scene
-from tui.proposal import ProposalBanner
-from tui.requests import Requests
-from tui.rows import Rows
-from tui.run_list import RunList
+from tui.actions import Actions
+from tui.panes.base import DraftSubmitted, Pane, RunRequested
+from tui.panes.live import LivePane
+from tui.state.metrics_store import MetricsLoaded, MetricsStore
+from tui.state.view_state import ViewState
+from tui.state.workspace_watcher import (
+    InboxChanged,
+    MachineRead,
+    RunsChanged,
+    WatcherFailed,
+    WorkspaceWatcher,
+)
+from tui.widgets.dialogs import Prompt, Reader
+from tui.widgets.gauges import Gauges
+from tui.widgets.proposal_banner import ProposalBanner
+from tui.widgets.run_list import RunList
+from tui.widgets.status_line import StatusLine
+from tui.widgets.tab_row import TabRow
+from tui.widgets.virtual_list import VirtualList
 
 if TYPE_CHECKING:
     from lab.scheduling.drafts import Draft
 
 # All but the first are imported and mounted when first opened.
 PANES = {
-    "Live": "tui.live:LivePane",
-    "Compare": "tui.compare:ComparePane",
-    "Override": "tui.editor:EditorPane",
-    "Labbook": "tui.labbook:LabbookPane",
-    "Autopilot": "tui.autopilot:AutopilotPane",
-    "Watch": "tui.watch:WatchPane",
+    "Live": "tui.panes.live:LivePane",
+    "Compare": "tui.panes.compare:ComparePane",
+    "Override": "tui.panes.override:OverridePane",
+    "Labbook": "tui.panes.labbook:LabbookPane",
+    "Autopilot": "tui.panes.autopilot:AutopilotPane",
+    "Watch": "tui.panes.watch:WatchPane",
 }
 
 
@@ -57,9 +65,12 @@ class Cockpit(App[None]):
         super().__init__()
         self.animation_level = "none"
         self.workspace = workspace
-        self.feed, self.metrics = Feed(workspace, self.post_message), MetricsStore(self.post_message)
-        self.snapshot = self.feed.snapshot
-        self.requests = Requests(self)
+        self.watcher, self.metrics = (
+            WorkspaceWatcher(workspace, self.post_message),
+            MetricsStore(self.post_message),
+        )
+        self.snapshot = self.watcher.snapshot
+        self.actions = Actions(self)
         self.status, self.tabs, self.banner = StatusLine(), TabRow(list(PANES)), ProposalBanner()
         self.runs, self.gauges, self.live = RunList(self.snapshot), Gauges(), LivePane()
         self.runs.wanted = run_id
@@ -75,19 +86,19 @@ class Cockpit(App[None]):
 
     def on_mount(self) -> None:
         self.runs.update()
-        self.show_scene()
+        self.show_state()
         self.theme_changed_signal.subscribe(self, lambda _: self.call_after_refresh(self._recolour))
         self.call_after_refresh(self.set_timer, 0.1, self._start_readers)
 
     def _recolour(self) -> None:
         self.runs.update()
-        self.show_scene()
+        self.show_state()
         self.banner.show_proposal(self.snapshot.catalog, self.banner.text)
 
     def _start_readers(self) -> None:
-        for reader in (self.feed.run, self.metrics.serve):
+        for reader in (self.watcher.run, self.metrics.serve):
             threading.Thread(target=reader, daemon=True).start()
-        self.set_timer(0.3, lambda: self.requests.perform(_load_engines))
+        self.set_timer(0.3, lambda: self.actions.perform(_load_engines))
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key):
@@ -95,7 +106,7 @@ class Cockpit(App[None]):
         await super().on_event(event)
 
     def on_unmount(self) -> None:
-        self.feed.stopped.set()
+        self.watcher.stopped.set()
         self.metrics.close()
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
@@ -111,17 +122,17 @@ class Cockpit(App[None]):
     def on_runs_changed(self, changed: RunsChanged) -> None:
         self.snapshot = changed.snapshot
         self.runs.update(self.snapshot)
-        self.show_scene()
+        self.show_state()
 
-    @on(Rows.Moved, "#runs")
+    @on(VirtualList.Moved, "#runs")
     @on(MetricsLoaded)
-    def show_scene(self) -> None:
+    def show_state(self) -> None:
         marked = [run for run_id in self.runs.marked if (run := self.snapshot.catalog.get(run_id))]
-        scene = Scene(self.snapshot, self.runs.current, marked, self.metrics)
-        self.metrics.want(self.pane.charted(scene))
-        self.status.show_scene(scene)
-        self.gauges.show_run(scene.run)
-        self.pane.show_scene(scene)
+        view_state = ViewState(self.snapshot, self.runs.current, marked, self.metrics)
+        self.metrics.want(self.pane.charted(view_state))
+        self.status.show_state(view_state)
+        self.gauges.show_run(view_state.run)
+        self.pane.show_state(view_state)
 
     def on_machine_read(self, read: MachineRead) -> None:
         self.gauges.show_machine(read.reading)
@@ -129,7 +140,7 @@ class Cockpit(App[None]):
     def on_inbox_changed(self, changed: InboxChanged) -> None:
         self.banner.show_proposal(self.snapshot.catalog, changed.text)
 
-    def on_feed_failed(self, failed: FeedFailed) -> None:
+    def on_watcher_failed(self, failed: WatcherFailed) -> None:
         self.notify(failed.error, severity="error", markup=False)
 
     # Moving about.
@@ -146,7 +157,7 @@ class Cockpit(App[None]):
             self.pane.display, self.pane = False, self.panes[title]
         self.pane.display, self.tabs.active = True, list(PANES).index(title)
         self.tabs.redraw()
-        self.show_scene()
+        self.show_state()
         self.pane.enter()
         return self.pane
 
@@ -164,7 +175,7 @@ class Cockpit(App[None]):
     def on_run_requested(self, requested: RunRequested) -> None:
         self.show_run(requested.run_id)
 
-    @on(Rows.Chosen, "#runs")
+    @on(VirtualList.Chosen, "#runs")
     async def focus_log(self) -> None:
         await self.open("Live")
         self.live.log_view.focus()
@@ -206,7 +217,7 @@ class Cockpit(App[None]):
 
     async def action_quit(self) -> None:
         if "Override" in self.panes and self.panes["Override"].dirty:
-            self.requests.confirm("Quit?", ["The override you edited was not queued."], "quits", self.exit)
+            self.actions.confirm("Quit?", ["The override you edited was not queued."], "quits", self.exit)
         else:
             self.exit()
 
@@ -226,53 +237,53 @@ class Cockpit(App[None]):
             self.call_later(self.open, "Override")
         elif editor and editor.dirty:
             lines = ["The editor holds changes that were not queued."]
-            self.requests.confirm("Replace your edit?", lines, "replaces it", lambda: self.call_later(load))
+            self.actions.confirm("Replace your edit?", lines, "replaces it", lambda: self.call_later(load))
         else:
             self.call_later(load)
 
     def on_draft_submitted(self, submitted: DraftSubmitted) -> None:
-        self.requests.start(submitted.draft, lambda: setattr(self.panes["Override"], "dirty", False))
+        self.actions.start(submitted.draft, lambda: setattr(self.panes["Override"], "dirty", False))
 
     def action_new(self) -> None:
-        self.requests.pick_baseline("Start a baseline", "queues it", self.requests.start)
+        self.actions.pick_baseline("Start a baseline", "queues it", self.actions.start)
 
     def action_edit_baseline(self) -> None:
-        self.requests.pick_baseline("Edit an override of", "opens it", self.edit)
+        self.actions.pick_baseline("Edit an override of", "opens it", self.edit)
 
     def action_edit(self) -> None:
         if self.runs.current:
-            self.requests.clone(self.runs.current, self.edit)
+            self.actions.clone(self.runs.current, self.edit)
         else:
             self.action_edit_baseline()
 
     def action_continue_from(self, source: str) -> None:
         if run := self._selected():
-            self.requests.clone(run, lambda draft: self.requests.start(draft.continuing(source)))
+            self.actions.clone(run, lambda draft: self.actions.start(draft.continuing(source)))
 
     def action_finish(self) -> None:
         if run := self._selected():
-            self.requests.finish(run)
+            self.actions.finish(run)
 
     def action_stop(self) -> None:
         if run := self._selected():
-            self.requests.stop(run)
+            self.actions.stop(run)
 
     def action_reorder(self, places: int) -> None:
         if run := self._selected():
-            self.requests.reorder(run, places)
+            self.actions.reorder(run, places)
 
     def action_pause(self) -> None:
-        self.requests.toggle_pause()
+        self.actions.toggle_pause()
 
     def action_note(self) -> None:
-        self.requests.add_note()
+        self.actions.add_note()
 
     def action_accept(self) -> None:
         campaign = self.snapshot.campaign
         if self.banner.draft and campaign and campaign.alive and campaign.plan.proposer == "watch":
             self.notify("The campaign takes this proposal when its next run is due")
         elif self.banner.draft:
-            self.requests.start(self.banner.draft)
+            self.actions.start(self.banner.draft)
 
     def action_edit_proposal(self) -> None:
         if self.banner.draft:
@@ -280,7 +291,7 @@ class Cockpit(App[None]):
 
     def action_reject(self) -> None:
         if self.banner.text:
-            self.requests.reject(self.banner.text)
+            self.actions.reject(self.banner.text)
 
 
 def _load_engines() -> None:

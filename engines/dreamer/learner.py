@@ -1,4 +1,4 @@
-"""Dreamer as a `Learner`: it plays, fills its replay, and makes the updates that the replay ratio asks for."""
+"""Dreamer's learner plays, fills its replay, and makes the updates that the replay ratio asks for."""
 
 from __future__ import annotations
 

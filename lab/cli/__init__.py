@@ -15,7 +15,7 @@ from lab.errors import BAD_INPUT, FAILED, INTERRUPTED, LabError
 from lab.formatting import plain
 
 COMMANDS = {
-    "tui": "tui.command:tui",
+    "tui": "tui.cli:tui",
     "run": "lab.cli.run:run",
     "resume": "lab.cli.run:resume",
     "check": "lab.cli.configs:check",

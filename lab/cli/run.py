@@ -155,7 +155,7 @@ def start(
             if ended.reason:
                 common.say(f"lab: run {ended.id} {ended.state}: {ended.reason}", as_json=True)
     else:
-        common.load("tui.command:open_cockpit")(workspace, runs[0].id)
+        common.load("tui.cli:open_cockpit")(workspace, runs[0].id)
     reports = [ended.document() for ended in runs]
     common.answer(reports if listed else reports[0], "", as_json)
     return code

@@ -10,22 +10,23 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.message import Message
 
-from engines.util.scenes import Scene as Picture
+from engines.util.scenes import Scene
 from lab.analysis import evaluate, playback
 from lab.errors import LabError
 from lab.store.catalog import Catalog
-from tui.canvas import Canvas
-from tui.pane import Pane, Scene
+from tui.panes.base import Pane
+from tui.state.view_state import ViewState
 from tui.text import Line, styled
+from tui.widgets.canvas import Canvas
 
 # Scrolling through the run list should not start a player for every run that it passes.
 SETTLING_SECONDS = 0.4
 
 
 class Stage(Canvas):
-    showing: Picture | str = ""
+    showing: Scene | str = ""
 
-    def show(self, title: str, showing: Picture | str) -> None:
+    def show(self, title: str, showing: Scene | str) -> None:
         self.showing = showing
         self.set_titles(
             styled(self, title), None if isinstance(showing, str) else styled(self, showing["caption"])
@@ -42,7 +43,7 @@ class WatchPane(Pane):
     @dataclass
     class Played(Message):
         done: threading.Event
-        showing: Picture | str
+        showing: Scene | str
 
         def can_replace(self, message: Message) -> bool:
             return isinstance(message, WatchPane.Played)
@@ -56,8 +57,8 @@ class WatchPane(Pane):
     def compose(self) -> ComposeResult:
         yield self.stage
 
-    def show_scene(self, scene: Scene) -> None:
-        run = scene.run
+    def show_state(self, view_state: ViewState) -> None:
+        run = view_state.run
         watched = (run.id, run.checkpoint is not None) if run else None
         if run and watched == self._watched:
             return
@@ -71,7 +72,7 @@ class WatchPane(Pane):
         self.stage.show(self._title, "Starting the player.")
         self._done = threading.Event()
         threading.Thread(
-            target=self._play, args=(scene.snapshot.catalog, run.id, self._done), daemon=True
+            target=self._play, args=(view_state.snapshot.catalog, run.id, self._done), daemon=True
         ).start()
 
     def _play(self, catalog: Catalog, run_id: str, done: threading.Event) -> None:
@@ -79,11 +80,11 @@ class WatchPane(Pane):
             return
         try:
             shown = evaluate.subject(catalog, run_id, None, None, {})
-            with closing(playback.scenes(shown, follow=True, live=True)) as pictures:
-                for picture in pictures:
+            with closing(playback.scenes(shown, follow=True, live=True)) as scenes:
+                for scene in scenes:
                     if done.is_set():
                         break
-                    self.post_message(self.Played(done, picture))
+                    self.post_message(self.Played(done, scene))
         except (LabError, OSError) as error:
             self.post_message(self.Played(done, str(error)))
 

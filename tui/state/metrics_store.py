@@ -11,7 +11,7 @@ from textual.message import Message
 
 from lab.analysis.series import Metrics, Series
 from lab.store.run import Run
-from tui.feed import Latest
+from tui.state.workspace_watcher import Latest
 
 KEPT_RUNS = 12
 REPORT_SECONDS, HOLD_SECONDS = 1.0, 0.12

@@ -20,7 +20,7 @@ from tui.text import segments_of
 T = TypeVar("T")
 
 
-class Rows(ScrollView, Generic[T], can_focus=True):
+class VirtualList(ScrollView, Generic[T], can_focus=True):
     COMPONENT_CLASSES: ClassVar[set[str]] = {"rows--cursor"}
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "move(-1)", show=False),
@@ -35,10 +35,10 @@ class Rows(ScrollView, Generic[T], can_focus=True):
 
     @dataclass
     class Moved(Message):
-        rows: Rows[Any]
+        rows: VirtualList[Any]
 
         @property
-        def control(self) -> Rows[Any]:
+        def control(self) -> VirtualList[Any]:
             return self.rows
 
     class Chosen(Moved):

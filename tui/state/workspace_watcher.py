@@ -60,11 +60,11 @@ class InboxChanged(Latest):
 
 
 @dataclass
-class FeedFailed(Latest):
+class WatcherFailed(Latest):
     error: str
 
 
-class Feed:
+class WorkspaceWatcher:
     def __init__(self, workspace: Workspace, post: Callable[[Message], object]) -> None:
         self.workspace = workspace
         self.post = post
@@ -86,7 +86,7 @@ class Feed:
             except (LabError, OSError) as error:
                 if str(error) != self._last_error:
                     self._last_error = str(error)
-                    self.post(FeedFailed(str(error)))
+                    self.post(WatcherFailed(str(error)))
 
     def look(self) -> None:
         catalog, before = self._catalog, self.snapshot
@@ -114,7 +114,7 @@ class Feed:
         shown = self.snapshot.campaign
         if self._touched(campaigns_folder(self.workspace)) | self._due("campaigns", GAUGE_SECONDS):
             self._campaign = next(reversed(campaign_folders(self.workspace)), None)
-        # Requests and the record are files in its folder, so each change touches that.
+        # Actions and the record are files in its folder, so each change touches that.
         died = (
             shown is not None
             and shown.state == "running"
@@ -128,7 +128,7 @@ class Feed:
         try:
             return inbox.staged_text(self.workspace)
         except LabError as error:
-            self.post(FeedFailed(str(error)))
+            self.post(WatcherFailed(str(error)))
             return ""
 
     def _best(self) -> frozenset[str]:

@@ -27,9 +27,11 @@ from lab.errors import LabError
 from lab.parsing import documents
 from lab.scheduling.drafts import Draft, spell
 from lab.store import inbox
-from tui.pane import DraftSubmitted, Pane, Paragraphs, Scene
-from tui.rows import Rows
+from tui.panes.base import DraftSubmitted, Pane
+from tui.state.view_state import ViewState
 from tui.text import fitted, styled
+from tui.widgets.canvas import Paragraphs
+from tui.widgets.virtual_list import VirtualList
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Field:
     problem: Problem | None
 
 
-class Form(Rows[Field], can_focus=False):
+class Form(VirtualList[Field], can_focus=False):
     def describe(self, field: Field, line: int, width: int) -> Text:
         role = "accent bold" if field.changed else ""
         if field.problem:
@@ -59,7 +61,7 @@ class Form(Rows[Field], can_focus=False):
         return fitted(text, width)
 
 
-class EditorPane(Pane):
+class OverridePane(Pane):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "move(-1)", show=False),
         Binding("down", "move(1)", show=False),
@@ -94,7 +96,7 @@ class EditorPane(Pane):
         self.config: Config | None = None
         self.dirty = False
         self._unreadable = ""
-        self._scene: Scene | None = None
+        self._view_state: ViewState | None = None
 
     def compose(self) -> ComposeResult:
         self.json.display = False
@@ -104,8 +106,8 @@ class EditorPane(Pane):
     def enter(self) -> None:
         (self.json if self.json.display else self.input).focus()
 
-    def show_scene(self, scene: Scene) -> None:
-        self._scene = scene
+    def show_state(self, view_state: ViewState) -> None:
+        self._view_state = view_state
         self._show_verdict()
 
     def load(self, draft: Draft) -> None:
@@ -127,7 +129,7 @@ class EditorPane(Pane):
         except (LabError, OSError) as error:
             self.post_message(self.Checked(draft, None, str(error)))
 
-    def on_editor_pane_checked(self, checked: Checked) -> None:
+    def on_override_pane_checked(self, checked: Checked) -> None:
         if checked.draft is not self.draft:
             return
         first, self.config = not self.form.items, checked.config
@@ -151,7 +153,7 @@ class EditorPane(Pane):
             self._show_field()
         self._show_verdict()
 
-    @on(Rows.Moved)
+    @on(VirtualList.Moved)
     def _show_field(self) -> None:
         if (field := self.form.current) and self.draft and self.config:
             self.label.update(styled(self, (f"{field.key.name} = ", "bold")))
@@ -181,7 +183,7 @@ class EditorPane(Pane):
             role = "bad" if problem.level == "error" else "warn"
             lines.append(styled(self, (f"{problem.key}: {problem.message}", role), offer))
         if config.ok and not self._unreadable:
-            pace = self._scene and self._scene.snapshot.catalog.pace(config.task)
+            pace = self._view_state and self._view_state.snapshot.catalog.pace(config.task)
             steps = config.values["train.total_timesteps"]
             estimate = (
                 f"about {formatting.duration(steps / pace)}" if pace and steps else "no run to time it by"

@@ -14,8 +14,8 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
-from tui.rows import Rows
 from tui.text import fitted, styled
+from tui.widgets.virtual_list import VirtualList
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ class Dialog(ModalScreen[T | None]):
         return frame
 
 
-class Options(Rows[tuple[str, str]], can_focus=False):
+class Options(VirtualList[tuple[str, str]], can_focus=False):
     name_width = 0
 
     def describe(self, item: tuple[str, str], line: int, width: int) -> Text:
@@ -67,7 +67,7 @@ class Picker(Dialog[str]):
         self.rows.action_move(rows)
 
     @on(Input.Submitted)
-    @on(Rows.Chosen)
+    @on(VirtualList.Chosen)
     def choose(self) -> None:
         if self.rows.current:
             self.dismiss(self.rows.current[0])

@@ -1,32 +1,30 @@
-"""The status line and the row of tabs."""
+"""The top line: the workspace, what is active, and the best score."""
 
 from __future__ import annotations
 
 from collections import Counter
-from itertools import accumulate
 from pathlib import Path
 
 from rich.text import Text
-from textual import events
 
 from lab import formatting
 from lab.store.run import QUEUED, RUNNING
-from tui.canvas import Canvas
-from tui.pane import Scene
+from tui.state.view_state import ViewState
 from tui.text import Part, spread, styled
+from tui.widgets.canvas import Canvas
 
 
 class StatusLine(Canvas):
-    scene: Scene | None = None
+    view_state: ViewState | None = None
 
-    def show_scene(self, scene: Scene) -> None:
-        self.scene = scene
+    def show_state(self, view_state: ViewState) -> None:
+        self.view_state = view_state
         self.redraw()
 
     def draw(self, width: int, height: int) -> list[Text]:
-        if self.scene is None:
+        if self.view_state is None:
             return []
-        snapshot, selected = self.scene.snapshot, self.scene.run
+        snapshot, selected = self.view_state.snapshot, self.view_state.run
         states = Counter(run.state for run in snapshot.catalog.runs)
         parts: list[Part] = [
             (f"  {states[state]} {state}", "accent") for state in (RUNNING, QUEUED) if states[state]
@@ -50,29 +48,3 @@ class StatusLine(Canvas):
         room = width - right.cell_len - 8
         where = where if len(where) <= room else "\u2026" + where[len(where) - room + 1 :]
         return [spread(styled(self, (" lab ", "accent bold reverse"), (f" {where}", "dim")), right, width)]
-
-
-class TabRow(Canvas):
-    def __init__(self, titles: list[str]) -> None:
-        super().__init__()
-        self.titles = titles
-        self.active = 0
-
-    def _labels(self) -> list[str]:
-        for form in (" {0} {1} ", " {1} ", "{1} "):
-            labels = [form.format(*numbered) for numbered in enumerate(self.titles, 1)]
-            if sum(map(len, labels)) <= self.size.width:
-                break
-        return labels
-
-    def draw(self, width: int, height: int) -> list[Text]:
-        roles = [
-            "accent bold reverse" if place == self.active else "dim" for place in range(len(self.titles))
-        ]
-        return [styled(self, *zip(self._labels(), roles, strict=True))]
-
-    async def on_click(self, event: events.Click) -> None:
-        for place, end in enumerate(accumulate(map(len, self._labels()))):
-            if event.x < end:
-                await self.app.run_action(f"pane({place})")
-                return

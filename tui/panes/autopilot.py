@@ -14,15 +14,17 @@ from autopilot.campaign import ASK, PAUSE, Campaign, Plan
 from lab.analysis.series import Series
 from lab.errors import LabError
 from lab.scheduling.drafts import Draft
-from tui.chart import Chart, Curve
-from tui.dialogs import Picker, Prompt
-from tui.log_view import LogView
-from tui.pane import Pane, Paragraphs, Scene
+from tui.panes.base import Pane
+from tui.state.view_state import ViewState
 from tui.text import styled
+from tui.widgets.canvas import Paragraphs
+from tui.widgets.chart import Chart, Curve
+from tui.widgets.dialogs import Picker, Prompt
+from tui.widgets.log_view import LogView
 
 if TYPE_CHECKING:
+    from tui.actions import Actions
     from tui.app import Cockpit
-    from tui.requests import Requests
 
 PROPOSERS = [
     ("search", "Optuna over the config's search space"),
@@ -58,8 +60,8 @@ class AutopilotPane(Pane, can_focus=True):
         self.focus()
 
     @property
-    def requests(self) -> Requests:
-        return cast("Cockpit", self.app).requests
+    def actions(self) -> Actions:
+        return cast("Cockpit", self.app).actions
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         campaign = self.campaign
@@ -69,8 +71,8 @@ class AutopilotPane(Pane, can_focus=True):
             return bool(campaign and campaign.status in ("stopped", "halted", "interrupted"))
         return bool(campaign and campaign.alive) if action in ("pause", "ask", "stop") else True
 
-    def show_scene(self, scene: Scene) -> None:
-        campaign, before = scene.snapshot.campaign, self.campaign
+    def show_state(self, view_state: ViewState) -> None:
+        campaign, before = view_state.snapshot.campaign, self.campaign
         self.campaign = campaign
         self.chart.display = self.log_view.display = campaign is not None
         if campaign is None:
@@ -108,7 +110,7 @@ class AutopilotPane(Pane, can_focus=True):
         self.chart.show_curves(curves, title if scored else None)
 
     def action_start(self) -> None:
-        self.requests.pick_baseline("Tune a baseline", "picks it", self._pick_proposer)
+        self.actions.pick_baseline("Tune a baseline", "picks it", self._pick_proposer)
 
     def _pick_proposer(self, draft: Draft) -> None:
         def picked(proposer: str | None) -> None:
@@ -127,11 +129,11 @@ class AutopilotPane(Pane, can_focus=True):
             plan = Plan("agent", agent_command(proposer)) if proposer in PRESETS else Plan(proposer)
             starting.start(draft.workspace, draft.recipe, plan, int(runs))
 
-        self.requests.perform(start)
+        self.actions.perform(start)
 
     def action_steer(self, action: str) -> None:
         if campaign := self.campaign:
-            self.requests.perform(lambda: campaign.steer(action))
+            self.actions.perform(lambda: campaign.steer(action))
 
     def action_pause(self) -> None:
         self.action_steer("resume" if self.campaign and self.campaign.asked_to(PAUSE) else "pause")
@@ -141,12 +143,12 @@ class AutopilotPane(Pane, can_focus=True):
 
     def action_stop(self) -> None:
         lines = ["Its runs save a checkpoint, and r picks it up again."]
-        self.requests.confirm("Stop the campaign?", lines, "stops it", lambda: self.action_steer("stop"))
+        self.actions.confirm("Stop the campaign?", lines, "stops it", lambda: self.action_steer("stop"))
 
     def action_carry_on(self) -> None:
         if campaign := self.campaign:
-            workspace = self.requests.workspace
-            self.requests.perform(lambda: starting.carry_on(workspace, Campaign.read(campaign.dir)))
+            workspace = self.actions.workspace
+            self.actions.perform(lambda: starting.carry_on(workspace, Campaign.read(campaign.dir)))
 
     def action_switch_log(self) -> None:
         self._other_log = not self._other_log

@@ -1,4 +1,4 @@
-"""What the user asks of the lab. Each request runs in a thread, and a failure is shown, never raised."""
+"""What the user asks of the lab. Each action runs in a thread, and a failure is shown, never raised."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from lab.scheduling import control
 from lab.store import inbox, labbook, queue
 from lab.store.catalog import Catalog
 from lab.store.run import QUEUED, TRAIN, Run
-from tui.dialogs import Confirm, Picker, Prompt
+from tui.widgets.dialogs import Confirm, Picker, Prompt
 
 if TYPE_CHECKING:
     from lab.scheduling.drafts import Draft
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Requests:
+class Actions:
     def __init__(self, cockpit: Cockpit) -> None:
         self.cockpit = cockpit
         self.workspace = cockpit.workspace
@@ -43,7 +43,7 @@ class Requests:
             if worker.is_running:
                 self.cockpit.notify("Checking...", timeout=2)
 
-        worker = self.cockpit.run_worker(guarded, group="requests", thread=True)
+        worker = self.cockpit.run_worker(guarded, group="actions", thread=True)
         if then:
             self.cockpit.set_timer(1, reassure)
 

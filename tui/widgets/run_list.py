@@ -14,9 +14,9 @@ from lab import formatting
 from lab.formatting import short_id
 from lab.store.run import EVALUATED, FAILED, FINISHED, LOST, QUEUED, RUNNING, STOPPED, TRAIN, Run
 from tui import keys
-from tui.feed import Snapshot
-from tui.rows import Rows
+from tui.state.workspace_watcher import Snapshot
 from tui.text import Part, fitted, spread, styled
+from tui.widgets.virtual_list import VirtualList
 
 STATE_ROLES = {
     RUNNING: "accent",
@@ -33,7 +33,7 @@ SORTS: dict[str, Callable[[Run], Any]] = {
 }
 
 
-class RunList(Rows[Run]):
+class RunList(VirtualList[Run]):
     LINES_PER_ROW = 2
     BINDINGS: ClassVar[list[BindingType]] = [
         *keys.run_list_footer(),

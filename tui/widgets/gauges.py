@@ -12,8 +12,8 @@ from lab import formatting
 from lab.store.run import RUNNING, Run
 from lab.system.gauges import Reading
 from lab.system.tail import Tail
-from tui.canvas import Canvas
 from tui.text import fitted, styled
+from tui.widgets.canvas import Canvas
 
 HISTORY = 120
 BARS = "\u2581\u2582\u2583\u2584\u2585\u2586"  # never the full block, or the rows would run together

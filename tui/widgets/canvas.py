@@ -80,3 +80,23 @@ class Canvas(Widget):
                 self._painted[y] = line, strip
             strips.append(self._painted[y][1].crop(crop.x, crop.right))
         return strips
+
+
+class Paragraphs(Canvas):
+    """Wrapped text that takes only the lines it needs."""
+
+    def __init__(self, id: str | None = None, most_lines: int = 8) -> None:
+        super().__init__(id)
+        self.paragraphs: list[Text] = []
+        self.most_lines = most_lines
+
+    def show_text(self, paragraphs: list[Text]) -> None:
+        self.paragraphs = paragraphs
+        self.display = bool(paragraphs)
+        self.redraw()
+
+    def draw(self, width: int, height: int) -> list[Text]:
+        lines = [line for text in self.paragraphs for line in text.wrap(self.app.console, width)]
+        lines = lines[: self.most_lines]
+        self.styles.height = max(1, len(lines)) + self.styles.gutter.height
+        return lines

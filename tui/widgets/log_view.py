@@ -16,8 +16,8 @@ from textual.message import Message
 from textual.worker import get_current_worker
 
 from lab.system.log_reader import ERROR_WORDS, LogFile, Row
-from tui.canvas import Canvas
 from tui.text import from_log, style, styled
+from tui.widgets.canvas import Canvas
 
 POLL_SECONDS = 0.5
 MOST_WRAPS = 8

@@ -18,16 +18,17 @@ from lab.parsing import documents
 from lab.store import labbook
 from lab.store.labbook import Entry
 from lab.store.run import Run
-from tui.pane import Pane, RunRequested, Scene
-from tui.rows import Rows
+from tui.panes.base import Pane, RunRequested
+from tui.state.view_state import ViewState
 from tui.text import fitted, styled
+from tui.widgets.virtual_list import VirtualList
 
 VIEWS = ("entry", "notes.md", "notes.txt")
 WORD = re.compile(r"[\w-]+")
 MOST_NOTE_BYTES = 40_000
 
 
-class Entries(Rows[Entry]):
+class Entries(VirtualList[Entry]):
     def describe(self, entry: Entry, line: int, width: int) -> Text:
         trouble = any(word in entry.action for word in ("failed", "lost", "halted"))
         role = "bad" if trouble else "warn" if entry.action == "note" else "accent"
@@ -49,7 +50,7 @@ class LabbookPane(Pane):
         self.entries: list[Entry] = []
         self.filter = ""
         self.view = VIEWS[0]
-        self._scene: Scene | None = None
+        self._view_state: ViewState | None = None
         self._stamp: object = None
         self._detail: Text | None = None
 
@@ -59,10 +60,13 @@ class LabbookPane(Pane):
     def enter(self) -> None:
         self.rows.focus()
 
-    def show_scene(self, scene: Scene) -> None:
-        self._scene = scene
-        if scene.snapshot.labbook != self._stamp:
-            self._stamp, self.entries = scene.snapshot.labbook, labbook.read(scene.snapshot.catalog.workspace)
+    def show_state(self, view_state: ViewState) -> None:
+        self._view_state = view_state
+        if view_state.snapshot.labbook != self._stamp:
+            self._stamp, self.entries = (
+                view_state.snapshot.labbook,
+                labbook.read(view_state.snapshot.catalog.workspace),
+            )
             self.search(self.filter)
         self.show_detail()
 
@@ -87,11 +91,11 @@ class LabbookPane(Pane):
         return bool(places)
 
     def _run_of(self, entry: Entry) -> Run | None:
-        catalog = self._scene and self._scene.snapshot.catalog
+        catalog = self._view_state and self._view_state.snapshot.catalog
         words = WORD.findall(" ".join([*entry.fields, entry.details]))
         return next(filter(None, map(catalog.get, words)), None) if catalog else None
 
-    @on(Rows.Chosen)
+    @on(VirtualList.Chosen)
     def open_run(self) -> None:
         if self.rows.current and (run := self._run_of(self.rows.current)):
             self.post_message(RunRequested(run.id))
@@ -102,16 +106,18 @@ class LabbookPane(Pane):
         self.view = VIEWS[(VIEWS.index(self.view) + 1) % len(VIEWS)]
         self.show_detail()
 
-    @on(Rows.Moved)
+    @on(VirtualList.Moved)
     def show_detail(self) -> None:
-        if self._scene is None:
+        if self._view_state is None:
             return
         entry, title = self.rows.current, self.view
-        run = (self._run_of(entry) if entry else None) or (self._scene.run if title == "notes.txt" else None)
+        run = (self._run_of(entry) if entry else None) or (
+            self._view_state.run if title == "notes.txt" else None
+        )
         notes = _read(run.dir / "notes.txt") if run else ""
         if self.view == "notes.md":
             text = styled(
-                self, _read(self._scene.snapshot.catalog.workspace.notes) or ("no notes yet", "dim")
+                self, _read(self._view_state.snapshot.catalog.workspace.notes) or ("no notes yet", "dim")
             )
         elif self.view == "notes.txt":
             title += f" of {formatting.short_id(run.id)}" if run else ""

@@ -13,9 +13,9 @@ from textual.binding import Binding, BindingType
 from lab import formatting
 from lab.analysis.braille_chart import AXIS, BROKEN_MARK, CURSOR, GUTTER, UNSMOOTHED, View, plot
 from lab.analysis.series import BROKEN, Series
-from tui.canvas import Canvas
-from tui.dialogs import Picker
 from tui.text import Line, Part, style, styled
+from tui.widgets.canvas import Canvas
+from tui.widgets.dialogs import Picker
 
 SMOOTHINGS = (0.0, 0.02, 0.08, 0.25)
 FIXED_PENS = {AXIS: "dim", BROKEN_MARK: "bad bold", CURSOR: "warn", UNSMOOTHED: "faint"}

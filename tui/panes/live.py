@@ -14,11 +14,13 @@ from lab.analysis import compare
 from lab.config import recipes
 from lab.lifecycle import resume
 from lab.store.run import FAILED, LOST, Run
-from tui.chart import Chart, Curve
-from tui.log_view import LogView
-from tui.pane import Pane, Paragraphs, Scene
-from tui.run_list import STATE_ROLES
+from tui.panes.base import Pane
+from tui.state.view_state import ViewState
 from tui.text import styled
+from tui.widgets.canvas import Paragraphs
+from tui.widgets.chart import Chart, Curve
+from tui.widgets.log_view import LogView
+from tui.widgets.run_list import STATE_ROLES
 
 CHART_SECONDS, SETTLE_SECONDS = 3.0, 0.06
 CHART_WIDTH = 38
@@ -31,7 +33,7 @@ class LivePane(Pane):
         self.summary, self.log_view = Paragraphs("summary"), LogView()
         self.grid = Grid(id="charts")
         self.charts: list[Chart] = []
-        self._scene: Scene | None = None
+        self._view_state: ViewState | None = None
         self._timer: Timer | None = None
         self._charted: object = None
         self._charted_at = 0.0
@@ -54,24 +56,26 @@ class LivePane(Pane):
         added = [Chart() for _ in range(columns * rows - len(self.charts))]
         self.charts += added
         await self.grid.mount_all(added)
-        if self._scene:
-            self.show_scene(self._scene)
+        if self._view_state:
+            self.show_state(self._view_state)
 
-    def charted(self, scene: Scene) -> list[Run]:
-        if scene.run is None:
+    def charted(self, view_state: ViewState) -> list[Run]:
+        if view_state.run is None:
             return []
         best = (
-            scene.snapshot.catalog.get(run_id) for run_id in scene.snapshot.best if run_id != scene.run.id
+            view_state.snapshot.catalog.get(run_id)
+            for run_id in view_state.snapshot.best
+            if run_id != view_state.run.id
         )
-        return [scene.run, *(run for run in best if run and run.task == scene.run.task)]
+        return [view_state.run, *(run for run in best if run and run.task == view_state.run.task)]
 
-    def show_scene(self, scene: Scene) -> None:
-        self._scene, run = scene, scene.run
+    def show_state(self, view_state: ViewState) -> None:
+        self._view_state, run = view_state, view_state.run
         self.log_view.display = run is not None
         self.summary.most_lines = (
             max(4, self.size.height // 5) if run and not run.imported else self.size.height
         )
-        self.summary.show_text(self._summary(run) if run else self._welcome(scene))
+        self.summary.show_text(self._summary(run) if run else self._welcome(view_state))
         self.log_view.open(run.log if run else None)
         if run is None:
             self.grid.display = False
@@ -86,13 +90,13 @@ class LivePane(Pane):
             self._timer = self.set_timer(max(SETTLE_SECONDS, wait), self._show_charts)
 
     def _show_charts(self) -> None:
-        scene, self._timer = self._scene, None
-        if scene is None or scene.run is None or not self.charts:
+        view_state, self._timer = self._view_state, None
+        if view_state is None or view_state.run is None or not self.charts:
             return
-        run, *behind = self.charted(scene)
+        run, *behind = self.charted(view_state)
         self._charted, self._charted_at = (run.id, self.app.theme, len(self.charts)), time.monotonic()
-        curves = [Curve("", "accent", scene.metrics.series(run))]
-        curves += [Curve("best behind", "faint", scene.metrics.series(best)) for best in behind]
+        curves = [Curve("", "accent", view_state.metrics.series(run))]
+        curves += [Curve("best behind", "faint", view_state.metrics.series(best)) for best in behind]
         defaults = compare.by_interest(run, list(curves[0].series))
         for place, chart in enumerate(self.charts):
             chart.show_curves(curves, defaults[place] if place < len(defaults) else None)
@@ -119,8 +123,8 @@ class LivePane(Pane):
             lines.append(styled(self, ("; ".join(resume.describe_resume(run.resume)[:2]), "dim")))
         return lines
 
-    def _welcome(self, scene: Scene) -> list[Text]:
-        catalog = scene.snapshot.catalog
+    def _welcome(self, view_state: ViewState) -> list[Text]:
+        catalog = view_state.snapshot.catalog
         if catalog.runs:
             return [styled(self, "No run matches the filter. Escape clears it.")]
         press = styled(self, "No runs yet. Press ", ("n", "accent bold"), ", then ", ("enter", "accent bold"))

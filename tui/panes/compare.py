@@ -9,9 +9,10 @@ from textual.widgets import Static
 
 from lab.analysis.compare import Comparison, by_interest
 from lab.store.run import Run
-from tui.chart import Chart, Curve
-from tui.pane import Pane, Scene
+from tui.panes.base import Pane
+from tui.state.view_state import ViewState
 from tui.text import styled
+from tui.widgets.chart import Chart, Curve
 
 PENS = ("accent", "warn", "good", "magenta", "cyan", "bad")
 
@@ -28,13 +29,13 @@ class ComparePane(Pane):
         scroller.border_title = "Differences"
         yield from (self.chart, scroller)
 
-    def charted(self, scene: Scene) -> list[Run]:
+    def charted(self, view_state: ViewState) -> list[Run]:
         """With fewer than two marks, the selected run joins them."""
-        unmarked = scene.run and len(scene.marked) < 2 and scene.run not in scene.marked
-        return [*scene.marked, scene.run] if scene.run and unmarked else scene.marked
+        unmarked = view_state.run and len(view_state.marked) < 2 and view_state.run not in view_state.marked
+        return [*view_state.marked, view_state.run] if view_state.run and unmarked else view_state.marked
 
-    def show_scene(self, scene: Scene) -> None:
-        runs = self.charted(scene)
+    def show_state(self, view_state: ViewState) -> None:
+        runs = self.charted(view_state)
         shown = self.app.theme, [(run.id, run.state) for run in runs]
         if shown != self._shown:
             self._shown = shown
@@ -42,7 +43,7 @@ class ComparePane(Pane):
             groups = enumerate(comparison.groups)
             self._pens = {run.id: PENS[place % len(PENS)] for place, group in groups for run in group.runs}
             self.table.update(self._table(comparison))
-        curves = [Curve(run.id, self._pens[run.id], scene.metrics.series(run)) for run in runs]
+        curves = [Curve(run.id, self._pens[run.id], view_state.metrics.series(run)) for run in runs]
         names = [name for curve in curves for name in curve.series]
         self.chart.show_curves(curves, by_interest(runs[0], names)[0] if names else None)
 

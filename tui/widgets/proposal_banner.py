@@ -13,8 +13,8 @@ from lab import formatting
 from lab.errors import LabError
 from lab.store import inbox
 from lab.store.catalog import Catalog
-from tui.pane import Paragraphs
 from tui.text import Part, styled
+from tui.widgets.canvas import Paragraphs
 
 if TYPE_CHECKING:
     from lab.config.resolve import Config

@@ -1,0 +1,1 @@
+"""The panes beside the run list, one for each tab."""

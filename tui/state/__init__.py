@@ -1,0 +1,1 @@
+"""What the cockpit knows, read from the workspace in threads."""

@@ -1,0 +1,1 @@
+"""The parts that the cockpit and its panes are built from."""
