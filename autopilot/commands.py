@@ -12,10 +12,10 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter, validators
 
-from autopilot import briefing, probing, starting
+from autopilot import briefing, launch, speed_probe
 from autopilot import campaign as campaigns
-from autopilot.agent_command import agent_command
 from autopilot.campaign import Campaign, Plan, find_campaign
+from autopilot.proposers.agent_presets import agent_command
 from engines.util.dotted_keys import nest
 from engines.util.files import write_json
 from lab import formatting
@@ -116,15 +116,13 @@ def autopilot(
             raise LabError("--wandb is fixed once a campaign has begun; leave it out")
         if ask:
             campaign.request(campaigns.ASK)
-        campaign = starting.carry_on(workspace, campaign, runs, **plan)
+        campaign = launch.carry_on(workspace, campaign, runs, **plan)
     elif config is None or runs is None:
         raise LabError("give a config and a budget, as in `lab autopilot drone_quick --runs 30`")
     else:
         recipe = load_recipe(workspace, config).setting(assignments(sets, wandb))
         campaign, shown = (
-            starting.start(
-                workspace, recipe, Plan(**plan), runs, 5 if confirm is None else confirm, seed, ask
-            ),
+            launch.start(workspace, recipe, Plan(**plan), runs, 5 if confirm is None else confirm, seed, ask),
             0,
         )
     if detach:
@@ -211,7 +209,7 @@ def brief(config: str | None = None, /, *, as_json: Json = False) -> None:
     baseline = resolve(workspace, recipe, any_host=True).require_ok()
     delivery = BY_HAND.format(inbox=workspace.inbox, config=_as_typed(workspace, baseline.recipe))
     if running and running.plan.proposer == "watch":
-        from autopilot.watch import DELIVERY
+        from autopilot.proposers.inbox import DELIVERY
 
         delivery = DELIVERY.format(folder=workspace.inbox.parent)
     text = briefing.brief(workspace, baseline, running, delivery)
@@ -270,11 +268,11 @@ def probe(
     if any(run.active for run in control.open_catalog(workspace).runs):
         raise LabError("runs are active and would spoil the timings; `lab wait` waits for them")
     results = []
-    for timing in probing.timings(workspace, baseline, seconds):
+    for timing in speed_probe.timings(workspace, baseline, seconds):
         results.append(timing)
         speed = timing.error or f"SPS {formatting.count(timing.sps)}"
         common.say(f"{speed:<10} {formatting.assignments(timing.changes)}", as_json)
-    fastest = reduce(probing.faster, results, None)
+    fastest = reduce(speed_probe.faster, results, None)
     if fastest is None:
         baseline.require_ok()
         raise JobFailed("no setting could train; mend the errors above")

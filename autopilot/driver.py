@@ -37,9 +37,9 @@ from lab.system.file_events import wakeups
 from lab.system.processes import Identity
 
 PROPOSERS = {
-    "search": ("autopilot.searching", "Searcher"),
-    "agent": ("autopilot.agent", "Agent"),
-    "watch": ("autopilot.watch", "Watch"),
+    "search": ("autopilot.proposers.search", "Searcher"),
+    "agent": ("autopilot.proposers.agent", "Agent"),
+    "watch": ("autopilot.proposers.inbox", "Watch"),
 }
 MOST_FAILURES_IN_A_ROW = 5
 SAVE_SECONDS = 10.0

@@ -10,7 +10,7 @@ import random
 from collections.abc import Mapping
 
 from autopilot.ledger import BASELINE, SEED, Ledger, Trial, Verdict
-from autopilot.search import Search
+from autopilot.proposers.tpe import Search
 from engines.settings import Key
 
 CAMPAIGNS, RUNS = 200, 30

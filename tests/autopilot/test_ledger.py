@@ -20,7 +20,7 @@ from autopilot.ledger import (
     Trial,
     welch,
 )
-from autopilot.search import EarlierRun, Search, search_space
+from autopilot.proposers.tpe import EarlierRun, Search, search_space
 from engines.settings import Key
 
 RATE = {"train.lr": Key("train.lr", float, search=(1e-5, 1.0), log=True)}

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, ClassVar, cast
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from autopilot import starting
-from autopilot.agent_command import PRESETS, agent_command
+from autopilot import launch
 from autopilot.campaign import ASK, PAUSE, Campaign, Plan
+from autopilot.proposers.agent_presets import PRESETS, agent_command
 from lab.analysis.series import Series
 from lab.errors import LabError
 from lab.scheduling.drafts import Draft
@@ -127,7 +127,7 @@ class AutopilotPane(Pane, can_focus=True):
             if not runs.strip().isdecimal() or int(runs) < 1:
                 raise LabError(f"{runs} is not a number of runs; give a whole number from 1")
             plan = Plan("agent", agent_command(proposer)) if proposer in PRESETS else Plan(proposer)
-            starting.start(draft.workspace, draft.recipe, plan, int(runs))
+            launch.start(draft.workspace, draft.recipe, plan, int(runs))
 
         self.actions.perform(start)
 
@@ -148,7 +148,7 @@ class AutopilotPane(Pane, can_focus=True):
     def action_carry_on(self) -> None:
         if campaign := self.campaign:
             workspace = self.actions.workspace
-            self.actions.perform(lambda: starting.carry_on(workspace, Campaign.read(campaign.dir)))
+            self.actions.perform(lambda: launch.carry_on(workspace, Campaign.read(campaign.dir)))
 
     def action_switch_log(self) -> None:
         self._other_log = not self._other_log

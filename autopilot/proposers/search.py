@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from autopilot.ledger import SEED, Trial
 from autopilot.proposals import Halt, Refusal, Rules
-from autopilot.search import EarlierRun, Search, search_space
+from autopilot.proposers.tpe import EarlierRun, Search, search_space
 from engines.settings import TRACKER_KEYS
 from engines.util.dotted_keys import flatten
 from engines.util.files import read_object
