@@ -9,7 +9,6 @@ import time
 from pathlib import Path
 
 import psutil
-import pytest
 
 from engines.util.files import to_json
 from lab.config.recipes import load_recipe
@@ -21,10 +20,7 @@ from lab.store.catalog import Catalog
 from lab.store.workspace import Workspace
 
 LAB = str(Path(sys.executable).with_name("lab"))
-SAMPLES = Path(__file__).parents[2] / "shared" / "samples"
-needs_samples = pytest.mark.skipif(
-    not SAMPLES.is_dir(), reason="the shared samples are not beside this clone"
-)
+FIXTURES = Path(__file__).with_name("fixtures")
 
 # Counts to train.total_timesteps, saves when asked to stop, and goes on from a checkpoint.
 COUNTER = """

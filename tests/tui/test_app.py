@@ -1,7 +1,6 @@
-import shutil
-
 import pytest
-from support import SAMPLES, SLOW, needs_samples, record_run
+from older_workspace import write_workspace
+from support import SLOW, record_run
 
 from lab.formatting import short_id
 from lab.scheduling import control
@@ -101,9 +100,8 @@ async def test_help_palette_theme_and_mouse(lab, cockpit):
     control.set_paused(lab.workspace, False)
 
 
-@needs_samples
 async def test_an_existing_workspace_opens_whole(lab, cockpit):
-    shutil.copytree(SAMPLES / "workspace", lab.workspace.root)
+    write_workspace(lab.workspace)
     async with cockpit() as seat:
         await seat.sees("Runs 31", "avg 1716")
         await seat.press("/", *"144826", "enter")

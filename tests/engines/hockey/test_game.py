@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from support import SAMPLES, needs_samples
+from support import FIXTURES
 
 from engines.envs.hockey import BasicOpponent, HockeyEnv, Mode
 from engines.envs.hockey.games import FastGames, make_games
@@ -31,13 +31,12 @@ def staged(puck, one=(-3, 0, 0), two=(3, 2, 0), timers=(0, 0), **options):
     return env
 
 
-@needs_samples
 def test_recorded_steps_and_bot_actions_are_reproduced(fidelity):
-    recordings = [dict(np.load(path)) for path in (SAMPLES / "hockey").glob("*.npz")]
+    recordings = [dict(np.load(path)) for path in (FIXTURES / "hockey").glob("*.npz")]
     agreement = fidelity.step_agreement(recordings)
     assert set(agreement) == set(fidelity.KINDS)
     assert min(share for share, _ in agreement.values()) > 0.995
-    assert fidelity.bot_errors(recordings[:3]).max() < 1e-5
+    assert fidelity.bot_errors(recordings).max() < 1e-5
 
 
 def test_the_bots_fare_as_in_the_official_game(fidelity):

@@ -1,5 +1,6 @@
 """The client against scripted servers on loopback."""
 
+import gzip
 import http.server
 import json
 import socket
@@ -10,7 +11,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import SAMPLES, needs_samples
+from support import FIXTURES
 from twisted.internet.testing import StringTransport
 from twisted.protocols import amp
 
@@ -24,7 +25,8 @@ FLOATS = amp.ListOf(amp.Float())
 
 
 def recording(direction):
-    chunks = map(json.loads, (SAMPLES / "comprl_exchange.jsonl").read_text().splitlines())
+    lines = gzip.decompress((FIXTURES / "comprl_exchange.jsonl.gz").read_bytes()).splitlines()
+    chunks = map(json.loads, lines)
     return b"".join(bytes.fromhex(chunk["hex"]) for chunk in chunks if chunk["direction"] == direction)
 
 
@@ -142,7 +144,6 @@ def test_there_is_no_default_server(lab, monkeypatch):
     assert "COMPRL_SERVER_URL" in lab("compete", "weak", "--server-port", 1, "--token", TOKEN, code=2).stderr
 
 
-@needs_samples
 @pytest.mark.slow
 def test_the_recorded_exchange_is_answered_alike(lab, server):
     run_id = lab.json("compete", "strong", "--games", 2, "--detach", *server.flags)["run_id"]

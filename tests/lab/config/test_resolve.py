@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from support import SAMPLES, needs_samples
+from older_workspace import write_workspace
 
 from lab.config.recipes import load_recipe
 from lab.config.resolve import resolve
@@ -165,10 +165,11 @@ def test_schema_comes_from_the_spec(lab):
     assert len(lab.json("schema")["anyOf"]) >= 2
 
 
-@needs_samples
 def test_every_sample_override_passes(lab):
-    overrides = [*SAMPLES.glob("workspace/runs/*/override.json"), *SAMPLES.glob("**/proposals/*.json")]
-    baseline = load_recipe(lab.workspace, str(SAMPLES / "workspace/configs/baseline_full.json"))
+    write_workspace(lab.workspace)
+    root = lab.workspace.root
+    overrides = [*root.glob("runs/*/override.json"), *root.glob("proposals/*.json")]
+    baseline = load_recipe(lab.workspace, str(root / "configs/baseline_full.json"))
     assert len(overrides) == 33
     for path in overrides:
         assert not errors(resolve(lab.workspace, baseline.overridden(documents.read(path)), any_host=True)), (

@@ -1,11 +1,10 @@
 """Workspaces from before the lab."""
 
 import json
-import shutil
 import sys
 
 import pytest
-from support import SAMPLES, needs_samples
+from older_workspace import write_run, write_workspace
 
 from lab.store.catalog import Catalog
 
@@ -19,13 +18,7 @@ def older(lab):
     """Two runs: the best's weights lie outside the workspace, and the latest's are a plain file in it."""
     runs, best = lab.workspace.runs, lab.write("experiments/best.pt", "2")
     for run_id, success in (("2025-01-01T000000Z", 900.0), ("2025-01-02T000000Z", 5.0)):
-        files = {
-            "run.json": {"run_id": run_id, "created_at": f"{run_id[:13]}:00:00Z"},
-            "config.json": {"env_name": "toy", "train": {"total_timesteps": 10}},
-            "summary.json": {"success_rate": success, "mean_reward": 1.0},
-        }
-        for name, document in files.items():
-            lab.write(runs / run_id / name, json.dumps(document))
+        write_run(lab.workspace, run_id, {"env_name": "toy", "train": {"total_timesteps": 10}}, success)
     lab.write(runs / "best.json", json.dumps({"run_id": "2025-01-01T000000Z", "model_path": str(best)}))
     lab.write(lab.workspace.models / "latest.pt", "1")
     lab.write(
@@ -73,9 +66,8 @@ def test_their_best_is_displaced_only_by_a_higher_score_on_the_same_evaluation(l
     assert Catalog(lab.workspace).find("best").id == better.id
 
 
-@needs_samples
 def test_the_sample_workspace_opens_in_place(lab):
-    shutil.copytree(SAMPLES / "workspace", lab.workspace.root)
+    write_workspace(lab.workspace)
     before = contents(lab.workspace.root)
     runs = lab.json("ls")
     assert (len(runs), sum(run["score"] is not None for run in runs)) == (31, 28)

@@ -5,7 +5,7 @@ import sys
 import time
 
 import pytest
-from support import SAMPLES, needs_samples
+from support import FIXTURES
 
 from lab.execution.health_monitor import Monitor
 from lab.store.run import Run
@@ -19,9 +19,8 @@ def test_ioreg_keys_are_matched_exactly():
     assert parse_ioreg('{"Renderer Utilization %"=3}') == GpuReading(None, None)
 
 
-@needs_samples
-def test_a_real_ioreg_listing_is_read():
-    assert parse_ioreg((SAMPLES / "ioreg_sample.txt").read_text()) == GpuReading(2, 340983808)
+def test_a_whole_ioreg_listing_is_read():
+    assert parse_ioreg((FIXTURES / "ioreg.txt").read_text()) == GpuReading(2, 340983808)
 
 
 def test_a_tree_counts_its_children():
