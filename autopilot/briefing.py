@@ -88,7 +88,9 @@ def _rules(baseline: Config) -> str:
 def _runs(catalog: Catalog, baseline: Config) -> str:
     env_name = baseline.engine.settings.env_name
     runs = [run for run in catalog.runs if run.task == baseline.task] or [
-        run for run in catalog.runs if run.env_name == env_name and run.kind == "train" and run.imported
+        run
+        for run in catalog.runs
+        if run.request.env_name == env_name and run.kind == "train" and run.imported
     ]
     best = catalog.best(baseline.task)
     shown = [run for run in runs[:-RECENT_RUNS] if best and run.id == best.id] + runs[-RECENT_RUNS:]
@@ -110,9 +112,17 @@ def _run(run: Run, baseline: Config, is_best: bool) -> str:
         picked = dict.fromkeys(round(n * (len(points) - 1) / (CURVE_POINTS - 1)) for n in range(CURVE_POINTS))
         curve = (f"{formatting.count(points[n][0])}: {formatting.number(points[n][1])}" for n in picked)
         lines.append(f"  curve: {', '.join(curve)}")
-    last = [f"{name} {formatting.number(run.metrics[name])}" for name in run.headline if name in run.metrics]
-    usage = [f"SPS {formatting.count(run.usage.get('sps'))}"]
-    usage += [f"{name.upper()} {run.usage[name]:.0f}%" for name in ("cpu", "gpu") if name in run.usage]
+    last = [
+        f"{name} {formatting.number(run.progress.metrics[name])}"
+        for name in run.request.headline
+        if name in run.progress.metrics
+    ]
+    usage = [f"SPS {formatting.count(run.progress.usage.get('sps'))}"]
+    usage += [
+        f"{name.upper()} {run.progress.usage[name]:.0f}%"
+        for name in ("cpu", "gpu")
+        if name in run.progress.usage
+    ]
     lines.append(f"  at the end: {', '.join([*last, *usage])}")
-    lines += [f"  alert: {alert['message']}; {alert['remedy']}" for alert in run.alerts]
+    lines += [f"  alert: {alert.message}; {alert.remedy}" for alert in run.progress.alerts]
     return "\n".join(lines)

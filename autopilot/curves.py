@@ -16,7 +16,7 @@ class ScoreCurve:
 
     def __init__(self, run: Run) -> None:
         self._tail = Tail(run.dir / "metrics.jsonl")
-        metric = run.objective["metric"] if run.objective else ""
+        metric = run.request.objective.metric if run.request.objective else ""
         self._points: dict[str, list[tuple[float, float]]] = {f"eval/{metric}": [], metric: []}
 
     def read(self) -> list[tuple[float, float]]:

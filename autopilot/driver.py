@@ -29,7 +29,7 @@ from lab.errors import LabError
 from lab.scheduling import control, follow
 from lab.scheduling.placement import resolve_on
 from lab.store import labbook
-from lab.store.relocation import Anchor
+from lab.store.relocation import WorkspaceHandle
 from lab.store.run import FAILED
 from lab.store.workspace import Workspace
 from lab.system import disk_space
@@ -43,7 +43,7 @@ PROPOSERS = {
 }
 MOST_FAILURES_IN_A_ROW = 5
 SAVE_SECONDS = 10.0
-ROOM_POLL_SECONDS = 2.0
+DISK_POLL_SECONDS = 2.0
 
 
 class Displaced(Exception):
@@ -59,8 +59,8 @@ class Proposer(Protocol):
 
 
 class Driver:
-    def __init__(self, anchor: Anchor, campaign: Campaign) -> None:
-        self.anchor, workspace = anchor, anchor.workspace
+    def __init__(self, handle: WorkspaceHandle, campaign: Campaign) -> None:
+        self.handle, workspace = handle, handle.workspace
         self.workspace, self.campaign, self.ledger = workspace, campaign, campaign.ledger
         baseline = resolve_on(workspace, Recipe.saved_in(campaign.dir), campaign.plan.on)
         self.rules = Rules(workspace, campaign, baseline)
@@ -84,7 +84,7 @@ class Driver:
         except (Halt, LabError) as halt:
             state, reason = HALTED, str(halt)
         except Exception as error:
-            if disk_space.is_lack(error) or self.anchor.moved:
+            if disk_space.is_disk_full(error) or self.handle.moved:
                 raise
             traceback.print_exc()
             state, reason = HALTED, f"{type(error).__name__}: {error}"
@@ -92,7 +92,7 @@ class Driver:
         self._end(state, reason)
 
     def _check_place(self) -> None:
-        if self.anchor.moved:
+        if self.handle.moved:
             raise Displaced
 
     def _advance(self, proposer: Proposer) -> tuple[str, str] | None:
@@ -259,25 +259,25 @@ class Driver:
 
 def main(root: str, campaign_id: str) -> None:
     """After a move or a full disk it starts over from the record, as it would after a crash."""
-    anchor = Anchor(Workspace(Path(root)))
-    with anchor.workspace.lock(campaign_id):
+    handle = WorkspaceHandle(Workspace(Path(root)))
+    with handle.workspace.lock(campaign_id):
         while True:
             try:
-                return _drive(anchor, campaign_id)
+                return _drive(handle, campaign_id)
             except Exception as error:
-                if disk_space.is_lack(error):
+                if disk_space.is_disk_full(error):
                     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-                    time.sleep(ROOM_POLL_SECONDS)
-                elif not anchor.follow():
+                    time.sleep(DISK_POLL_SECONDS)
+                elif not handle.follow():
                     raise
 
 
-def _drive(anchor: Anchor, campaign_id: str) -> None:
-    campaign = Campaign.read(campaigns_folder(anchor.workspace) / campaign_id)
+def _drive(handle: WorkspaceHandle, campaign_id: str) -> None:
+    campaign = Campaign.read(campaigns_folder(handle.workspace) / campaign_id)
     if campaign.state == requests.RUNNING:
         campaign.driver = asdict(Identity.own())
         campaign.save()
-        Driver(anchor, campaign).drive()
+        Driver(handle, campaign).drive()
 
 
 if __name__ == "__main__":

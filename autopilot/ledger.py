@@ -16,7 +16,7 @@ BASELINE, SEARCH, CONTROL, FINALIST = "baseline", "search", "control", "finalist
 SEED, STEPS = "train.seed", "train.total_timesteps"
 MODE, SOURCE = "autopilot.resume_mode", "autopilot.resume_from"
 # Both arms of the test share these or have them chosen by the lab, so they alone improve nothing.
-NOT_AN_IDEA = (SEED, STEPS, MODE, SOURCE, "autopilot.save_strategy")
+NON_HYPERPARAMETER_KEYS = (SEED, STEPS, MODE, SOURCE, "autopilot.save_strategy")
 
 
 @dataclass
@@ -51,7 +51,8 @@ class Trial:
 
 def idea_of(changes: dict[str, Any]) -> str:
     return json.dumps(
-        {name: value for name, value in changes.items() if name not in NOT_AN_IDEA}, sort_keys=True
+        {name: value for name, value in changes.items() if name not in NON_HYPERPARAMETER_KEYS},
+        sort_keys=True,
     )
 
 
@@ -155,7 +156,7 @@ class Ledger:
         finalist = next((arm for arm in self.ideas() if arm.trials[0].idea != NO_IDEA), None)
         if already or finalist is None or not self.test_runs:
             return
-        shared = {name: value for name, value in finalist.changes.items() if name in NOT_AN_IDEA}
+        shared = {name: value for name, value in finalist.changes.items() if name in NON_HYPERPARAMETER_KEYS}
         for number in range(1, self.confirm + 1):
             for role, changes, whose in ((FINALIST, finalist.changes, "finalist"), (CONTROL, {}, "baseline")):
                 reason = f"Confirmation: the {whose} on fresh seed {number} of {self.confirm}."

@@ -6,7 +6,7 @@ import shlex
 from statistics import StatisticsError, correlation, fmean
 from typing import Any
 
-from autopilot.ledger import NOT_AN_IDEA, STEPS, Arm, Trial
+from autopilot.ledger import NON_HYPERPARAMETER_KEYS, STEPS, Arm, Trial
 from autopilot.proposals import Rules
 from engines.util.files import write_json, write_text
 from lab import formatting
@@ -74,7 +74,7 @@ def _comparable(trials: list[Trial]) -> list[Trial]:
 def _what_mattered(trials: list[Trial], baseline: dict[str, Any]) -> list[str]:
     scores = [trial.score or 0.0 for trial in trials]
     found = []
-    for name in {name for trial in trials for name in trial.changes} - set(NOT_AN_IDEA):
+    for name in {name for trial in trials for name in trial.changes} - set(NON_HYPERPARAMETER_KEYS):
         values: list[Any] = [trial.changes.get(name, baseline.get(name)) for trial in trials]
         if len(trials) >= FEWEST_RUNS and all(type(value) in (int, float) for value in values):
             try:

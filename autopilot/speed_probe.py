@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import subprocess
 import time
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from typing import Any
 
 from autopilot.ledger import MODE, STEPS
 from lab.config.resolve import Config, resolve
-from lab.execution.one_off_job import Errand
+from lab.execution.one_off_job import OneOffJob
 from lab.store.workspace import Workspace
 from lab.system.tail import Tail
 
@@ -29,17 +30,17 @@ def timings(workspace: Workspace, baseline: Config, seconds: float) -> Iterator[
     """The baseline's first, if it can run here. Each round varies the fastest setting so far."""
     fastest: Timing | None = None
     tried: list[dict[str, Any]] = []
-    for question in range(len(baseline.engine.topologies()) + 1):
+    for stage in range(len(baseline.engine.topologies()) + 1):
         kept = fastest.changes if fastest else {}
         engine = resolve(workspace, baseline.recipe.setting(kept)).engine
-        for option in engine.topologies()[question - 1] if question else [{}]:
+        for option in engine.topologies()[stage - 1] if stage else [{}]:
             changes = {
                 name: value for name, value in (kept | option).items() if value != baseline.values[name]
             }
             config = resolve(workspace, baseline.recipe.setting(changes))
             if config.ok and changes not in tried:
                 tried.append(changes)
-                yield (timing := _time(workspace, config, changes, seconds))
+                yield (timing := asyncio.run(_time(workspace, config, changes, seconds)))
                 fastest = faster(fastest, timing)
 
 
@@ -47,21 +48,19 @@ def faster(fastest: Timing | None, timing: Timing) -> Timing | None:
     return timing if timing.sps and (not fastest or timing.sps > LEAST_GAIN * (fastest.sps or 0)) else fastest
 
 
-def _time(workspace: Workspace, config: Config, changes: dict[str, Any], seconds: float) -> Timing:
+async def _time(workspace: Workspace, config: Config, changes: dict[str, Any], seconds: float) -> Timing:
     longest = config.keys[STEPS].high or config.values[STEPS]
     endless = {STEPS: longest, "eval.interval": longest, MODE: "fresh"}
     config = resolve(workspace, config.recipe.setting(endless))
     rows: list[dict[str, Any]] = []
-    errand, deadline = (
-        Errand.under(config, "train", "."),
-        time.monotonic() + workspace.settings().startup_seconds,
-    )
-    with errand.running(subprocess.DEVNULL) as job:
-        tail = Tail(errand.scratch / "metrics.jsonl")
-        while not job.ended(0.25) and time.monotonic() < deadline:
+    job = OneOffJob.for_config(config, "train", ".")
+    deadline = time.monotonic() + workspace.settings().startup_seconds
+    async with job.running(subprocess.DEVNULL) as started:
+        tail = Tail(job.scratch / "metrics.jsonl")
+        while not await started.ends_within(0.25) and time.monotonic() < deadline:
             rows += tail.rows()
             if rows and rows[-1]["time"] - rows[0]["time"] >= seconds:
                 break
     if len(rows) < 2 or rows[-1]["time"] <= rows[0]["time"]:
-        return Timing(changes, None, errand.result.get("error", "it reported no progress"))
+        return Timing(changes, None, job.result.get("error", "it reported no progress"))
     return Timing(changes, (rows[-1]["step"] - rows[0]["step"]) / (rows[-1]["time"] - rows[0]["time"]))

@@ -38,13 +38,12 @@ class Trials:
         campaign, ledger = self.campaign, self.campaign.ledger
         number = next(place for place, other in enumerate(ledger.trials, 1) if other is trial)
         order = self._order(trial)
-        order.notes = f"{trial.reason}\n"
+        order.notes, order.campaign = f"{trial.reason}\n", campaign.id
+        order.next_step = (
+            f"autopilot run {number + 1} of {ledger.runs}" if number < ledger.runs else "the report"
+        )
 
         def record(run: Run) -> None:
-            run.campaign = campaign.id
-            run.next_step = (
-                f"autopilot run {number + 1} of {ledger.runs}" if number < ledger.runs else "the report"
-            )
             trial.run_id = run.id
             campaign.save()
 
@@ -69,7 +68,7 @@ class Trials:
         cut_short = cut_short or (run.reason or "").startswith((CAMPAIGN_STOPPED, SHUT_DOWN, MOVED))
         # These may be the run's own doing after all, so they are forgiven only so often.
         unlucky = run.state == LOST or (run.reason or "").startswith(disk_space.DISK_FULL)
-        if run.resume and not run.finishing:
+        if run.resume and not run.request.finishing:
             trial.parent_checkpoint = run.resume["checkpoint"]
         if changed_files and run.started_at:
             finalize.void(self.workspace, run, f"{changed_files[0]} changed while it ran")
@@ -94,11 +93,18 @@ class Trials:
                 trial.state = trial.run_id = None
 
     def stop_if_hopeless(self, trial: Trial, run: Run) -> None:
-        if trial.role != SEARCH or run.state != RUNNING or not run.total_steps or run.stop_request.exists():
+        if (
+            trial.role != SEARCH
+            or run.state != RUNNING
+            or not run.request.total_steps
+            or run.stop_request.exists()
+        ):
             return
         scored = [other for other in self.campaign.ledger.searched if other.rank]
         finished = [self._curve(other) for other in scored]
-        if run.steps < 0.9 * run.total_steps and is_hopeless(self._curve(trial), run.total_steps, finished):
+        if run.progress.steps < 0.9 * run.request.total_steps and is_hopeless(
+            self._curve(trial), run.request.total_steps, finished
+        ):
             control.stop(self.workspace, run, HOPELESS)
 
     def _curve(self, trial: Trial) -> list[tuple[float, float]]:

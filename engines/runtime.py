@@ -29,9 +29,9 @@ WARMING_UP, WORKING = "warming up", "working"
 BEAT_SECONDS = 0.25
 LOG_SECONDS = 2.0
 ORPHAN_GRACE_SECONDS = 10.0
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT)
 # The exit code of a job that found no room for its result.
-EXIT_NO_ROOM = 28
+EXIT_DISK_FULL = 28
 # Ends the names of the event files that the lab itself writes.
 MIRRORED_EVENTS = ".lab"
 LIBRARIES = ("gymnasium", "heavyball", "mlx", "numba", "numpy", "pufferlib", "torch")
@@ -174,7 +174,7 @@ class Job:
             write_json(self._result, result)
             sys.stdout.flush()
         except OSError as error:
-            code = EXIT_NO_ROOM if error.errno in NO_ROOM else code
+            code = EXIT_DISK_FULL if error.errno in DISK_FULL_ERRORS else code
         if os.getppid() != self._parent:
             os.killpg(0, signal.SIGKILL)
         os._exit(code)
@@ -184,7 +184,7 @@ class Job:
             self.stopping = True
 
         signal.signal(signal.SIGTERM, ask_to_stop)
-        os.register_at_fork(after_in_child=_heed_pool)
+        os.register_at_fork(after_in_child=_reset_sigterm_in_worker)
         threading.Thread(target=self._follow_parent, daemon=True).start()
 
     def _follow_parent(self) -> None:
@@ -203,7 +203,7 @@ def append_line(path: Path, line: str) -> None:
         file.write(b"\n" * torn + line.encode(errors="replace") + b"\n")
 
 
-def _heed_pool() -> None:
+def _reset_sigterm_in_worker() -> None:
     """A forked worker must still die when its pool terminates it.
 
     Slurm sends SIGTERM to every process of a job, and the trainer needs its workers in order to save.

@@ -2,79 +2,84 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import subprocess
 import sys
-import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from engines.util.files import write_json
 from lab import formatting, trackers
 from lab.errors import JobFailed, LabError
-from lab.execution.job_controller import Overseer, Stopped, Superseded
+from lab.execution.job_controller import JobController, Stopped, Superseded
 from lab.lifecycle import attempts, finalize
 from lab.scheduling import control
 from lab.scheduling.slurm import node
 from lab.store import relocation, saved_environment
 from lab.store.catalog import IMPORTED_SCORE, Catalog, read_run
 from lab.store.run import EVALUATED, FAILED, FINISHED, RUNNING, SELF_REPORTED, STOPPED, TRAIN, Run
+from lab.store.run_parts import Evaluation, ParentScore, Resume
 from lab.store.workspace import SLURM, Workspace
 from lab.system import disk_space, processes
 
-ROOM_POLL_SECONDS = 0.5
+DISK_POLL_SECONDS = 0.5
 Result = TypeVar("Result")
 
 
 class Runner:
     def __init__(self, workspace: Workspace, run: Run) -> None:
-        self.anchor = relocation.Anchor(workspace)
+        self.handle = relocation.WorkspaceHandle(workspace)
         self.run = run
-        self.overseer = Overseer(self.anchor, run)
+        self.controller = JobController(self.handle, run)
         self._trackers: list[subprocess.Popen[bytes]] = []
 
     @property
     def workspace(self) -> Workspace:
-        return self.anchor.workspace
+        return self.handle.workspace
 
-    def own(self) -> None:
+    async def own(self) -> None:
         """Does nothing if another runner has the run."""
-        run, overseer, in_slurm = self.run, self.overseer, self.run.launcher == SLURM
-        if not self._insist(run.claim):
+        run, controller, in_slurm = self.run, self.controller, self.run.launch.launcher == SLURM
+        if not await self._retry_write(run.claim):
             return
-        overseer.listen()
-        run.state, run.phase, run.started_at = RUNNING, "starting", run.started_at or formatting.now()
-        run.host, run.pid = processes.host_name(), os.getpid()
-        self._insist(self._begin)
-        state, reason = self._explained(*self._outcome())
+        controller.catch_signals()
+        run.state, run.progress.phase, run.started_at = (
+            RUNNING,
+            "starting",
+            run.started_at or formatting.now(),
+        )
+        run.launch.host, run.launch.pid = processes.host_name(), os.getpid()
+        await self._retry_write(self._begin)
+        state, reason = self._with_root_cause(*await self._run_jobs())
         if run.superseded:
             return
-        self._insist(lambda: self._end(state, reason))
+        await self._retry_write(lambda: self._end(state, reason))
         if not run.dir.is_dir():
-            saved_environment.forget(run)
+            saved_environment.delete(run)
         # The queue moves on even if the supervisor was killed meanwhile.
         with suppress(OSError):
             if in_slurm:
                 trackers.wait(self._trackers, hurried=run.active)  # they end with the Slurm job
-                node.leave(self.workspace, run, overseer.warned)
+                node.leave(self.workspace, run, controller.time_limit_near)
             else:
                 control.wake_supervisor(self.workspace)
 
-    def _insist(self, write: Callable[[], Result]) -> Result | None:
+    async def _retry_write(self, write: Callable[[], Result]) -> Result | None:
         """Waits out a full disk, and follows a moved workspace. None once the run's folder is deleted."""
-        signals = len(self.overseer.signals)
+        signals = len(self.controller.signals)
         while True:
-            if self.anchor.follow():
+            if self.handle.follow():
                 self.run.dir = self.workspace.runs / self.run.id
             try:
                 return write()
             except OSError as error:
-                if disk_space.is_lack(error) and len(self.overseer.signals) == signals:
-                    time.sleep(ROOM_POLL_SECONDS)
-                elif not self.anchor.moved:
+                if disk_space.is_disk_full(error) and len(self.controller.signals) == signals:
+                    await asyncio.sleep(DISK_POLL_SECONDS)
+                elif not self.handle.moved:
                     if self.run.dir.is_dir():
                         raise
                     return None
@@ -87,27 +92,29 @@ class Runner:
         run = self.run
         relocation.relocate(self.workspace, run)
         finalize.find_checkpoints(run)
-        by_slurm = run.launcher == SLURM and reason != relocation.MOVED and not run.stop_request.exists()
+        by_slurm = (
+            run.launch.launcher == SLURM and reason != relocation.MOVED and not run.stop_request.exists()
+        )
         if state == STOPPED and by_slurm and run.dir.is_dir():
-            node.hand_back(self.workspace, run, self.overseer.warned)
+            node.hand_back(self.workspace, run, self.controller.time_limit_near)
         else:
             finalize.close(self.workspace, run, state, reason)
 
-    def _explained(self, state: str, reason: str | None) -> tuple[str, str | None]:
+    def _with_root_cause(self, state: str, reason: str | None) -> tuple[str, str | None]:
         """A job reports the symptom, such as a missing file. This names the cause."""
-        if state == FAILED and self.anchor.moved:
+        if state == FAILED and self.handle.moved:
             return STOPPED, relocation.MOVED
-        if state == FAILED and reason and disk_space.explains(reason, self.run.dir):
+        if state == FAILED and reason and disk_space.caused_failure(reason, self.run.dir):
             symptom = "" if disk_space.DISK_FULL in reason else f" ({reason})"
             return FAILED, f"{disk_space.DISK_FULL}; make room, as with `lab gc`{symptom}"
         return state, reason
 
-    def _outcome(self) -> tuple[str, str | None]:
+    async def _run_jobs(self) -> tuple[str, str | None]:
         run = self.run
         try:
             if run.kind == TRAIN:
-                return FINISHED, self._train_and_score()
-            self.overseer.job(run.kind, run.arguments)
+                return FINISHED, await self._train_and_score()
+            await self.controller.run_job(run.kind, run.request.arguments)
             return FINISHED, None
         except (Stopped, Superseded) as request:
             return STOPPED, str(request)
@@ -118,77 +125,82 @@ class Runner:
                 traceback.print_exc()
             return FAILED, f"the runner failed: {type(error).__name__}: {error}"
 
-    def _train_and_score(self) -> str | None:
-        run, overseer = self.run, self.overseer
-        self._trackers = trackers.start(run, overseer.environment())
-        if not run.trained:
-            arguments = attempts.starting_point(self.workspace, run, lambda: overseer.engine)
-            result = overseer.job(TRAIN, arguments)
-            run.trained = True
-            if not overseer.engine.evaluates:
-                run.eval = result.get("evaluation") and {**result["evaluation"], "source": SELF_REPORTED}
-        finalize.find_checkpoints(run, overseer.engine)
-        if overseer.engine.evaluates:
+    async def _train_and_score(self) -> str | None:
+        run, controller = self.run, self.controller
+        self._trackers = trackers.start(run, controller.environment())
+        if not run.attempt.trained:
+            arguments = attempts.starting_point(self.workspace, run, lambda: controller.engine)
+            result = await controller.run_job(TRAIN, arguments)
+            run.attempt.trained = True
+            if not controller.engine.evaluates:
+                reported = result.get("evaluation")
+                run.eval = cast(Evaluation, {**reported, "source": SELF_REPORTED}) if reported else None
+        finalize.find_checkpoints(run, controller.engine)
+        if controller.engine.evaluates:
             if run.checkpoint is None:
                 folder = run.dir / "checkpoints"
                 raise JobFailed(f"it wrote no checkpoint to evaluate; write one into {folder}")
-            run.eval = self._evaluate(run.dir / run.checkpoint)
-            self._score_imported_best()
-        if run.resume and not run.finishing:
-            run.resume["parent"] = self._parents_score(run.resume)
-        if run.objective and run.score is None:
-            return f"no score: {run.objective['metric']} was not reported as a finite number"
+            run.eval = await self._evaluate(run.dir / run.checkpoint)
+            await self._score_imported_best()
+        if run.resume and not run.request.finishing:
+            run.resume["parent"] = await self._parents_score(run.resume)
+        if run.request.objective and run.score is None:
+            return f"no score: {run.request.objective.metric} was not reported as a finite number"
         return None
 
-    def _evaluate(self, checkpoint: Path, label: str = "evaluate") -> dict[str, Any]:
+    async def _evaluate(self, checkpoint: Path, label: str = "evaluate") -> Evaluation:
         # The seed after the one that picked the checkpoint, so that picking cannot flatter the score.
-        settings = self.overseer.config["eval"]
+        settings = self.controller.config["eval"]
         seed, episodes = settings["seed"] + 1, settings["final_episodes"]
-        self.run.phase = "evaluating"
+        self.run.progress.phase = "evaluating"
         self.run.say(f"scoring {checkpoint.name} on separate seeds")
-        result = self.overseer.job(
+        result = await self.controller.run_job(
             "evaluate", {"checkpoint": str(checkpoint), "seed": seed, "episodes": episodes}, label
         )
-        return {**result, "seed": seed, "source": EVALUATED}
+        return cast(Evaluation, {**result, "seed": seed, "source": EVALUATED})
 
-    def _parents_score(self, resume: dict[str, Any]) -> dict[str, Any]:
+    async def _parents_score(self, resume: Resume) -> ParentScore:
         """The score of the checkpoint that a warm start began from, on this run's evaluation seeds."""
         parent, checkpoint = read_run(self.workspace.runs / (resume["run"] or "")), Path(resume["checkpoint"])
         scored = (
             parent.task == self.run.task and (parent.dir / (parent.checkpoint or "")).resolve() == checkpoint
         )
-        score, engine = parent.score if scored else None, self.overseer.engine
+        score, engine = parent.score if scored else None, self.controller.engine
         if score is None and engine.evaluates and engine.objective:
             with suppress(JobFailed):
-                score = engine.objective.score(self._evaluate(checkpoint, "parent")["metrics"])
+                score = engine.objective.score((await self._evaluate(checkpoint, "parent"))["metrics"])
         return {"score": score, "shared_seeds": engine.evaluates}
 
-    def _score_imported_best(self) -> None:
+    async def _score_imported_best(self) -> None:
         """An imported best has only a training average. Scoring it alike lets new runs compete with it."""
-        verdict = self.workspace.models / self.run.task / IMPORTED_SCORE
-        rival = Catalog(self.workspace).imported("best", self.run.env_name)
-        if verdict.exists() or rival is None or not (rival.dir / (rival.checkpoint or "")).is_file():
+        score_file = self.workspace.models / self.run.task / IMPORTED_SCORE
+        imported = Catalog(self.workspace).imported("best", self.run.request.env_name)
+        if (
+            score_file.exists()
+            or imported is None
+            or not (imported.dir / (imported.checkpoint or "")).is_file()
+        ):
             return
-        self.run.say(f"the imported best, run {rival.id}, has no score on this task yet")
+        self.run.say(f"the imported best, run {imported.id}, has no score on this task yet")
         try:
             scored: dict[str, Any] = {
-                "eval": self._evaluate(rival.dir / (rival.checkpoint or ""), "imported")
+                "eval": await self._evaluate(imported.dir / (imported.checkpoint or ""), "imported")
             }
         except JobFailed as error:
             scored = {"error": str(error)}
             self.run.say(f"it cannot compete here: {error}")
-        verdict.parent.mkdir(parents=True, exist_ok=True)
-        write_json(verdict, {"run_id": rival.id, **scored})
+        score_file.parent.mkdir(parents=True, exist_ok=True)
+        write_json(score_file, {"run_id": imported.id, **scored})
 
 
 def main(root: str, run_id: str, gpu: str | None = None) -> None:
     workspace = Workspace(Path(root))
     run = read_run(workspace.runs / run_id)
-    if run.launcher == SLURM:
+    if run.launch.launcher == SLURM:
         run, gpu = node.take_over(workspace, run), node.own_gpu()
     if run.active:
-        run.gpu = gpu
-        Runner(workspace, run).own()
+        run.launch.gpu = gpu
+        asyncio.run(Runner(workspace, run).own())
 
 
 if __name__ == "__main__":

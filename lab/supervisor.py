@@ -19,7 +19,7 @@ from lab.scheduling.local_launcher import local
 from lab.scheduling.slurm import request
 from lab.scheduling.slurm.launcher import SlurmLauncher
 from lab.store import queue
-from lab.store.relocation import Anchor
+from lab.store.relocation import WorkspaceHandle
 from lab.store.run import TRAIN, Run
 from lab.store.workspace import LabSettings, Workspace
 from lab.system import disk_space
@@ -97,7 +97,7 @@ class Supervisor:
             free = self.settings.max_parallel - sum(run.kind == TRAIN for run in started.values())
             for run in ours:
                 if not listed.paused and run.id not in started and (free > 0 or run.kind != TRAIN):
-                    if disk_space.is_full(self.workspace.internals):
+                    if disk_space.has_no_space(self.workspace.internals):
                         return True  # or every waiting run would start and fail in turn
                     self.gpus[run.id] = self._least_used_gpu(run, list(started.values()))
                     local.launch(self.workspace, run, self.gpus[run.id])
@@ -106,8 +106,8 @@ class Supervisor:
         return bool(started)
 
     def _least_used_gpu(self, run: Run, started: list[Run]) -> str | None:
-        in_use = Counter(other.gpu or self.gpus.get(other.id) for other in started)
-        return min(run.gpu_pool, key=lambda gpu: in_use[gpu], default=None)
+        in_use = Counter(other.launch.gpu or self.gpus.get(other.id) for other in started)
+        return min(run.launch.gpu_pool, key=lambda gpu: in_use[gpu], default=None)
 
     def has_work(self) -> bool:
         listed = queue.read(self.workspace)
@@ -120,13 +120,13 @@ def _log_error() -> None:
 
 
 def main(workspace: Workspace) -> None:
-    anchor = Anchor(workspace)
+    handle = WorkspaceHandle(workspace)
     try:
         _supervise(workspace)
     finally:
         # A new process, as this one would take runners that it sent to the old place for failed starts.
-        if anchor.follow():
-            control.wake_supervisor(anchor.workspace)
+        if handle.follow():
+            control.wake_supervisor(handle.workspace)
 
 
 def _supervise(workspace: Workspace) -> None:

@@ -17,6 +17,7 @@ from lab.scheduling import control
 from lab.scheduling.submit import make_order, submit
 from lab.store import queue
 from lab.store.catalog import Catalog
+from lab.store.run import Run
 from lab.store.workspace import Workspace
 
 LAB = str(Path(sys.executable).with_name("lab"))
@@ -72,7 +73,7 @@ class Bench:
         done = subprocess.run(
             [LAB, *map(str, arguments)], capture_output=True, text=True, timeout=200, **options
         )
-        assert "Traceback" not in done.stderr or code == 1, done.stderr
+        assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == code, done.stdout + done.stderr
         return done
 
@@ -137,7 +138,7 @@ class Bench:
         return eventually(lambda: condition(run := self.run(run_id)) and run, timeout)
 
     def training(self, run_id):
-        return self.until(run_id, lambda run: run.steps > 0 or not run.active)
+        return self.until(run_id, lambda run: run.progress.steps > 0 or not run.active)
 
     def ended(self, run_id):
         return self.until(run_id, lambda run: not run.active)
@@ -166,14 +167,13 @@ def record_run(bench, config="toy", sets=(), score=None, rows=(), log=b"", **fie
     if score is not None:
         run.eval = {
             "episodes": 9,
-            "metrics": {run.objective["metric"]: score},
+            "metrics": {run.request.objective.metric: score},
             "intervals": {},
             "source": "evaluation",
         }
     for row in rows:
-        run.steps, run.metrics = row["step"], run.metrics | row
-    for name, value in fields.items():
-        setattr(run, name, value)
+        run.progress.steps, run.progress.metrics = row["step"], run.progress.metrics | row
+    run = Run.from_record(run.dir, run.to_record() | fields)
     (run.dir / "metrics.jsonl").write_text("".join(to_json(row) + "\n" for row in rows))
     run.log.write_bytes(log)
     run.save()

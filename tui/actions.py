@@ -88,7 +88,12 @@ class Actions:
     def finish(self, run: Run) -> None:
         from lab.scheduling.submit import order_to_finish
 
-        self.perform(lambda: order_to_finish(Catalog(self.workspace), run, {}), self._place)
+        def order() -> Order:
+            catalog = Catalog(self.workspace)
+            # The cockpit's copy of a run that has just stopped may still say that it is running.
+            return order_to_finish(catalog, catalog.find(run.id), {})
+
+        self.perform(order, self._place)
 
     def _place(
         self, order: Order, proposal: str | None = None, then: Callable[[], object] | None = None

@@ -35,7 +35,7 @@ class Agent:
         """None if interrupted. The scratch folder stays until `settle`, so a crash loses no proposal."""
         campaign, feedback = self.campaign, ""
         if campaign.agent_token:
-            processes.clear(campaign.agent_token)
+            processes.kill_all(campaign.agent_token)
             try:
                 return self._collect("")
             except Refusal:
@@ -94,7 +94,7 @@ class Agent:
                 time.sleep(0.02)
             timed_out = agent.returncode is None
         finally:
-            processes.clear(token, agent.pid)
+            processes.kill_all(token, agent.pid)
             agent.wait()
         return (
             f"was killed after {plan.agent_timeout:g} s"

@@ -27,7 +27,7 @@ class Searcher:
         fixed = {name: value for name, value in baseline.values.items() if name not in free}
         earlier = []
         for run in Catalog(self.rules.workspace).runs:
-            ours = run.campaign == self.rules.campaign.id
+            ours = run.request.campaign == self.rules.campaign.id
             if run.task == baseline.task and run.state == FINISHED and run.rank and not ours:
                 values = flatten(read_object(run.dir / "config.json") or {})
                 alike = all(

@@ -112,5 +112,5 @@ def _exact(value: Any) -> str:
 
 def by_interest(run: Run, names: list[str]) -> list[str]:
     """Metrics' names, the run's headline ones first."""
-    preferred = [*run.headline, *(f"eval/{name}" for name in run.headline), *names]
+    preferred = [*run.request.headline, *(f"eval/{name}" for name in run.request.headline), *names]
     return [name for name in dict.fromkeys(preferred) if name in names]

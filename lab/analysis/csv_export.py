@@ -38,8 +38,8 @@ def _values(run: Run) -> Iterator[tuple[object, object, str, object]]:
             yield from ((step, seconds, name, value) for name, value in row.items())
         if tail.offset == before:
             break
-    for name, value in (run.eval or {}).get("metrics", {}).items():
-        yield run.steps, None, f"final/{name}", value
+    for name, value in run.eval["metrics"].items() if run.eval else ():
+        yield run.progress.steps, None, f"final/{name}", value
 
 
 def _text(text: str) -> str:

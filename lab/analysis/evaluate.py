@@ -18,7 +18,7 @@ from engines.util.files import user_path
 from lab.config.recipes import Recipe, load_recipe
 from lab.config.resolve import Config, InvalidConfig, resolve
 from lab.errors import LabError
-from lab.execution.one_off_job import Errand
+from lab.execution.one_off_job import OneOffJob
 from lab.lifecycle import resume
 from lab.parsing.documents import Document
 from lab.store import checkpoint_fallback
@@ -38,9 +38,9 @@ class Subject:
     run: Run | None
     folder: str = "."
 
-    def errand(self, kind: str, seed: int | None, **arguments: Any) -> Errand:
+    def job(self, kind: str, seed: int | None, **arguments: Any) -> OneOffJob:
         given = {"checkpoint": str(self.checkpoint.path), "seed": fresh_seed(seed), **arguments}
-        return Errand.under(self.config, kind, self.folder, **given)
+        return OneOffJob.for_config(self.config, kind, self.folder, **given)
 
 
 def fresh_seed(seed: int | None) -> int:
@@ -86,13 +86,13 @@ def subject(
     except CheckpointError as error:
         raise LabError(str(error)) from None
     # A module is looked for in the folder where it was named.
-    at_home = run and Path(run.folder or "?").is_dir() and not any(map(is_factory, sets.values()))
-    return Subject(checkpoint, resolved, run, run.folder if run and at_home else ".")
+    at_home = run and Path(run.launch.folder or "?").is_dir() and not any(map(is_factory, sets.values()))
+    return Subject(checkpoint, resolved, run, run.launch.folder if run and at_home else ".")
 
 
 def _past_damage(catalog: Catalog, role: str, run: Run, path: Path) -> tuple[Run, Path]:
     if damage := checkpoint_fallback.damage(path):
-        choice = checkpoint_fallback.choose(catalog, role, run.task, run.env_name)
+        choice = checkpoint_fallback.choose(catalog, role, run.task, run.request.env_name)
         if choice.run and choice.path:
             print(f"warning: using {choice.path}, since {damage}", file=sys.stderr)
             return choice.run, choice.path
@@ -127,6 +127,6 @@ def evaluate(
     scored: Subject, episodes: int | None, seed: int | None, verbose: bool = False
 ) -> dict[str, Any]:
     episodes = episodes or scored.config.nested["eval"]["final_episodes"]
-    errand = scored.errand("evaluate", seed, episodes=episodes, verbose=verbose, on_request=True)
-    about = {"seed": errand.arguments["seed"], "source": EVALUATED, "checkpoint": str(scored.checkpoint.path)}
-    return {**errand.perform("evaluation"), **about}
+    job = scored.job("evaluate", seed, episodes=episodes, verbose=verbose, on_request=True)
+    about = {"seed": job.arguments["seed"], "source": EVALUATED, "checkpoint": str(scored.checkpoint.path)}
+    return {**job.run("evaluation"), **about}

@@ -55,7 +55,7 @@ def save(
                 found = [series[run.id][metric] for run in group.runs if metric in series[run.id]]
                 _draw(axes, [curve for one in found if (curve := _curve(one)).size], *pen)
         figure.suptitle(
-            formatting.one_line(", ".join(dict.fromkeys(run.env_name for run in comparison.runs)))
+            formatting.one_line(", ".join(dict.fromkeys(run.request.env_name for run in comparison.runs)))
         )
         handles = [Line2D([], [], color=colour, linestyle=dashes) for colour, dashes in pens]
         labels = [_label(comparison, group) for group in groups]
@@ -95,10 +95,16 @@ def _label(comparison: Comparison, group: Group) -> str:
     place = comparison.runs.index(first)
     differing = {name: values[place] for name, values in comparison.differences.items() if name != SEED}
     named = len(group.runs) == 1 and first.name
-    title = named or (formatting.assignments(differing) if 0 < len(differing) <= 3 else first.baseline)
+    title = named or (
+        formatting.assignments(differing) if 0 < len(differing) <= 3 else first.request.baseline
+    )
     if len(group.runs) > 1:
         about = f"mean and range of {len(group.runs)} seeds"
-        score = f"{first.objective['metric']} {group.describe()}" if group.scores and first.objective else ""
+        score = (
+            f"{first.request.objective.metric} {group.describe()}"
+            if group.scores and first.request.objective
+            else ""
+        )
     else:
         about, score = first.id, first.describe_score()
     return formatting.one_line(f"{title} ({about})" + (f": final {score}" if score else ""))

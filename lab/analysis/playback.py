@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 import itertools
 import json
 import subprocess
-from collections.abc import Generator, Iterable
+from collections.abc import AsyncIterator, Generator, Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from engines.util.files import replacing
 from engines.util.scenes import Scene, fit, paint
 from lab.analysis.evaluate import Subject
 from lab.errors import LabError
+from lab.execution.one_off_job import OneOffJob
 
 GIF_PIXELS, CAPTION_PIXELS = 480, 20
 Pixel = tuple[int, ...]
@@ -29,14 +31,27 @@ def scenes(
     if module is None:
         raise LabError(f"there is no picture of {shown.config.nested['env_name']}; `lab eval` scores it")
     folder = str(shown.run.dir / "checkpoints") if follow and shown.run else None
-    errand = shown.errand("watch", seed, follow=folder, live=live, episodes=episodes)
-    errand.module = module
-    with errand.running(subprocess.PIPE) as job:
-        for line in job.process.stdout or ():
+    job = shown.job("watch", seed, follow=folder, live=live, episodes=episodes)
+    job.module = module
+    printed = _printed_scenes(job)
+
+    async def next_scene() -> Scene | None:
+        return await anext(printed, None)
+
+    # Closing the loop closes `printed`, which ends the job.
+    with asyncio.Runner() as loop:
+        while scene := loop.run(next_scene()):
+            yield scene
+    job.outcome("watching")
+
+
+async def _printed_scenes(job: OneOffJob) -> AsyncIterator[Scene]:
+    async with job.running(subprocess.PIPE) as started:
+        output = started.process.stdout
+        while output and (line := await output.readline()):
             if line.startswith(b'{"view"') and line.endswith(b"\n"):
                 yield json.loads(line)
-        job.process.wait()
-    errand.outcome("watching")
+        await started.process.wait()
 
 
 def terminal_lines(scene: Scene, width: int, height: int) -> list[list[Segment]]:

@@ -63,7 +63,9 @@ def plan_gc(catalog: Catalog, task: str | None, unfinished: bool) -> Plan:
     """The checkpoints that nothing needs, and what killed processes left half written."""
     # Of an imported or damaged run, nobody knows which files matter.
     runs = [run for run in catalog.runs if run.task and not run.imported and task in (None, run.task)]
-    carried_on = {run.resume_from for run in catalog.runs if run.finishing and run.last_checkpoint}
+    carried_on = {
+        run.request.resume_from for run in catalog.runs if run.request.finishing and run.last_checkpoint
+    }
     resumable = {
         run.id: Need(f"`lab resume {run.id}` needs it; --unfinished takes it too")
         for run in runs

@@ -77,7 +77,7 @@ class Needs:
             latest = catalog.latest(task)
             self._note(catalog.best(task), f"it is the best of {task}")
             self._note(latest, f"it is the latest of {task}")
-            saved = latest and catalog.latest_saved(task, latest.env_name)
+            saved = latest and catalog.latest_saved(task, latest.request.env_name)
             self._note(saved, f"it has the latest checkpoint of {task}")
         models = self.workspace.models
         for link in (*models.glob("*/*"), *models.glob("*")):
@@ -91,7 +91,7 @@ class Needs:
                 reason = f"campaign {folder.name} has not finished"
                 self._note_texts(_texts([record, read_object(folder / RECIPE)]), folder, reason)
                 for run in self.catalog.runs:
-                    if run.campaign == folder.name:
+                    if run.request.campaign == folder.name:
                         self._note(run, reason)
 
     def _note_configs(self) -> None:
@@ -110,12 +110,12 @@ class Needs:
         config = read_object(run.dir / "config.json") or {}
         # Where a run began is history once it has ended.
         config.pop("autopilot", None)
-        texts = [*_texts(config), *([run.resume_from or ""] if run.active else [])]
+        texts = [*_texts(config), *([run.request.resume_from or ""] if run.active else [])]
         texts += [run.resume["checkpoint"]] if run.active and run.resume else []
         saved = [run.dir / path for path in {run.checkpoint, run.last_checkpoint} if path]
         texts += [str(path) for path in saved if run.dir / "checkpoints" != path.parent or path.is_symlink()]
         reason = f"{run.state + ' ' if run.active else ''}run {run.id} needs its checkpoint"
-        self._note_paths(texts, Path(str(config.get("cwd") or run.folder or run.dir)), reason, run)
+        self._note_paths(texts, Path(str(config.get("cwd") or run.launch.folder or run.dir)), reason, run)
 
     def _note_texts(self, texts: Iterable[str], folder: Path, reason: str) -> None:
         """Texts that people wrote, which may also give a run by its name or its time."""

@@ -21,7 +21,7 @@ def runs(context: CompletionContext) -> dict[str, str]:
     for run in reversed(Catalog(current_workspace()).runs):
         for word in filter(None, (run.id, run.name)):
             if word.startswith(context.incomplete) and len(offered) < MOST_RUNS:
-                offered.setdefault(word, f"{run.state} {run.baseline}")
+                offered.setdefault(word, f"{run.state} {run.request.baseline}")
     return offered
 
 

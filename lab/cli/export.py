@@ -49,7 +49,7 @@ def export(
         common.say(f"wrote {plot}", as_json=csv)
     if csv:
         final = [f"final/{name}" for run in found if run.eval for name in run.eval["metrics"]]
-        _require(metrics, [*(name for run in found for name in run.metrics), *final])
+        _require(metrics, [*(name for run in found for name in run.progress.metrics), *final])
         csv_export.write_csv(found, metrics, sys.stdout)
 
 

@@ -19,7 +19,7 @@ from lab.cli.common import Count, Json
 from lab.cli.evaluate import Seed
 from lab.cli.workspace_flag import current_workspace
 from lab.errors import LabError
-from lab.execution.one_off_job import Errand
+from lab.execution.one_off_job import OneOffJob
 from lab.store.catalog import checkpoint_of
 
 Player = Annotated[str, Parameter(completer=completers.runs)]
@@ -58,7 +58,7 @@ def league(
         raise LabError(f"the hockey package is not installed; leave out --backend, or {hockey.GET_OFFICIAL}")
     entrants = {player: located(player) for player in players}
     arguments = {"players": entrants, "games": games, "seed": fresh_seed(seed), "backend": backend}
-    result = Errand(hockey.JOBS, "league", arguments).perform("the league")
+    result = OneOffJob(hockey.JOBS, "league", arguments).run("the league")
     heading = (
         f"{games} games a pair, seed {result['seed']}, backend {backend}; Elo ratings with 95% intervals"
     )

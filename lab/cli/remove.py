@@ -97,7 +97,7 @@ def _row(removal: Removal) -> list[str]:
     elif removal.what == remove.CHECKPOINTS and not removal.emptied:
         about = "its earlier checkpoints"
     else:
-        facts = ", ".join(filter(None, [run.state, run.name or run.baseline, run.describe_score()]))
+        facts = ", ".join(filter(None, [run.state, run.name or run.request.baseline, run.describe_score()]))
         about = f"its checkpoints ({facts})" if removal.emptied else f"the whole run ({facts})"
     return ["remove", run.id if run else "runs/", formatting.size(removal.size), about]
 

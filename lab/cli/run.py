@@ -142,7 +142,7 @@ def start(
     with inbox.taking(workspace, staged):
         runs = [submit(workspace, order) for order in orders]
     for queued in runs:
-        common.say(f"queued {queued.id} ({queued.name or queued.baseline})", as_json)
+        common.say(f"queued {queued.id} ({queued.name or queued.request.baseline})", as_json)
     if queue.read(workspace).paused:
         common.say("the queue is paused; `lab queue resume` lets it go on", as_json)
     code = DONE

@@ -48,15 +48,15 @@ def _listing(catalog: Catalog, runs: list[Run]) -> str:
     best = catalog.best_ids()
     rows = [["  RUN", "STATE", "CONFIG", "STEPS", "SCORE", "NOTE"]]
     for run in runs:
-        running = run.state == RUNNING and run.progress is not None
-        alert = run.alerts[0]["message"] if run.active and run.alerts else ""
-        note = run.summary or run.reason or alert or formatting.changes(run.changes)
+        running = run.state == RUNNING and run.fraction_done is not None
+        alert = run.progress.alerts[0].message if run.active and run.progress.alerts else ""
+        note = run.summary or run.reason or alert or formatting.changes(run.request.changes)
         rows.append(
             [
                 f"{'*' if run.id in best else ' '} {run.id}",
-                f"{run.state} {run.progress:.0%}" if running else run.state,
-                run.name or run.baseline,
-                formatting.count(run.steps),
+                f"{run.state} {run.fraction_done:.0%}" if running else run.state,
+                run.name or run.request.baseline,
+                formatting.count(run.progress.steps),
                 run.describe_score(),
                 note if len(note) <= 70 else note[:67] + "...",
             ]
@@ -71,31 +71,33 @@ def show(run: RunName, /, *, task: Task = None, as_json: Json = False) -> None:
 
 
 def _details(run: Run) -> str:
-    total = f" of {run.total_steps:,}" if run.total_steps else ""
-    commit = run.git and run.git["commit"][:12] + (" and git.diff" if run.git["dirty"] else "")
+    total = f" of {run.request.total_steps:,}" if run.request.total_steps else ""
+    commit = run.provenance.git and run.provenance.git["commit"][:12] + (
+        " and git.diff" if run.provenance.git["dirty"] else ""
+    )
     rows = [
         ("run", run.id + (f" ({run.name})" if run.name else "")),
-        ("state", ": ".join(filter(None, [run.state, run.reason or run.phase]))),
-        ("config", "; ".join(filter(None, [run.baseline, formatting.changes(run.changes)]))),
+        ("state", ": ".join(filter(None, [run.state, run.reason or run.progress.phase]))),
+        ("config", "; ".join(filter(None, [run.request.baseline, formatting.changes(run.request.changes)]))),
         ("task", run.task),
         ("slurm", run.slurm_job and _in_slurm(run)),
-        ("steps", f"{run.steps:,}{total} in {formatting.duration(run.seconds)}"),
+        ("steps", f"{run.progress.steps:,}{total} in {formatting.duration(run.seconds)}"),
         ("score", run.describe_score()),
         ("summary", run.summary),
         *(("resume", line) for line in (resume.describe_resume(run.resume) if run.resume else ())),
-        *(("alert", f"{alert['message']}; {alert['remedy']}") for alert in run.alerts),
+        *(("alert", f"{alert.message}; {alert.remedy}") for alert in run.progress.alerts),
         ("alert", f"run.json is damaged; copy {SPARE}, shown here, over it" if run.from_spare else None),
         ("checkpoint", run.checkpoint and str(run.dir / run.checkpoint)),
         ("commit", commit),
         ("folder", str(run.dir)),
-        *((f"  {name}", formatting.number(value)) for name, value in run.metrics.items()),
+        *((f"  {name}", formatting.number(value)) for name, value in run.progress.metrics.items()),
     ]
     return formatting.table([[label, text] for label, text in rows if text])
 
 
 def _in_slurm(run: Run) -> str:
-    node = f" on {run.host}" if run.state != QUEUED and run.started_at else ""
-    return f"job {run.slurm_job}{node}, attempt {run.attempt}"
+    node = f" on {run.launch.host}" if run.state != QUEUED and run.started_at else ""
+    return f"job {run.slurm_job}{node}, attempt {run.attempt.number}"
 
 
 def logs(

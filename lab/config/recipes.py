@@ -114,7 +114,7 @@ def describe_baseline(path: Path) -> str:
 def offered(catalog: Catalog) -> list[tuple[str, str]]:
     """Baselines and their descriptions: those used lately first, then the workspace's own."""
     known = baselines(catalog.workspace)
-    used = {run.baseline: place for place, run in enumerate(catalog.runs)}
+    used = {run.request.baseline: place for place, run in enumerate(catalog.runs)}
 
     def precedence(name: str) -> tuple[int, bool, bool, str]:
         return (

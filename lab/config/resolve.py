@@ -74,10 +74,10 @@ class Config:
         identity = json.dumps([engine.name, engine.settings.env_name, engine.task()], sort_keys=True)
         return f"{slug(engine.settings.env_name)}-{hashlib.sha256(identity.encode()).hexdigest()[:6]}"
 
-    def changes_from(self, before: Mapping[str, Any]) -> dict[str, list[Any]]:
+    def changes_from(self, before: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
         """Old and new value of each key that differs, leaving out those that merely follow."""
         return {
-            name: [before[name], value]
+            name: (before[name], value)
             for name, value in self.values.items()
             if name in before and value != before[name] and name not in self.derived
         }

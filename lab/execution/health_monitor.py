@@ -5,9 +5,8 @@ from __future__ import annotations
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from dataclasses import asdict
 from statistics import fmean, median
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from engines.health import Alert
 from engines.host import usable_cores
@@ -16,7 +15,7 @@ from engines.util.files import to_json
 from lab import formatting
 from lab.store.run import Run
 from lab.store.workspace import LOCAL
-from lab.system.gauges import MachineGauges, TreeGauges
+from lab.system.gauges import MachineGauges, Reading, TreeGauges
 from lab.system.tail import Tail
 
 if TYPE_CHECKING:
@@ -26,16 +25,17 @@ RECENT_ROWS = 200
 PACE_SECONDS = 10.0
 SETTLING_READINGS = 60
 MEMORY_READINGS = 600
+AVERAGED_GAUGES: tuple[Literal["cpu", "gpu", "machine_cpu"], ...] = ("cpu", "gpu", "machine_cpu")
 
 
-class Monitor:
+class HealthMonitor:
     def __init__(self, run: Run, engine: Engine[Any] | None, pid: int, offset: int = 0) -> None:
         """Without an engine there are no checks of training. Metrics before `offset` are an earlier job's."""
         self.run = run
         self.engine = engine
         self._rows = Tail(run.dir / "metrics.jsonl")
         self._rows.skip_to(offset)
-        self._machine, self._tree = MachineGauges(run.gpu), TreeGauges(pid)
+        self._machine, self._tree = MachineGauges(run.launch.gpu), TreeGauges(pid)
         self._history: dict[str, list[float]] = defaultdict(list)
         self._readings: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=MEMORY_READINGS))
         self._totals: dict[str, list[float]] = defaultdict(lambda: [0.0, 0])
@@ -50,41 +50,47 @@ class Monitor:
     def read_metrics(self) -> None:
         while True:
             for row in self._rows.rows():
-                self._take(row)
+                self._add_row(row)
             if not self._rows.behind:
                 break
         for values in self._history.values():
             del values[1:-RECENT_ROWS]  # the first stays, for checks that ask how far a metric has come
 
-    def _take(self, row: dict[str, Any]) -> None:
+    def _add_row(self, row: dict[str, Any]) -> None:
         try:
-            step, elapsed = int(row.pop("step", self.run.steps)), float(row.pop("time", 0.0))
+            step, elapsed = int(row.pop("step", self.run.progress.steps)), float(row.pop("time", 0.0))
             values = {name: float(value) for name, value in row.items()}
         except (OverflowError, TypeError, ValueError):
             return  # a damaged row is no reason to end the run
-        self.run.steps = step
-        self.run.metrics |= row
+        self.run.progress.steps = step
+        self.run.progress.metrics |= row
         for name, value in values.items():
             self._history[name].append(value)
-        self._first = self._first or (elapsed, self.run.steps)
-        self._recent.append((elapsed, self.run.steps))
+        self._first = self._first or (elapsed, self.run.progress.steps)
+        self._recent.append((elapsed, self.run.progress.steps))
         while len(self._recent) > 2 and elapsed - self._recent[1][0] > PACE_SECONDS:
             self._recent.popleft()
         if elapsed > self._first[0]:
-            self.run.usage["sps"] = round((self.run.steps - self._first[1]) / (elapsed - self._first[0]), 1)
+            self.run.progress.usage["sps"] = round(
+                (self.run.progress.steps - self._first[1]) / (elapsed - self._first[0]), 1
+            )
 
-    def read_gauges(self, stalled: bool) -> None:
-        reading = self._tree.read() | self._machine.read() | {"sps": 0.0 if stalled else self._pace()}
+    def read_gauges(self) -> Reading:
+        """Changes nothing in the run, so it can be called from a thread."""
+        return self._tree.read() | self._machine.read()
+
+    def record_gauges(self, reading: Reading, stalled: bool) -> None:
+        reading = reading | {"sps": 0.0 if stalled else self._pace()}
         for name, value in reading.items():
             if value is not None:
                 self._readings[name].append(value)
                 self._totals[name][0] += value
                 self._totals[name][1] += 1
-        for name in ("cpu", "gpu", "machine_cpu"):
+        for name in AVERAGED_GAUGES:
             if name in self._totals:
-                self.run.usage[name] = round(self._totals[name][0] / self._totals[name][1], 1)
+                self.run.progress.usage[name] = round(self._totals[name][0] / self._totals[name][1], 1)
         if memory := reading.get("memory"):
-            self.run.usage["memory"] = max(memory, self.run.usage.get("memory", 0))
+            self.run.progress.usage["memory"] = max(memory, self.run.progress.usage.get("memory", 0))
         row = {"time": round(time.monotonic() - self._started, 1), **reading}
         append_line(self.run.dir / "gauges.jsonl", to_json(row))
 
@@ -94,12 +100,14 @@ class Monitor:
         (start, first), (end, last) = self._recent[0], self._recent[-1]
         return round((last - first) / (end - start), 1)
 
-    def alerts(self) -> list[dict[str, str]]:
+    def alerts(self) -> list[Alert]:
         of_training = [*self._idle_cores(), *self.engine.health(self._history)] if self.engine else []
-        return [asdict(alert) for alert in (*self._general_alerts(), *of_training)]
+        return [*self._general_alerts(), *of_training]
 
     def _general_alerts(self) -> Iterator[Alert]:
-        broken = [name for name, value in self.run.metrics.items() if value in ("nan", "inf", "-inf")]
+        broken = [
+            name for name, value in self.run.progress.metrics.items() if value in ("nan", "inf", "-inf")
+        ]
         if broken:
             yield Alert(
                 "NaN", f"{', '.join(broken[:3])} is not finite", "check rewards, or lower the learning rate"
@@ -113,7 +121,7 @@ class Monitor:
                 yield Alert("growing memory", message, "unless a replay buffer is filling, look for a leak")
 
     def _idle_cores(self) -> Iterator[Alert]:
-        if self.run.launcher != LOCAL:
+        if self.run.launch.launcher != LOCAL:
             return  # the rest of a cluster's node is not this run's to use
         machine, gpu = (list(self._readings[name])[-SETTLING_READINGS:] for name in ("machine_cpu", "gpu"))
         idle = usable_cores() * (1 - fmean(machine) / 100) if len(machine) == SETTLING_READINGS else 0

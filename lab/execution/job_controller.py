@@ -1,30 +1,33 @@
-"""Sees a run's jobs through, one at a time: starts, watches, records and stops them."""
+"""Runs a run's jobs, one at a time. Four tasks watch each: its exit, heartbeat, stop request and gauges."""
 
 from __future__ import annotations
 
+import asyncio
 import os
 import signal
 import time
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from engines import registry
 from engines.health import Alert
 from lab.errors import JobFailed
-from lab.execution.health_monitor import Monitor
+from lab.execution.health_monitor import HealthMonitor
 from lab.execution.job_process import JobProcess
 from lab.lifecycle import attempts, finalize
 from lab.scheduling import control
 from lab.store import provenance, saved_environment
-from lab.store.relocation import MOVED, Anchor
+from lab.store.relocation import MOVED, WorkspaceHandle
 from lab.store.run import SHUT_DOWN, TRAIN, Run
 from lab.store.workspace import SLURM
+from lab.system.gauges import Reading
 
 if TYPE_CHECKING:
     from engines.spec import Engine
 
+POLL_SECONDS = 0.1
 RECORD_SECONDS = 1.0
 
 
@@ -33,31 +36,37 @@ class Stopped(Exception):
 
 
 class Superseded(Exception):
-    """Slurm gave this node up for dead, and a later attempt owns the run."""
+    """Slurm took this node for dead, and a later attempt owns the run."""
 
 
-class Overseer:
-    def __init__(self, anchor: Anchor, run: Run) -> None:
-        self.anchor = anchor
+class StopRequest(NamedTuple):
+    reason: str = "stopped on request"
+    force: bool = False
+
+
+class JobController:
+    def __init__(self, handle: WorkspaceHandle, run: Run) -> None:
+        self.handle = handle
         self.run = run
-        self.settings = anchor.workspace.settings_or_defaults()
+        self.settings = handle.workspace.settings_or_defaults()
         self.signals: list[int] = []
-        self._announced: set[str] = set()
+        self._logged_alerts: set[str] = set()
 
-    def listen(self) -> None:
+    def catch_signals(self) -> None:
         """SIGUSR1 is Slurm's warning of a time limit."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1):
             signal.signal(number, lambda number, _: self.signals.append(number))
 
     @property
-    def warned(self) -> bool:
+    def time_limit_near(self) -> bool:
         return signal.SIGUSR1 in self.signals
 
     @cached_property
     def config(self) -> dict[str, Any]:
         config = self.run.config()
         if not config.keys() >= {"environ", "autopilot"}:
-            raise JobFailed(f"its config.json is damaged; `lab run {self.run.baseline}` queues it anew")
+            remedy = f"`lab run {self.run.request.baseline}` queues it anew"
+            raise JobFailed(f"its config.json is damaged; {remedy}")
         return config
 
     @cached_property
@@ -66,131 +75,159 @@ class Overseer:
         return registry.engine_for(self.config)
 
     def environment(self) -> dict[str, str]:
-        run = self.run
+        launch = self.run.launch
         # Slurm brought it along, and added the node's devices and whatever the setup line did.
-        environment = dict(os.environ) if run.launcher == SLURM else saved_environment.recall(run)
+        environment = dict(os.environ) if launch.launcher == SLURM else saved_environment.load(self.run)
         if environment is None:
             raise JobFailed(saved_environment.GONE)
-        if run.gpu is None:
+        if launch.gpu is None:
             return environment
-        # Counted as the gauges count them.
-        return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", **environment, "CUDA_VISIBLE_DEVICES": run.gpu}
+        # NVML numbers the GPUs in this order, and the gauges read NVML.
+        return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", **environment, "CUDA_VISIBLE_DEVICES": launch.gpu}
 
-    def job(self, kind: str, arguments: dict[str, Any], label: str | None = None) -> dict[str, Any]:
+    async def run_job(self, kind: str, arguments: dict[str, Any], label: str | None = None) -> dict[str, Any]:
         """The job's result. Only the run's own kind of job is monitored."""
         run, main = self.run, kind == self.run.kind
-        earlier_rows = (run.dir / "metrics.jsonl").stat().st_size if run.attempt > 1 else 0
-        job, monitor = self._start(kind, arguments, label or kind), None
+        earlier_rows = (run.dir / "metrics.jsonl").stat().st_size if run.attempt.number > 1 else 0
+        job, monitor = await self._start(kind, arguments, label or kind), None
         try:
-            run.job_pid = job.process.pid
+            run.launch.job_pid = pid = job.process.pid
             if main:
-                provenance.record(self.anchor.workspace, run, self.config.get("cwd", run.folder))
-                monitor = Monitor(run, self.engine if kind == TRAIN else None, job.process.pid, earlier_rows)
-            self._watch(job, monitor)
+                provenance.record(self.handle.workspace, run, self.config.get("cwd", run.launch.folder))
+                monitor = HealthMonitor(run, self.engine if kind == TRAIN else None, pid, earlier_rows)
+            await self._watch(job, monitor)
         finally:
-            result = job.finish()
+            result = await job.finish()
             if monitor:
                 monitor.read_metrics()
-                run.versions |= job.versions()
+                run.provenance.versions |= job.versions()
                 run.summary = result.get("summary")
-        if run.launcher == SLURM:
-            time.sleep(0.2)  # Slurm signals every process, and the job may have heard first
+        if run.launch.launcher == SLURM:
+            await asyncio.sleep(0.2)  # Slurm signals every process, and the job may have got its signal first
         if self.signals:
             raise Stopped(SHUT_DOWN)
         if "error" in result:
             raise JobFailed(result["error"] if main else f"evaluation failed: {result['error']}")
         return result
 
-    def _start(self, kind: str, arguments: dict[str, Any], label: str) -> JobProcess:
+    async def _start(self, kind: str, arguments: dict[str, Any], label: str) -> JobProcess:
         run = self.run
         request = {
             "kind": kind,
-            "module": run.job_module,
+            "module": run.launch.job_module,
             "config": self.config,
             "run_dir": str(run.dir),
-            "objective": run.objective,
-            "headline": run.headline,
+            "objective": run.request.objective and asdict(run.request.objective),
+            "headline": run.request.headline,
             "arguments": arguments,
             "elapsed": attempts.seconds_trained(run),
         }
         with run.log.open("ab") as log:
-            return JobProcess(
-                run.python,
+            return await JobProcess.start(
+                run.launch.python,
                 request,
-                run.dir / "attempts" / f"{run.attempt}-{label}.json",
-                folder=run.folder,
+                run.dir / "attempts" / f"{run.attempt.number}-{label}.json",
+                folder=run.launch.folder,
                 environment=self.environment(),
-                token=run.token,
+                token=run.launch.token,
                 output=log,
             )
 
-    def _watch(self, job: JobProcess, monitor: Monitor | None) -> None:
+    async def _watch(self, job: JobProcess, monitor: HealthMonitor | None) -> None:
         """Returns when the job has ended by itself. Raises when it was stopped, or has stalled."""
-        recorded_at = time.monotonic()
         with suppress(OSError):
             self.run.save()
-        while not job.ended(0.1):
+        exited = asyncio.create_task(job.process.wait())
+        tasks = (
+            exited,
+            asyncio.create_task(self._fail_on_stall(job)),
+            asyncio.create_task(self._wait_for_stop_request()),
+            asyncio.create_task(self._record_every_second(job, monitor)),
+        )
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        if exited not in done:
+            for task in done:
+                task.result()
+            await self._stop(job)
+
+    def _seconds_overdue(self, job: JobProcess) -> float:
+        return job.seconds_since_beat() - (self.settings.startup_seconds if job.warming_up else 0)
+
+    async def _fail_on_stall(self, job: JobProcess) -> NoReturn:
+        while self._seconds_overdue(job) <= self.settings.stall_fail_seconds:
+            await asyncio.sleep(POLL_SECONDS)
+        raise JobFailed(
+            f"stalled: no heartbeat for {job.seconds_since_beat():.0f} s; see the end of its log, or raise "
+            "stall_fail_seconds in lab.toml"
+        )
+
+    async def _wait_for_stop_request(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
             if self.run.superseded:
                 raise Superseded
-            overdue = job.silence() - (self.settings.startup_seconds if job.warming_up else 0)
-            if overdue > self.settings.stall_fail_seconds:
-                raise JobFailed(
-                    f"stalled: no heartbeat for {job.silence():.0f} s; see the end of its log, or raise "
-                    "stall_fail_seconds in lab.toml"
-                )
             if self._stop_request():
-                self._stop(job)
-            if time.monotonic() - recorded_at >= RECORD_SECONDS:
-                recorded_at = time.monotonic()
-                with suppress(OSError):  # a full disk is the job's to report
-                    self._record(job, monitor, overdue > self.settings.stall_warn_seconds)
+                return
 
-    def _stop_request(self) -> list[str] | None:
-        """How to stop, and why."""
-        if self.anchor.moved:
-            return [control.FORCE, MOVED]  # the job knows only the old paths, so it cannot save
+    def _stop_request(self) -> StopRequest | None:
+        if self.handle.moved:
+            return StopRequest(MOVED, force=True)  # the job knows only the old paths, so it cannot save
         if not self.run.dir.is_dir():
-            return [control.FORCE, "its folder is gone"]
+            return StopRequest("its folder is gone", force=True)
         try:
-            return [*self.run.stop_request.read_text().split("\n", 1), "stopped on request"][:2]
+            how, _, reason = self.run.stop_request.read_text().partition("\n")
         except OSError:
-            return ["ask", SHUT_DOWN] if self.signals else None
+            return StopRequest(SHUT_DOWN) if self.signals else None
+        return StopRequest(reason or StopRequest().reason, how == control.FORCE)
 
-    def _stop(self, job: JobProcess) -> None:
-        self.run.phase = "stopping"
+    async def _stop(self, job: JobProcess) -> NoReturn:
+        """Gives the job time to save, unless it is to be killed, which may also be asked for meanwhile."""
+        self.run.progress.phase = "stopping"
         with suppress(OSError):
             self.run.save()
-        grace = max(self.settings.stop_grace_seconds, self.run.slurm.get("save_seconds", 0) * self.warned)
+        before_limit = self.run.launch.slurm.get("save_seconds", 0) if self.time_limit_near else 0
+        grace = max(self.settings.stop_grace_seconds, before_limit)
         deadline, asked = time.monotonic() + grace, False
         while True:
-            how, reason = self._stop_request() or ["ask", "stopped on request"]
-            job.silence()
-            if job.listening and not asked:
-                asked = True
-                job.ask_to_stop()
-            if how == control.FORCE or job.ended(0.05):
-                raise Stopped(reason)
+            request = self._stop_request() or StopRequest()
+            asked = asked or job.ask_to_stop()
+            if request.force or await job.ends_within(POLL_SECONDS / 2):
+                raise Stopped(request.reason)
             if time.monotonic() > deadline:
-                raise Stopped(f"{reason}; killed after {grace:g} s")
+                raise Stopped(f"{request.reason}; killed after {grace:g} s")
 
-    def _record(self, job: JobProcess, monitor: Monitor | None, stalled: bool) -> None:
-        run = self.run
-        alerts = [alert for alert in run.alerts if alert["name"] != "stall"]
+    async def _record_every_second(self, job: JobProcess, monitor: HealthMonitor | None) -> NoReturn:
+        while True:
+            await asyncio.sleep(RECORD_SECONDS)
+            with suppress(OSError):  # a full disk is the job's to report
+                # In a thread, since a Mac's GPU gauge is a command that may take seconds.
+                reading = await asyncio.to_thread(monitor.read_gauges) if monitor else {}
+                if self.run.superseded:
+                    raise Superseded  # the record is no longer this runner's to write
+                self._record(job, monitor, reading)
+
+    def _record(self, job: JobProcess, monitor: HealthMonitor | None, reading: Reading) -> None:
+        run, stalled = self.run, self._seconds_overdue(job) > self.settings.stall_warn_seconds
+        alerts = [alert for alert in run.progress.alerts if alert.name != "stall"]
         if monitor:
             monitor.read_metrics()
-            monitor.read_gauges(stalled)
+            monitor.record_gauges(reading, stalled)
             finalize.find_checkpoints(run, monitor.engine)
             working = "training" if run.kind == TRAIN else "running"
-            run.phase = "starting" if job.warming_up and not monitor.has_rows else working
+            run.progress.phase = "starting" if job.warming_up and not monitor.has_rows else working
             alerts = monitor.alerts()
         if stalled:
-            limit = (
-                f"it is failed after {self.settings.stall_fail_seconds:g} s; `lab stop {run.id}` ends it now"
-            )
-            alerts.insert(0, asdict(Alert("stall", f"no heartbeat for {job.silence():.0f} s", limit)))
+            limit = f"it is failed after {self.settings.stall_fail_seconds:g} s"
+            message = f"no heartbeat for {job.seconds_since_beat():.0f} s"
+            alerts.insert(0, Alert("stall", message, f"{limit}; `lab stop {run.id}` ends it now"))
         for alert in alerts:
-            if alert["name"] not in self._announced:
-                self._announced.add(alert["name"])
-                run.say(f"warning: {alert['name']}: {alert['message']}; {alert['remedy']}")
-        run.alerts = alerts
+            if alert.name not in self._logged_alerts:
+                self._logged_alerts.add(alert.name)
+                run.say(f"warning: {alert.name}: {alert.message}; {alert.remedy}")
+        run.progress.alerts = alerts
         run.save()

@@ -1,10 +1,10 @@
-"""One of an engine's jobs as a child process, in a process group of its own."""
+"""One of an engine's jobs as an asyncio subprocess, in a process group of its own."""
 
 from __future__ import annotations
 
+import asyncio
 import os
 import signal
-import subprocess
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,19 +12,27 @@ from pathlib import Path
 from typing import IO, Any
 
 import engines
-from engines.runtime import EXIT_NO_ROOM, WORKING
+from engines.runtime import EXIT_DISK_FULL, WORKING
 from engines.util.files import read_object, write_json
 from lab.errors import JobFailed
 from lab.system import disk_space, processes
 
 BOOT = Path(engines.__file__).with_name("boot.py")
+LONGEST_LINE = 1 << 24
 
 
 class JobProcess:
-    """`request` is what `engines.runtime.Job` reads. The job's own files go beside `request_path`."""
+    def __init__(self, process: asyncio.subprocess.Process, request_path: Path, token: str) -> None:
+        self.process = process
+        self.warming_up = True
+        self._request_path = request_path
+        self._token = token
+        self._beat: int | None = None
+        self._beat_seen_at = time.monotonic()
 
-    def __init__(
-        self,
+    @classmethod
+    async def start(
+        cls,
         python: str,
         request: dict[str, Any],
         request_path: Path,
@@ -33,61 +41,62 @@ class JobProcess:
         environment: Mapping[str, str],
         token: str,
         output: IO[Any] | int,
-    ) -> None:
-        self._request_path = request_path
-        self._token = token
-        self._beat: int | None = None
-        self._heard_at = time.monotonic()
-        self.warming_up = True
+    ) -> JobProcess:
+        """`request` is what `engines.runtime.Job` reads. The job's own files go beside `request_path`."""
         write_json(request_path, {**request, "parent": os.getpid()})
         own = {"PYTHONUNBUFFERED": "1", processes.TOKEN_VARIABLE: token}
         try:
-            self.process = subprocess.Popen(
-                [python, str(BOOT), str(request_path)],
-                stdin=subprocess.DEVNULL,
+            process = await asyncio.create_subprocess_exec(
+                python,
+                BOOT,
+                request_path,
+                stdin=asyncio.subprocess.DEVNULL,
                 stdout=output,
-                stderr=output,
+                stderr=asyncio.subprocess.STDOUT,
                 cwd=folder,
                 env={**environment, **request["config"]["environ"], **own},
                 start_new_session=True,
+                limit=LONGEST_LINE,
             )
         except OSError as error:
             raise JobFailed(f"cannot start the job: {error.filename}: {error.strerror}") from None
+        return cls(process, request_path, token)
 
-    def ended(self, patience: float) -> bool:
-        deadline = time.monotonic() + patience
-        while self.process.poll() is None and time.monotonic() < deadline:
-            time.sleep(0.02)
+    async def ends_within(self, seconds: float) -> bool:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.process.wait(), seconds)
         return self.process.returncode is not None
 
-    def silence(self) -> float:
-        """Seconds since the heartbeat changed, by a clock that stands still while the machine sleeps."""
+    def seconds_since_beat(self) -> float:
+        """By a clock that stands still while the machine sleeps."""
         heartbeat = self._request_path.with_suffix(".heartbeat")
         with suppress(OSError):
             beat, phase = heartbeat.stat().st_mtime_ns, heartbeat.read_text()
             if beat != self._beat and phase:
-                self._beat, self._heard_at, self.warming_up = beat, time.monotonic(), phase != WORKING
-        return time.monotonic() - self._heard_at
+                self._beat, self._beat_seen_at, self.warming_up = beat, time.monotonic(), phase != WORKING
+        return time.monotonic() - self._beat_seen_at
 
-    @property
-    def listening(self) -> bool:
-        """Whether the job has got far enough to hear a stop request rather than die of it."""
+    def ask_to_stop(self) -> bool:
+        """False before the job's first heartbeat, when it has no handler yet and SIGTERM would kill it."""
+        self.seconds_since_beat()
+        if self._beat is not None and self.process.returncode is None:
+            # Process.send_signal polls the child, and could take its exit code from under asyncio.
+            with suppress(ProcessLookupError):
+                os.kill(self.process.pid, signal.SIGTERM)
         return self._beat is not None
-
-    def ask_to_stop(self) -> None:
-        self.process.send_signal(signal.SIGTERM)
 
     def versions(self) -> dict[str, str]:
         return read_object(self._request_path.with_suffix(".versions")) or {}
 
-    def finish(self) -> dict[str, Any]:
-        """Ends whatever is left of the job, and returns its result. A failure is under "error"."""
-        processes.clear(self._token, self.process.pid)
-        code = self.process.wait()
+    async def finish(self) -> dict[str, Any]:
+        """Kills whatever is left of the job, and returns its result. A failure is under "error"."""
+        processes.kill_all(self._token, self.process.pid)
+        await self.process.communicate()  # `wait` alone would hang on a pipe that nobody has emptied
+        code = await self.process.wait()
         result = read_object(self._request_path.with_suffix(".result"))
         if result is not None:
             return result
-        if code == EXIT_NO_ROOM:
+        if code == EXIT_DISK_FULL:
             return {"error": disk_space.DISK_FULL}
         if code == -signal.SIGKILL:
             return {"error": "the job was killed by SIGKILL, perhaps for want of memory"}

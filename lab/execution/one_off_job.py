@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -19,16 +20,16 @@ if TYPE_CHECKING:
     from lab.config.resolve import Config
 
 
-def no_config() -> dict[str, Any]:
+def empty_config() -> dict[str, Any]:
     return {"environ": {}, "autopilot": {"save_strategy": "latest"}}
 
 
 @dataclass
-class Errand:
+class OneOffJob:
     module: str
     kind: str
     arguments: dict[str, Any]
-    config: dict[str, Any] = field(default_factory=no_config)
+    config: dict[str, Any] = field(default_factory=empty_config)
     python: str = sys.executable
     folder: str = "."
     objective: dict[str, Any] | None = None
@@ -36,13 +37,13 @@ class Errand:
     scratch: Path = field(default=Path(), init=False)
 
     @classmethod
-    def under(cls, config: Config, kind: str, folder: str, **arguments: Any) -> Errand:
+    def for_config(cls, config: Config, kind: str, folder: str, **arguments: Any) -> OneOffJob:
         engine = config.engine
         objective = asdict(engine.objective) if engine.objective else None
         return cls(engine.job_module, kind, arguments, config.nested, engine.python, folder, objective)
 
-    @contextmanager
-    def running(self, output: IO[Any] | int) -> Iterator[JobProcess]:
+    @asynccontextmanager
+    async def running(self, output: IO[Any] | int) -> AsyncIterator[JobProcess]:
         """In this process's environment, with a scratch folder for a run's. Ends with `result` set."""
         with tempfile.TemporaryDirectory() as scratch:
             self.scratch = Path(scratch)
@@ -51,7 +52,7 @@ class Errand:
             request = {
                 name: getattr(self, name) for name in ("kind", "module", "config", "objective", "arguments")
             }
-            job = JobProcess(
+            job = await JobProcess.start(
                 self.python,
                 {**request, "run_dir": scratch},
                 self.scratch / f"{self.kind}.json",
@@ -63,15 +64,19 @@ class Errand:
             try:
                 yield job
             finally:
-                self.result = job.finish()
+                self.result = await job.finish()
 
     def outcome(self, doing: str) -> dict[str, Any]:
         if "error" in self.result:
             raise JobFailed(f"{doing} failed: {self.result['error']}")
         return self.result
 
-    def perform(self, doing: str) -> dict[str, Any]:
+    def run(self, doing: str) -> dict[str, Any]:
         """Runs it to its end, with its output on standard error."""
-        with self.running(sys.stderr) as job:
-            job.process.wait()
+
+        async def wait() -> None:
+            async with self.running(sys.stderr) as job:
+                await job.process.wait()
+
+        asyncio.run(wait())
         return self.outcome(doing)

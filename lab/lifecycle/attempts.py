@@ -28,17 +28,26 @@ def begin_next(
     workspace: Workspace, run: Run, cause: str, before_queueing: Callable[[Run], None] | None = None
 ) -> None:
     """Queues the run again under its own id, or fails it if that gets nowhere. Only for its owner."""
-    run.fruitless = 0 if _got_further(run) else run.fruitless + 1
-    if run.fruitless >= (MOST_FRUITLESS_AT_LIMIT if cause == TIME_LIMIT else MOST_FRUITLESS):
+    run.attempt.without_progress = 0 if _got_further(run) else run.attempt.without_progress + 1
+    if run.attempt.without_progress >= (MOST_FRUITLESS_AT_LIMIT if cause == TIME_LIMIT else MOST_FRUITLESS):
         remedy = "raise slurm.time in lab.toml, or have it save checkpoints and resume from them"
         finalize.close(
-            workspace, run, FAILED, f"{cause}, and {run.fruitless} attempts got no further; {remedy}"
+            workspace,
+            run,
+            FAILED,
+            f"{cause}, and {run.attempt.without_progress} attempts got no further; {remedy}",
         )
         return
-    run.say(f"attempt {run.attempt} ends at step {run.steps:,}: {cause}")
-    run.furthest_step = max(run.furthest_step, run.steps)
-    run.attempt += 1
-    run.state, run.phase, run.pid, run.job_pid, run.alerts = QUEUED, "requeued", None, None, []
+    run.say(f"attempt {run.attempt.number} ends at step {run.progress.steps:,}: {cause}")
+    run.attempt.furthest_step = max(run.attempt.furthest_step, run.progress.steps)
+    run.attempt.number += 1
+    run.state, run.progress.phase, run.launch.pid, run.launch.job_pid, run.progress.alerts = (
+        QUEUED,
+        "requeued",
+        None,
+        None,
+        [],
+    )
     if before_queueing:
         before_queueing(run)
     run.save()
@@ -47,7 +56,7 @@ def begin_next(
 def _got_further(run: Run) -> bool:
     with suppress(OSError):
         if (saved := _own_checkpoint(run)) and saved.stat().st_mtime >= run.claim_file.stat().st_mtime:
-            return run.steps == 0 or run.steps > run.furthest_step
+            return run.progress.steps == 0 or run.progress.steps > run.attempt.furthest_step
     return False
 
 
@@ -60,25 +69,27 @@ def starting_point(workspace: Workspace, run: Run, engine: Callable[[], Engine[A
     """The training job's arguments. A fresh run does not wait for its engine to load."""
     if last := _own_checkpoint(run):
         return _from_own(run, engine(), last)
-    run.steps = 0
-    if run.resume_from is None:
+    run.progress.steps = 0
+    if run.request.resume_from is None:
         return {}
     catalog = Catalog(workspace)
     # `best` and `latest` keep the meaning that they had for the first attempt.
-    if run.attempt == 1 or run.resume is None:
+    if run.attempt.number == 1 or run.resume is None:
         run.resume = None
-        run.resume = resume.plan_resume(catalog, engine(), run.task, run.resume_from, run.finishing)
+        run.resume = resume.plan_resume(
+            catalog, engine(), run.task, run.request.resume_from, run.request.finishing
+        )
     for line in resume.describe_resume(run.resume):
         run.say(line)
     arguments = {"checkpoint": run.resume["checkpoint"], "restores": run.resume["restores"]}
-    earlier = catalog.get(run.resume_from) if run.finishing else None
+    earlier = catalog.get(run.request.resume_from) if run.request.finishing else None
     if earlier and earlier.task == run.task and earlier.checkpoint and "step" in run.resume["restores"]:
         kept = dict.fromkeys([(earlier.dir / earlier.checkpoint).resolve(), Path(run.resume["checkpoint"])])
         arguments["inherit"] = [
             str(path) for path in kept if path.exists() and not checkpoint_fallback.damage(path)
         ]
     if "step" in run.resume["restores"]:
-        run.steps = run.resume["step"]
+        run.progress.steps = run.resume["step"] or 0
     return arguments
 
 
@@ -87,12 +98,18 @@ def _from_own(run: Run, engine: Engine[Any], last: Path) -> dict[str, Any]:
         checkpoint = Checkpoint.read(last)
         restoration = engine.restoration(checkpoint, finishing=True)
     except CheckpointError as error:
-        raise LabError(f"attempt {run.attempt} cannot go on: {error}") from None
-    run.steps = run.steps if checkpoint.step is None else checkpoint.step
-    run.say(f"attempt {run.attempt} goes on from {last.name}; restores: {', '.join(restoration.restores)}")
+        raise LabError(f"attempt {run.attempt.number} cannot go on: {error}") from None
+    run.progress.steps = run.progress.steps if checkpoint.step is None else checkpoint.step
+    run.say(
+        f"attempt {run.attempt.number} goes on from {last.name}; restores: {', '.join(restoration.restores)}"
+    )
     for part, reason in restoration.loses.items():
         run.say(f"does not restore: {part} ({reason})")
-    arguments = {"checkpoint": str(last), "restores": list(restoration.restores), "requeued_at": run.steps}
+    arguments = {
+        "checkpoint": str(last),
+        "restores": list(restoration.restores),
+        "requeued_at": run.progress.steps,
+    }
     if "step" in restoration.restores:
         arguments["inherit"] = [*dict.fromkeys(map(str, [run.dir / (run.checkpoint or last), last]))]
     return arguments

@@ -12,7 +12,7 @@ from lab import formatting
 from lab.errors import LabError
 from lab.lifecycle import git_commit
 from lab.store import labbook, model_links, queue, saved_environment
-from lab.store.catalog import Catalog, run_from
+from lab.store.catalog import Catalog
 from lab.store.run import ENDING, FINISHED, TRAIN, Run
 from lab.store.workspace import Workspace
 
@@ -31,7 +31,7 @@ def find_checkpoints(run: Run, engine: Engine[Any] | None = None) -> None:
         if not any(found := checkpoints.kept(run.dir / "checkpoints")):
             return
     best, last = (os.path.relpath(path, run.dir) if path else None for path in found)
-    if last is None and run.finishing and run.resume:
+    if last is None and run.request.finishing and run.resume:
         last = os.path.relpath(run.resume["checkpoint"], run.dir)
     run.checkpoint, run.last_checkpoint = best or last, last
 
@@ -42,11 +42,11 @@ def close(workspace: Workspace, run: Run, state: str, reason: str | None = None)
     The end is written down first. A closing that was cut short is then completed, and its end stands.
     """
     with workspace.lock("models"):
-        if begun := run_from(run.dir, read_object(run.dir / ENDING)):
-            vars(run).update(vars(begun))
+        if begun := Run.from_record(run.dir, read_object(run.dir / ENDING)):
+            run.update_from(begun)
         else:
             run.state, run.reason = state, reason and formatting.one_line(reason)
-            run.ended_at, run.phase, run.job_pid = formatting.now(), None, None
+            run.ended_at, run.progress.phase, run.launch.job_pid = formatting.now(), None, None
             (run.dir / ENDING).parent.mkdir(exist_ok=True)
             run.write(run.dir / ENDING)
         catalog = Catalog(workspace)
@@ -59,12 +59,12 @@ def close(workspace: Workspace, run: Run, state: str, reason: str | None = None)
             model_links.publish(catalog, run)
         if not (begun and _is_in_labbook(workspace, run)):
             labbook.append(workspace, f"run {run.state}", _observation(run), outcome, _next_step(run))
-        saved_environment.forget(run)
+        saved_environment.delete(run)
         # Whoever waits for this state finds everything above in place.
         run.save()
         (run.dir / ENDING).unlink(missing_ok=True)
         if _commits(workspace, run):
-            git_commit.commit(workspace, run, catalog.get(run.parent or ""))
+            git_commit.commit(workspace, run, catalog.get(run.request.parent or ""))
     with suppress(OSError):  # the supervisor drops ended runs too
         queue.remove(workspace, run.id)
 
@@ -117,7 +117,11 @@ def _summary(run: Run) -> dict[str, object]:
     document = run.document()
     config = document.pop("config") or {}
     scores = run.eval["metrics"] if run.eval else {}
-    extras = {"seed": _table(config, "train").get("seed"), "usage": run.usage, "checkpoint": run.checkpoint}
+    extras = {
+        "seed": _table(config, "train").get("seed"),
+        "usage": run.progress.usage,
+        "checkpoint": run.checkpoint,
+    }
     extras["against_parent"] = _against_parent(run) or None
     kept = {name: value for name, value in document.items() if name not in ("dir", "pid")}
     return {**scores, **_table(config, "autopilot"), **kept, **extras}
@@ -126,19 +130,19 @@ def _summary(run: Run) -> dict[str, object]:
 def _observation(run: Run) -> str:
     if run.kind != TRAIN:
         lasted = f": {formatting.duration(run.seconds)}" if run.started_at else ""
-        return f"Run {run.id} ({run.kind}; {run.name or run.baseline}){lasted}"
-    about = [run.name or run.baseline, formatting.changes(run.changes)]
+        return f"Run {run.id} ({run.kind}; {run.name or run.request.baseline}){lasted}"
+    about = [run.name or run.request.baseline, formatting.changes(run.request.changes)]
     if run.resume:
         source = run.resume["run"] or run.resume["checkpoint"]
-        named = f"{run.resume_from}, " if run.resume_from in ("best", "latest") else ""
-        about.append(f"finishes {source}" if run.finishing else f"continues from {named}{source}")
+        named = f"{run.request.resume_from}, " if run.request.resume_from in ("best", "latest") else ""
+        about.append(f"finishes {source}" if run.request.finishing else f"continues from {named}{source}")
     observation = f"Run {run.id} ({'; '.join(filter(None, about))})"
     if run.started_at is None:
         return observation
-    cpu = f"{run.usage['cpu']:.0f}%" if "cpu" in run.usage else "n/a"
+    cpu = f"{run.progress.usage['cpu']:.0f}%" if "cpu" in run.progress.usage else "n/a"
     return (
-        f"{observation}: {formatting.count(run.steps)} steps in {formatting.duration(run.seconds)}, "
-        f"SPS {formatting.count(run.usage.get('sps'))}, CPU {cpu}"
+        f"{observation}: {formatting.count(run.progress.steps)} steps in {formatting.duration(run.seconds)}, "
+        f"SPS {formatting.count(run.progress.usage.get('sps'))}, CPU {cpu}"
     )
 
 
@@ -150,4 +154,4 @@ def _outcome(run: Run, is_best: bool) -> str:
 
 def _next_step(run: Run) -> str:
     resumable = run.state != FINISHED and run.last_checkpoint
-    return run.next_step or (f"lab resume {run.id}" if resumable else "")
+    return run.request.next_step or (f"lab resume {run.id}" if resumable else "")

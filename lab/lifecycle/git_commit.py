@@ -40,17 +40,17 @@ def commit(workspace: Workspace, run: Run, parent: Run | None) -> None:
 
 
 def subject(run: Run, parent: Run | None) -> str:
-    changed = {name.rpartition(".")[2]: new for name, (_, new) in run.changes.items()}
+    changed = {name.rpartition(".")[2]: new for name, (_, new) in run.request.changes.items()}
     tuned = [name for name in changed if name != "seed"]
     if len(tuned) == 1:
         action = f"Tune {tuned[0]} to {_short(changed[tuned[0]])}"
     elif tuned:
         action = f"Tune {tuned[0]} and " + (tuned[1] if len(tuned) == 2 else f"{len(tuned) - 1} more")
     else:
-        action = f"Run {run.baseline}" + (f" on seed {changed['seed']}" if changed else "")
-    if run.score is None or run.objective is None:
+        action = f"Run {run.request.baseline}" + (f" on seed {changed['seed']}" if changed else "")
+    if run.score is None or run.request.objective is None:
         return f"{action}; {run.state}"
-    metric = run.objective["metric"].removesuffix("_rate")
+    metric = run.request.objective.metric.removesuffix("_rate")
     if parent and parent.score is not None and parent.task == run.task:
         return f"{action}; {metric} {run.score - parent.score:+.2g}"
     return f"{action}; {metric} {formatting.number(run.score)}"

@@ -14,6 +14,7 @@ from lab.errors import LabError
 from lab.store import checkpoint_fallback
 from lab.store.catalog import Catalog
 from lab.store.run import Run
+from lab.store.run_parts import Resume
 
 if TYPE_CHECKING:
     from engines.spec import Engine
@@ -34,9 +35,7 @@ def is_path(source: str) -> bool:
     return os.sep in source or (source not in ROLES and Path(source).is_file())
 
 
-def plan_resume(
-    catalog: Catalog, engine: Engine[Any], task: str, source: str, finishing: bool
-) -> dict[str, Any]:
+def plan_resume(catalog: Catalog, engine: Engine[Any], task: str, source: str, finishing: bool) -> Resume:
     """The statement of a resume, as `run.json` keeps it. Raises rather than let a run start fresh."""
     passed_over: list[str] = []
     run, path = _locate(catalog, source, task, engine.settings.env_name, passed_over)
@@ -49,9 +48,9 @@ def plan_resume(
     scored = run is not None and run.checkpoint and (run.dir / run.checkpoint).resolve() == checkpoint.path
     return {
         "source": source,
-        "run": run and run.id,
+        "run": run.id if run else None,
         "checkpoint": str(checkpoint.path),
-        "step": checkpoint.step if checkpoint.step is not None else run and run.steps,
+        "step": checkpoint.step if checkpoint.step is not None else run.progress.steps if run else None,
         "score": (run.describe_score() if run and scored else "") or _last_evaluation(checkpoint, engine),
         "restores": list(restoration.restores),
         "loses": restoration.loses,
@@ -96,7 +95,7 @@ def _last_evaluation(checkpoint: Checkpoint, engine: Engine[Any]) -> str:
     return f"{engine.objective.metric} {formatting.number(score)} (during training)"
 
 
-def describe_resume(resume: Mapping[str, Any]) -> list[str]:
+def describe_resume(resume: Resume) -> list[str]:
     facts = [f"run {resume['run']}" if resume["run"] else resume["checkpoint"]]
     facts += [f"step {resume['step']:,}"] if resume["step"] is not None else []
     facts += [resume["score"]] if resume["score"] else []

@@ -52,7 +52,7 @@ def stop(workspace: Workspace, run: Run, reason: str = "stopped on request", for
     try:
         write_text(run.stop_request, f"{FORCE if force else 'ask'}\n{reason}")
     except OSError as error:
-        if not disk_space.is_lack(error) or run.state != RUNNING:
+        if not disk_space.is_disk_full(error) or run.state != RUNNING:
             raise
         run.stop_request.touch()  # an empty request needs no room
         return
@@ -66,7 +66,7 @@ def cancel(workspace: Workspace, run: Run) -> None:
     reason = run.stop_request.read_text().partition("\n")[2]
     if not run.started_at:
         # From the reason, a campaign knows whether to run the trial again.
-        run.resume, reason = None, f"{reason}; {CANCELLED}" if run.campaign else CANCELLED
+        run.resume, reason = None, f"{reason}; {CANCELLED}" if run.request.campaign else CANCELLED
     finalize.close(workspace, run, STOPPED, reason)
     withdraw(run)
 
@@ -142,12 +142,16 @@ def _mark_if_dead(workspace: Workspace, run: Run, listed: queue.Queue) -> bool:
 
 def _mark_if_stranded(workspace: Workspace, run: Run, listed: queue.Queue) -> bool:
     """Another host's processes cannot be seen from here, so the run's files have to tell."""
-    if local.answers_for(run) or (request.is_ours(run) and run.slurm["workspace"] == str(workspace.root)):
+    if local.answers_for(run) or (
+        request.is_ours(run) and run.launch.slurm["workspace"] == str(workspace.root)
+    ):
         return False
     if run.id not in listed.order:
-        reason = f"its folder was copied here while it was {run.state} on {run.host}"
+        reason = f"its folder was copied here while it was {run.state} on {run.launch.host}"
     elif run.state == RUNNING and _silence(run) > SILENT_SECONDS:
-        reason = f"its runner on {run.host} has not been heard from for {SILENT_SECONDS / 60:g} minutes"
+        reason = (
+            f"its runner on {run.launch.host} has not been heard from for {SILENT_SECONDS / 60:g} minutes"
+        )
     else:
         return False
     with suppress(LabError, OSError):  # a copy may be read-only
@@ -155,7 +159,7 @@ def _mark_if_stranded(workspace: Workspace, run: Run, listed: queue.Queue) -> bo
         with workspace.lock("lost"):
             run = read_run(run.dir)
             if run.active:
-                run.private_folder = ""  # the original may still need its environment
+                run.launch.private_folder = ""  # the original may still need its environment
                 finalize.find_checkpoints(run)
                 finalize.close(workspace, run, LOST, reason)
         return True
@@ -175,7 +179,7 @@ def open_catalog(workspace: Workspace) -> Catalog:
         catalog.refresh()
     with suppress(OSError):
         model_links.mend(catalog)
-    if any(run.active for run in catalog.runs) and disk_space.is_full(workspace.internals):
+    if any(run.active for run in catalog.runs) and disk_space.has_no_space(workspace.internals):
         remedy = "no run can start or record its end until there is room; `lab gc` makes some"
         print(f"warning: {disk_space.DISK_FULL} at {workspace.root}: {remedy}", file=sys.stderr)
     return catalog

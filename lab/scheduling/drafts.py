@@ -48,8 +48,8 @@ class Draft:
         latest = catalog.latest(None)
         if latest is None:
             recipe = load_recipe(workspace, offered(catalog)[0][0])
-        elif latest.imported and latest.baseline in baselines(workspace):
-            recipe = load_recipe(workspace, latest.baseline)
+        elif latest.imported and latest.request.baseline in baselines(workspace):
+            recipe = load_recipe(workspace, latest.request.baseline)
         else:
             recipe = Recipe.saved_in(latest.dir)
         keys = resolve(workspace, recipe, any_host=True).keys if recipe.sets else {}

@@ -109,15 +109,15 @@ def display(output: TextIO) -> Iterator[Callable[[list[str], list[Run]], None]]:
                 console.print("\n".join(lines), soft_wrap=True)
             for run in runs:
                 if run.id not in bars:
-                    bars[run.id] = progress.add_task(run.id, total=run.total_steps, status="")
-                progress.update(bars[run.id], completed=run.steps, status=_status(run))
+                    bars[run.id] = progress.add_task(run.id, total=run.request.total_steps, status="")
+                progress.update(bars[run.id], completed=run.progress.steps, status=_status(run))
             progress.refresh()
 
         yield show
 
 
 def _status(run: Run) -> str:
-    if run.phase != "training":
-        return run.phase or run.state
+    if run.progress.phase != "training":
+        return run.progress.phase or run.state
     left = f"  {formatting.duration(run.seconds_left)} left" if run.seconds_left is not None else ""
-    return f"SPS {formatting.count(run.usage.get('sps'))}{left}"
+    return f"SPS {formatting.count(run.progress.usage.get('sps'))}{left}"

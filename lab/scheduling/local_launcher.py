@@ -14,23 +14,23 @@ class LocalLauncher:
         self._started: dict[str, subprocess.Popen[bytes]] = {}
 
     def answers_for(self, run: Run) -> bool:
-        return run.launcher == LOCAL and run.host == processes.host_name()
+        return run.launch.launcher == LOCAL and run.launch.host == processes.host_name()
 
     def launch(self, workspace: Workspace, run: Run, gpu: str | None) -> None:
         """Doing this twice is harmless, because only one runner can claim the run."""
         arguments = [str(workspace.root), run.id, *([gpu] if gpu else [])]
-        self._started[run.token] = processes.spawn_detached("lab.runner", *arguments, log=run.log)
+        self._started[run.launch.token] = processes.spawn_detached("lab.runner", *arguments, log=run.log)
 
     def is_starting(self, run: Run) -> bool:
         """Whether a runner is on its way to the claim."""
-        return run.token in self._started and self._started[run.token].poll() is None
+        return run.launch.token in self._started and self._started[run.launch.token].poll() is None
 
     def is_gone(self, run: Run) -> bool:
         """True only once the runner has certainly ended and all the run's processes are cleared."""
         # Read in this order, a runner that claims and ends between the two is not taken for a failed start.
-        failed_to_start = run.token in self._started and not self.is_starting(run)
+        failed_to_start = run.launch.token in self._started and not self.is_starting(run)
         owner = run.owner()
-        return (owner.is_gone() if owner else failed_to_start) and processes.clear(run.token)
+        return (owner.is_gone() if owner else failed_to_start) and processes.kill_all(run.launch.token)
 
 
 local = LocalLauncher()

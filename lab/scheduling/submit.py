@@ -6,7 +6,7 @@ import itertools
 import os
 import shutil
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from lab.scheduling.slurm import request
 from lab.store import queue, saved_environment
 from lab.store.catalog import Catalog
 from lab.store.run import FINISHED, TRAIN, Run
+from lab.store.run_parts import Launch, Request, Resume
 from lab.store.workspace import LOCAL, SLURM, Workspace
 from lab.system.processes import host_name
 
@@ -36,8 +37,10 @@ class Order:
     parent: Run | None = None
     resume_from: str | None = None
     finishing: bool = False
-    resume: dict[str, Any] | None = None
+    resume: Resume | None = None
     notes: str = ""
+    campaign: str | None = None
+    next_step: str = ""
     on: str = LOCAL
     kind: str = TRAIN
     """The engine's job to call. Any but training takes no slot, and has no checkpoint and no score."""
@@ -91,7 +94,7 @@ def order_to_finish(
     on = placement.choose(catalog.workspace, on or (SLURM if request.is_ours(run) else None))
     config = placement.resolve_on(catalog.workspace, Recipe.saved_in(run.dir).setting(sets), on).require_ok()
     if run.state == FINISHED and (config.values["train.total_timesteps"] or 0) <= max(
-        run.steps, run.total_steps or 0
+        run.progress.steps, run.request.total_steps or 0
     ):
         raise LabError(
             f"run {run.id} finished, so nothing is left; train on with `lab run CONFIG --resume {run.id}`, "
@@ -102,58 +105,74 @@ def order_to_finish(
 
 
 def submit(workspace: Workspace, placed: Order, before_queueing: Callable[[Run], None] | None = None) -> Run:
-    """Queues a run. `before_queueing` may record its id, or add to its record."""
+    """Queues a run. `before_queueing` may record its id."""
     control.prepare(workspace)
-    config, engine = placed.config, placed.config.engine
+    config = placed.config
     parent_config = placed.parent and read_object(placed.parent.dir / "config.json")
     trains = placed.kind == TRAIN
     changes = (
         config.changes_from(flatten(parent_config) if parent_config else config.baseline) if trains else {}
     )
-    slurm = request.from_settings(workspace) if placed.on == SLURM else {}
-    shares_gpus = trains and placed.on == LOCAL and config.values["train.device"] != "cpu"
+    asked, launch = _request(placed, changes), _launch(workspace, placed)
     run_id, prepared = reserve_id(workspace.runs)
     run = Run(
         workspace.runs / run_id,
         kind=placed.kind,
         name=placed.name,
-        created_at=formatting.now(),
-        engine=engine.name,
-        env_name=engine.settings.env_name,
         task=config.task,
-        baseline=config.recipe.name,
-        parent=placed.parent.id if placed.parent else None,
-        changes={name: pair for name, pair in changes.items() if not name.startswith("autopilot.resume_")},
-        objective=asdict(engine.objective) if engine.objective and trains else None,
-        headline=engine.headline if placed.headline is None else placed.headline,
-        total_steps=config.values["train.total_timesteps"] if trains else None,
-        arguments=placed.arguments,
-        resume_from=placed.resume_from,
-        finishing=placed.finishing,
+        created_at=formatting.now(),
+        request=asked,
+        launch=launch,
         resume=placed.resume,
-        launcher=placed.on,
-        slurm=slurm,
-        token=os.urandom(12).hex(),
-        host=host_name(),
-        workspace=str(workspace.root),
-        folder=str(Path.cwd()),
-        python=engine.python,
-        job_module=engine.job_module,
-        gpu_pool=visible_gpus() if shares_gpus else [],
     )
     try:
         if before_queueing:
             before_queueing(run)
-        saved_environment.keep(run, placed.secrets)
+        saved_environment.save(run, placed.secrets)
         _fill(prepared, run, placed, changes)
         queue.add(workspace, prepared, run_id)
     except BaseException:
         if prepared.exists():
             shutil.rmtree(prepared)
-            saved_environment.forget(run)
+            saved_environment.delete(run)
         raise
     control.wake_supervisor(workspace)
     return run
+
+
+def _request(placed: Order, changes: dict[str, tuple[Any, Any]]) -> Request:
+    config, engine, trains = placed.config, placed.config.engine, placed.kind == TRAIN
+    return Request(
+        engine=engine.name,
+        env_name=engine.settings.env_name,
+        baseline=config.recipe.name,
+        parent=placed.parent.id if placed.parent else None,
+        changes={name: pair for name, pair in changes.items() if not name.startswith("autopilot.resume_")},
+        objective=engine.objective if trains else None,
+        headline=engine.headline if placed.headline is None else placed.headline,
+        total_steps=config.values["train.total_timesteps"] if trains else None,
+        resume_from=placed.resume_from,
+        finishing=placed.finishing,
+        campaign=placed.campaign,
+        next_step=placed.next_step,
+        arguments=placed.arguments,
+    )
+
+
+def _launch(workspace: Workspace, placed: Order) -> Launch:
+    config = placed.config
+    shares_gpus = placed.kind == TRAIN and placed.on == LOCAL and config.values["train.device"] != "cpu"
+    return Launch(
+        launcher=placed.on,
+        slurm=request.from_settings(workspace) if placed.on == SLURM else {},
+        token=os.urandom(12).hex(),
+        host=host_name(),
+        workspace=str(workspace.root),
+        folder=str(Path.cwd()),
+        python=config.engine.python,
+        job_module=config.engine.job_module,
+        gpu_pool=visible_gpus() if shares_gpus else [],
+    )
 
 
 def reserve_id(folder: Path) -> tuple[str, Path]:
@@ -171,7 +190,7 @@ def reserve_id(folder: Path) -> tuple[str, Path]:
     return run_id, prepared
 
 
-def _fill(folder: Path, run: Run, placed: Order, changes: dict[str, list[Any]]) -> None:
+def _fill(folder: Path, run: Run, placed: Order, changes: dict[str, tuple[Any, Any]]) -> None:
     recipe = placed.config.recipe
     for name in ("attempts", "checkpoints"):
         (folder / name).mkdir()

@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+
+from msgspec.structs import replace
 
 from engines.util.files import read_object
 from lab.errors import LabError
-from lab.store import legacy_import, run_validation
+from lab.store import legacy_import
 from lab.store.run import FINISHED, LOST, SPARE, Run
-from lab.store.workspace import FORMAT, Workspace
+from lab.store.workspace import Workspace
 
 # In a task's model folder: how the imported best scored on that task.
 IMPORTED_SCORE = "imported.json"
@@ -24,9 +24,9 @@ _DAMAGE = (AttributeError, KeyError, OSError, TypeError, ValueError)
 def read_run(folder: Path) -> Run:
     """Never raises: a damaged run is read from its spare record or shown as lost, and hides no other."""
     record = read_object(f"{folder}/run.json")
-    if run := run_from(folder, record):
+    if run := Run.from_record(folder, record):
         return run
-    if run := run_from(folder, read_object(folder / SPARE)):
+    if run := Run.from_record(folder, read_object(folder / SPARE)):
         run.from_spare = True
         return run
     with suppress(*_DAMAGE):
@@ -35,18 +35,6 @@ def read_run(folder: Path) -> Run:
         if "format" not in (record or {}) and not (folder / "attempts").exists():
             return legacy_import.read_run(folder, record or {})
     return Run(folder, LOST, "its run.json is missing or damaged", created_at=folder.name)
-
-
-def run_from(folder: Path, record: dict[str, Any] | None) -> Run | None:
-    """None unless the record is sound."""
-    try:
-        if record is None or not (record["format"] > FORMAT or run_validation.is_sound(record)):
-            return None
-    except _DAMAGE:
-        return None
-    run = Run.from_record(folder, record)
-    # A task names a folder that the lab writes in.
-    return run if os.sep not in run.task and run.task != os.pardir else None
 
 
 class Catalog:
@@ -163,7 +151,7 @@ class Catalog:
         trained = self._trained(task)
         if task is None or not (trained or env_name):
             return None
-        rival = self.imported("best", env_name or trained[-1].env_name)
+        rival = self.imported("best", env_name or trained[-1].request.env_name)
         if rival and rival.task == task:
             return rival
         ranked = [run for run in trained if run.state == FINISHED and run.eval]
@@ -172,7 +160,8 @@ class Catalog:
             if scored is None:
                 return rival
             if ranked and scored.get("eval"):
-                ranked.insert(0, replace(rival, eval=scored["eval"], objective=ranked[0].objective))
+                request = replace(rival.request, objective=ranked[0].request.objective)
+                ranked.insert(0, replace(rival, eval=scored["eval"], request=request))
         leader = max(ranked, key=lambda run: run.rank or (), default=None)
         return leader if leader and leader.rank else None
 
@@ -182,17 +171,24 @@ class Catalog:
 
     def pace(self, task: str) -> float | None:
         """Steps per second of the task's newest run that has one."""
-        return next((run.usage["sps"] for run in reversed(self._trained(task)) if run.usage.get("sps")), None)
+        return next(
+            (
+                run.progress.usage["sps"]
+                for run in reversed(self._trained(task))
+                if run.progress.usage.get("sps")
+            ),
+            None,
+        )
 
     def imported(self, role: str, env_name: str) -> Run | None:
         champion = legacy_import.champions(self.workspace, self._imported).get(role)
-        if champion is None or champion.run.env_name != env_name:
+        if champion is None or champion.run.request.env_name != env_name:
             return None
         weights = str(champion.weights) if champion.weights else champion.run.checkpoint
         return replace(champion.run, checkpoint=weights, last_checkpoint=weights)
 
     def substitute(self, run: Run) -> None:
-        """Sees a record that is about to be saved."""
+        """Lists `run` in place of the run with its id, without waiting for it to be saved."""
         self._list([run if known.id == run.id else known for known in self.runs])
 
 

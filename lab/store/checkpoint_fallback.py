@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from engines.checkpoints import Checkpoint, CheckpointError, DamagedCheckpoint
 from lab.store.catalog import Catalog

@@ -1,4 +1,4 @@
-"""Workspaces from before the lab, in the layout of the PufferLib autopilot. Reading changes nothing."""
+"""Workspaces that older autopilot scripts wrote, before the lab. Reading changes nothing."""
 
 from __future__ import annotations
 
@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from engines import registry
-from engines.scores import finite
+from engines.scores import Objective, finite
 from engines.util.dotted_keys import flatten
 from engines.util.files import read_object, replacing, write_json
 from lab.store.run import FINISHED, IMPORTED_SUFFIX, LOST, TRAINING_AVERAGE, Run
+from lab.store.run_parts import Progress, Request
 from lab.store.workspace import Workspace
 
-OBJECTIVE = {"metric": "success_rate", "goal": "max", "tie_breaker": "mean_reward"}
+OBJECTIVE = Objective("success_rate", tie_breaker="mean_reward")
 SCORES = ("success_rate", "mean_reward", "episode_length", "collision_rate")
 ROLES = ("best", "latest")
 
@@ -37,18 +38,22 @@ def read_run(folder: Path, record: dict[str, Any]) -> Run:
         created_at=record.get("created_at") or trainer.get("timestamp") or "",
         started_at=record.get("created_at"),
         ended_at=trainer.get("timestamp") or record.get("created_at"),
-        engine=_engine_of(env_name),
-        env_name=env_name,
         task=env_name.replace(os.sep, "_") + IMPORTED_SUFFIX,
-        baseline=Path(about.get("config_template", "")).stem,
-        parent=about.get("parent_run"),
-        changes=_changes(read_object(folder / "config_diff.json") or {}),
-        objective=OBJECTIVE,
-        headline=list(SCORES),
-        total_steps=total,
-        steps=int(finite(reported.get("agent_steps")) or 0),
-        metrics=metrics,
-        usage={"sps": metrics["sps"]} if "sps" in metrics else {},
+        request=Request(
+            engine=_engine_of(env_name),
+            env_name=env_name,
+            baseline=Path(about.get("config_template", "")).stem,
+            parent=about.get("parent_run"),
+            changes=_changes(read_object(folder / "config_diff.json") or {}),
+            objective=OBJECTIVE,
+            headline=list(SCORES),
+            total_steps=total,
+        ),
+        progress=Progress(
+            steps=int(finite(reported.get("agent_steps")) or 0),
+            metrics=metrics,
+            usage={"sps": metrics["sps"]} if "sps" in metrics else {},
+        ),
     )
     if metrics:
         scores = {name: metrics[name] for name in SCORES if name in metrics}
@@ -63,11 +68,11 @@ def _engine_of(env_name: str) -> str:
     return registry.claimant(env_name) or ""
 
 
-def _changes(diff: dict[str, Any]) -> dict[str, list[Any]]:
+def _changes(diff: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
     flat = flatten(diff)
     names = [name.removesuffix(".new") for name in flat if name.endswith(".new") and name.count(".") > 1]
     names.sort(key=lambda name: not name.startswith("train."))
-    return {name: [flat.get(f"{name}.old"), flat[f"{name}.new"]] for name in names}
+    return {name: (flat.get(f"{name}.old"), flat[f"{name}.new"]) for name in names}
 
 
 @dataclass(frozen=True)

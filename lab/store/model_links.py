@@ -16,7 +16,7 @@ LINKS = ("best.pt", "latest.pt")
 
 def publish(catalog: Catalog, ended: Run) -> None:
     """Brings the links of a run's task up to date, and makes them the workspace's own."""
-    _publish(catalog, ended.task, ended.env_name, as_own=True)
+    _publish(catalog, ended.task, ended.request.env_name, as_own=True)
 
 
 def mend(catalog: Catalog) -> None:
@@ -30,7 +30,7 @@ def mend(catalog: Catalog) -> None:
         for task in _tasks_with_dead_links(catalog):
             latest = catalog.latest(task)
             own = any(link.is_symlink() and link.readlink().parent.name == task for link in own_links)
-            _publish(catalog, task, latest.env_name if latest else "", own)
+            _publish(catalog, task, latest.request.env_name if latest else "", own)
 
 
 def _tasks_with_dead_links(catalog: Catalog) -> set[str]:
@@ -71,7 +71,7 @@ def _publish(catalog: Catalog, task: str, env_name: str, as_own: bool) -> None:
             (folder / "best.json").unlink(missing_ok=True)
         return
     document = {
-        **(best.eval or {}).get("metrics", {}),
+        **(best.eval["metrics"] if best.eval else {}),
         "format": FORMAT,
         "run_id": best.id,
         "task": task,

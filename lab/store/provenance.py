@@ -8,17 +8,17 @@ import re
 import subprocess
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from engines.util.files import CODE_SUFFIXES
 from lab.store.run import TRAIN, Run
+from lab.store.run_parts import GitState
 from lab.store.workspace import Workspace
 
 RECORDS = ("runs", "models", "journal", "proposals", "campaigns", ".lab")
 DIFF = ("diff", "--no-ext-diff", "--no-color")
 MOST_UNTRACKED = 50
-# A script that calls `lab compete` may hold its token and its topic.
-SECRET = re.compile(rb"((?:COMPRL_ACCESS_TOKEN|LAB_NTFY)\W+|--(?:token|ntfy)\W+)[^\s'\"]+")
+# A script that calls the lab may hold an access token or a notification topic.
+SECRET = re.compile(rb"((?:ACCESS_TOKEN|NTFY)\W+|--(?:token|ntfy)\W+)[^\s'\"]+")
 
 
 def git(folder: Path | str, *arguments: str) -> subprocess.CompletedProcess[bytes]:
@@ -31,15 +31,15 @@ def git(folder: Path | str, *arguments: str) -> subprocess.CompletedProcess[byte
 
 
 def record(workspace: Workspace, run: Run, code_folder: str) -> None:
-    run.versions |= {
+    run.provenance.versions |= {
         "lab-cockpit": version("lab-cockpit"),
         "python": platform.python_version(),
         "platform": platform.platform(),
     }
-    run.git = _git_state(workspace, run, code_folder)
+    run.provenance.git = _git_state(workspace, run, code_folder)
 
 
-def _git_state(workspace: Workspace, run: Run, folder: str) -> dict[str, Any] | None:
+def _git_state(workspace: Workspace, run: Run, folder: str) -> GitState | None:
     head = git(folder, "rev-parse", "--show-toplevel", "HEAD")
     if head.returncode:
         return None

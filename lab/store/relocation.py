@@ -6,8 +6,11 @@ import fcntl
 import os
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from engines.util.files import read_object, write_json
 from lab.store.run import Run
@@ -16,7 +19,7 @@ from lab.store.workspace import Workspace
 MOVED = "its workspace was moved"
 
 
-class Anchor:
+class WorkspaceHandle:
     """Holds a workspace's folder open for the life of a process, and so can tell where it went."""
 
     def __init__(self, workspace: Workspace) -> None:
@@ -53,15 +56,16 @@ class Anchor:
 
 def relocate(workspace: Workspace, run: Run) -> None:
     """Mends the absolute paths that a run was queued with. Only for its owner."""
-    if run.workspace in ("", str(workspace.root)):
+    if run.launch.workspace in ("", str(workspace.root)):
         return
-    old, new = Path(run.workspace), workspace.root
-    for name in ("folder", "python", "resume_from", "resume", "arguments"):
-        setattr(run, name, _relocated(getattr(run, name), old, new))
+    old, new = Path(run.launch.workspace), workspace.root
+    moved, launch, request = partial(_relocated, old=old, new=new), run.launch, run.request
+    launch.folder, launch.python, run.resume = moved(launch.folder), moved(launch.python), moved(run.resume)
+    run.request = replace(request, resume_from=moved(request.resume_from), arguments=moved(request.arguments))
     config = read_object(run.dir / "config.json")
-    if (mended := _relocated(config, old, new)) != config:
+    if (mended := moved(config)) != config:
         write_json(run.dir / "config.json", mended)
-    run.workspace = str(new)
+    run.launch.workspace = str(new)
 
 
 def _relocated(value: Any, old: Path, new: Path) -> Any:

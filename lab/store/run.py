@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import os
-from dataclasses import asdict, dataclass, field, fields
-from functools import cache, cached_property
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct, ValidationError, convert, field, structs, to_builtins
+
 from engines.runtime import append_line
-from engines.scores import Objective, finite
+from engines.scores import finite
 from engines.util.files import read_object, scratch_name, to_json, write_json
 from lab import formatting
 from lab.errors import LabError
+from lab.store.run_parts import Attempt, Evaluation, Launch, Progress, Provenance, Request, Resume
 from lab.store.workspace import FORMAT, LOCAL
 from lab.system.processes import Identity
 
@@ -27,11 +29,12 @@ QUEUED, RUNNING, FINISHED, FAILED, STOPPED, LOST = (
 STATES = (QUEUED, RUNNING, FINISHED, FAILED, STOPPED, LOST)
 EVALUATED, SELF_REPORTED, TRAINING_AVERAGE = "evaluation", "self-reported", "training average"
 TRAIN = "train"
-_objective = cache(Objective)
 IMPORTED_SUFFIX = "-imported"
 SHUT_DOWN = "its runner was told to terminate"
 # Copies of the record: one against damage, and one that exists only while the run is being closed.
 SPARE, ENDING = "attempts/spare.json", "attempts/ending.json"
+PARTS = ("request", "launch", "provenance", "attempt", "progress")
+NOT_RECORDED = ("dir", "from_spare")
 
 
 def create_once(path: Path, text: str) -> bool:
@@ -47,8 +50,7 @@ def create_once(path: Path, text: str) -> bool:
     return True
 
 
-@dataclass
-class Run:
+class Run(Struct):
     """Paths in the record are relative to the folder, so a run can be moved."""
 
     dir: Path
@@ -56,74 +58,55 @@ class Run:
     reason: str | None = None
     kind: str = TRAIN
     name: str | None = None
+    task: str = ""
     created_at: str = ""
     started_at: str | None = None
     ended_at: str | None = None
 
-    # What was asked for.
-    engine: str = ""
-    env_name: str = ""
-    task: str = ""
-    baseline: str = ""
-    parent: str | None = None
-    changes: dict[str, list[Any]] = field(default_factory=dict)
-    objective: dict[str, Any] | None = None
-    headline: list[str] = field(default_factory=list)
-    total_steps: int | None = None
-    resume_from: str | None = None
-    finishing: bool = False
-    campaign: str | None = None
-    next_step: str = ""
-    arguments: dict[str, Any] = field(default_factory=dict)
+    request: Request = field(default_factory=Request)
+    launch: Launch = field(default_factory=Launch)
+    provenance: Provenance = field(default_factory=Provenance)
+    attempt: Attempt = field(default_factory=Attempt)
+    progress: Progress = field(default_factory=Progress)
 
-    # Where and how it runs.
-    launcher: str = LOCAL
-    slurm: dict[str, Any] = field(default_factory=dict)
-    attempt: int = 1
-    token: str = ""
-    host: str = ""
-    workspace: str = ""
-    folder: str = ""
-    private_folder: str = ""
-    private_host: str = ""
-    python: str = ""
-    job_module: str = ""
-    gpu_pool: list[str] = field(default_factory=list)
-    gpu: str | None = None
-    pid: int | None = None
-    job_pid: int | None = None
-    versions: dict[str, str] = field(default_factory=dict)
-    git: dict[str, Any] | None = None
-
-    # How it goes.
-    phase: str | None = None
-    steps: int = 0
-    furthest_step: int = 0  # of the attempts before this one
-    fruitless: int = 0  # how many of them in a row got no further
-    trained: bool = False
-    summary: str | None = None
-    metrics: dict[str, Any] = field(default_factory=dict)
-    usage: dict[str, float] = field(default_factory=dict)
-    alerts: list[dict[str, str]] = field(default_factory=list)
-    resume: dict[str, Any] | None = None
-    eval: dict[str, Any] | None = None
+    resume: Resume | None = None
+    eval: Evaluation | None = None
     void: bool = False
+    """Its score was struck out."""
+    summary: str | None = None
     checkpoint: str | None = None
+    """The one that stands for the run: its best, else its last."""
     last_checkpoint: str | None = None
 
-    from_spare = False  # not recorded
+    from_spare: bool = False
+    """`run.json` is damaged, and this was read from its copy."""
 
     @classmethod
-    def from_record(cls, folder: Path, record: dict[str, Any]) -> Run:
+    def from_record(cls, folder: Path, record: dict[str, Any] | None) -> Run | None:
+        """None for a damaged record, which may well be valid JSON."""
+        if record is None or not isinstance(record.get("format"), int):
+            return None
         if record["format"] > FORMAT:
             return cls(folder, LOST, f"written in format {record['format']}; upgrade lab-cockpit to read it")
-        # Several times quicker than forty keyword arguments, which shows at a thousand runs.
-        run = cls(folder)
-        vars(run).update(record)
-        for name in record.keys() - _RECORDED.keys():
-            del vars(run)[name]
-        run.dir = folder
-        return run
+        try:
+            run = convert({**record, **dict.fromkeys(PARTS, record), "dir": folder}, cls, strict=False)
+        except ValidationError:
+            return None
+        run.eval = record.get("eval")  # with its engine's own keys, which converting drops
+        # A task names a folder that the lab writes in.
+        safe_task = os.sep not in run.task and run.task != os.pardir
+        return run if safe_task and record.get("state") in STATES else None
+
+    def to_record(self) -> dict[str, Any]:
+        record = {"format": FORMAT, "run_id": self.id}
+        for name, value in structs.asdict(self).items():
+            if name not in NOT_RECORDED:
+                record |= to_builtins(value) if name in PARTS else {name: value}
+        return record
+
+    def update_from(self, other: Run) -> None:
+        for name, value in structs.asdict(other).items():
+            setattr(self, name, value)
 
     def save(self, folder: Path | None = None) -> None:
         folder = folder or self.dir
@@ -133,10 +116,9 @@ class Run:
         self.write(folder / "run.json")
 
     def write(self, path: Path) -> None:
-        record = {name: getattr(self, name) for name in _RECORDED}
-        write_json(path, {"format": FORMAT, "run_id": self.id, **record})
+        write_json(path, self.to_record())
 
-    @cached_property
+    @property
     def id(self) -> str:
         return self.dir.name
 
@@ -171,11 +153,11 @@ class Run:
 
     @property
     def claim_file(self) -> Path:
-        return self.dir / "attempts" / f"{self.attempt}.claim"
+        return self.dir / "attempts" / f"{self.attempt.number}.claim"
 
     @property
     def superseded(self) -> bool:
-        return self.claim_file.with_stem(str(self.attempt + 1)).exists()
+        return self.claim_file.with_stem(str(self.attempt.number + 1)).exists()
 
     @property
     def ticket(self) -> Path:
@@ -183,7 +165,7 @@ class Run:
 
     @property
     def slurm_job(self) -> str | None:
-        return (read_object(self.ticket) or {}).get("job") if self.slurm else None
+        return (read_object(self.ticket) or {}).get("job") if self.launch.slurm else None
 
     def claim(self) -> bool:
         """Makes this process the run's one owner, unless another got there first."""
@@ -191,44 +173,49 @@ class Run:
         return create_once(self.claim_file, to_json(asdict(Identity.own())))
 
     def owner(self) -> Identity | None:
-        if not self.claim_file.exists() and (self.state != RUNNING or self.launcher != LOCAL):
+        if not self.claim_file.exists() and (self.state != RUNNING or self.launch.launcher != LOCAL):
             return None
         match read_object(self.claim_file):
             case {"host": str(host), "pid": int(pid), "started": float(started) | int(started)}:
                 return Identity(host, pid, started)
         # A damaged claim must not get a live runner's run taken for lost.
-        return Identity.of_command("lab.runner", self.id, host=self.host)
+        return Identity.of_command("lab.runner", self.id, host=self.launch.host)
 
     @property
     def rank(self) -> tuple[float, float] | None:
         """Orders the runs of one task; None for a run without a usable score."""
-        if self.void or not self.objective or not self.eval:
+        if self.void or not self.request.objective or not self.eval:
             return None
-        return _objective(**self.objective).rank(self.eval["metrics"])
+        return self.request.objective.rank(self.eval["metrics"])
 
     @property
     def score(self) -> float | None:
         rank = self.rank
-        return rank[0] * _objective(**self.objective).sign if rank and self.objective else None
+        return rank[0] * self.request.objective.sign if rank and self.request.objective else None
 
     @property
     def interval(self) -> list[float] | None:
-        return self.eval["intervals"].get(self.objective["metric"]) if self.objective and self.eval else None
+        return (
+            self.eval["intervals"].get(self.request.objective.metric)
+            if self.request.objective and self.eval
+            else None
+        )
 
     def describe_score(self) -> str:
-        if self.score is None or not self.objective or not self.eval:
+        if self.score is None or not self.request.objective or not self.eval:
             return ""
-        metric, source = self.objective["metric"], self.eval["source"]
+        metric, source = self.request.objective.metric, self.eval["source"]
+        evaluations: list[Any] = [self.eval, *self.eval.get("also", ())]
         scores = [
             formatting.with_interval(each["metrics"][metric], each["intervals"].get(metric))
             + (f" ({each['backend']} backend)" if "backend" in each else "")
-            for each in (self.eval, *self.eval.get("also", ()))
+            for each in evaluations
         ]
         return f"{metric} {', '.join(scores)}" + ("" if source == EVALUATED else f" ({source})")
 
     @property
-    def progress(self) -> float | None:
-        return min(1.0, self.steps / self.total_steps) if self.total_steps else None
+    def fraction_done(self) -> float | None:
+        return min(1.0, self.progress.steps / self.request.total_steps) if self.request.total_steps else None
 
     @property
     def seconds(self) -> float | None:
@@ -236,8 +223,12 @@ class Run:
 
     @property
     def seconds_left(self) -> float | None:
-        pace = self.usage.get("sps")
-        return max(0, self.total_steps - self.steps) / pace if self.total_steps and pace else None
+        pace = self.progress.usage.get("sps")
+        return (
+            max(0, self.request.total_steps - self.progress.steps) / pace
+            if self.request.total_steps and pace
+            else None
+        )
 
     def document(self) -> dict[str, Any]:
         """The run as `--json` prints it."""
@@ -247,28 +238,25 @@ class Run:
             "reason": self.reason,
             "name": self.name,
             "kind": self.kind,
-            "engine": self.engine,
+            "engine": self.request.engine,
             "task": self.task,
             "dir": str(self.dir),
-            "pid": self.pid if self.active else None,
-            "host": self.host,
+            "pid": self.launch.pid if self.active else None,
+            "host": self.launch.host,
             "slurm_job": self.slurm_job,
-            "attempt": self.attempt,
-            "steps": self.steps,
+            "attempt": self.attempt.number,
+            "steps": self.progress.steps,
             "config": read_object(self.dir / "config.json"),
-            "metrics": {name: finite(value) for name, value in self.metrics.items()},
+            "metrics": {name: finite(value) for name, value in self.progress.metrics.items()},
             "eval": self.eval,
             "score": self.score,
             "summary": self.summary,
             "checkpoint": self.checkpoint and str(self.dir / self.checkpoint),
             "resumed_from": self.resume["run"] or self.resume["checkpoint"] if self.resume else None,
             "resume": self.resume,
-            "campaign": self.campaign,
-            "alerts": self.alerts,
+            "campaign": self.request.campaign,
+            "alerts": to_builtins(self.progress.alerts),
             "created_at": self.created_at,
             "started_at": self.started_at,
             "ended_at": self.ended_at,
         }
-
-
-_RECORDED = dict.fromkeys(field.name for field in fields(Run) if field.name != "dir")

@@ -16,27 +16,27 @@ GONE = "the environment that it was queued with is gone; queue it again"
 
 
 def _file(run: Run) -> Path:
-    return Path(run.private_folder, f"environment-{Path(run.token).name}.json")
+    return Path(run.launch.private_folder, f"environment-{Path(run.launch.token).name}.json")
 
 
-def keep(run: Run, secrets: Mapping[str, str]) -> None:
+def save(run: Run, secrets: Mapping[str, str]) -> None:
     # Recorded, because the runner's own environment may name another folder.
-    run.private_folder, run.private_host = str(private_folder()), host_name()
+    run.launch.private_folder, run.launch.private_host = str(private_folder()), host_name()
     with os.fdopen(os.open(_file(run), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
         json.dump({**os.environ, **secrets}, file)
         file.flush()
         os.fsync(file.fileno())
 
 
-def recall(run: Run) -> dict[str, str] | None:
+def load(run: Run) -> dict[str, str] | None:
     return read_object(_file(run))
 
 
-def is_kept_here(run: Run) -> bool:
+def is_saved_here(run: Run) -> bool:
     """Other hosts see the file only where home folders are shared."""
-    return run.private_host == host_name()
+    return run.launch.private_host == host_name()
 
 
-def forget(run: Run) -> None:
+def delete(run: Run) -> None:
     with suppress(OSError):
         _file(run).unlink()

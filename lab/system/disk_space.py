@@ -6,27 +6,27 @@ import errno
 import tempfile
 from pathlib import Path
 
-from engines.runtime import NO_ROOM
+from engines.runtime import DISK_FULL_ERRORS
 
 # Enough for the records of a run that begins or ends.
 NEEDED_BYTES = 1 << 18
 DISK_FULL = "the disk is full"
 
 
-def is_lack(error: BaseException) -> bool:
-    return isinstance(error, OSError) and error.errno in NO_ROOM
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in DISK_FULL_ERRORS
 
 
-def is_full(folder: Path) -> bool:
+def has_no_space(folder: Path) -> bool:
     """Found by writing, since the free space that a disk reports ignores quotas."""
     try:
         with tempfile.TemporaryFile(dir=folder, prefix=".", suffix=".tmp") as probe:
             probe.write(bytes(NEEDED_BYTES))
     except OSError as error:
-        return is_lack(error)
+        return is_disk_full(error)
     return False
 
 
-def explains(reason: str, folder: Path) -> bool:
+def caused_failure(reason: str, folder: Path) -> bool:
     """Whether a failure came of a full disk, in whatever words a script or a library reported it."""
-    return DISK_FULL in reason or f"[Errno {errno.ENOSPC}]" in reason or is_full(folder)
+    return DISK_FULL in reason or f"[Errno {errno.ENOSPC}]" in reason or has_no_space(folder)

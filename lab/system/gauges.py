@@ -33,8 +33,9 @@ class MachineGauges:
 
 class TreeGauges:
     def __init__(self, pid: int) -> None:
-        self._root = psutil.Process(pid)
-        self._tree = [self._root]
+        self._tree: list[psutil.Process] = []
+        with suppress(psutil.NoSuchProcess):  # asyncio reaps a job as soon as it ends
+            self._tree.append(psutil.Process(pid))
         self._cpu_seconds: dict[int, float] = {}
         self._born = self._read_at = self._listed_at = time.monotonic()
 
@@ -44,8 +45,8 @@ class TreeGauges:
         # Listing children reads every process on the machine, so it is done sparingly once they are up.
         if now - self._listed_at > TREE_SECONDS or now - self._born < 2 * TREE_SECONDS:
             self._listed_at = now
-            with suppress(psutil.Error):
-                self._tree = [self._root, *self._root.children(recursive=True)]
+            with suppress(psutil.Error, IndexError):
+                self._tree[1:] = self._tree[0].children(recursive=True)
         used, memory = 0.0, 0
         for process in self._tree:
             with suppress(psutil.Error), process.oneshot():

@@ -99,9 +99,9 @@ def spawn_detached(
     return child
 
 
-def clear(token: str, group: int | None = None, patience: float = 5.0) -> bool:
+def kill_all(token: str, group: int | None = None, timeout: float = 5.0) -> bool:
     """Kills a process group, and that of every process which bears the token. True once all are gone."""
-    groups, deadline = {group} if group else set(), time.monotonic() + patience
+    groups, deadline = {group} if group else set(), time.monotonic() + timeout
     while True:
         left = {found for process in psutil.process_iter() if (found := _group_of(process, token, groups))}
         left.discard(os.getpgrp())

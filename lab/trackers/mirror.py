@@ -93,7 +93,11 @@ class Mirror:
         while not self.over.wait(POLL_SECONDS):
             run = read_run(self.run.dir)
             owner = run.owner()
-            if run.state != RUNNING or run.attempt != self.run.attempt or (owner and owner.is_gone()):
+            if (
+                run.state != RUNNING
+                or run.attempt.number != self.run.attempt.number
+                or (owner and owner.is_gone())
+            ):
                 self.over.set()
         self._heard_at = time.monotonic()
         while time.monotonic() - self._heard_at < FINISH_SECONDS:
@@ -102,7 +106,7 @@ class Mirror:
             self.run.say(
                 f"warning: {name} did not finish in {FINISH_SECONDS:g} s; its files are in the run's folder"
             )
-        processes.clear(os.environ[processes.TOKEN_VARIABLE])
+        processes.kill_all(os.environ[processes.TOKEN_VARIABLE])
         os.killpg(0, signal.SIGKILL)
 
 

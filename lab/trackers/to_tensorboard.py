@@ -22,8 +22,8 @@ class Sink:
     def __init__(self, run: Run) -> None:
         self._writer = EventFileWriter(str(run.dir / "tensorboard"), 1000, filename_suffix=MIRRORED_EVENTS)
         self._began = datetime.fromisoformat(run.started_at or run.created_at).timestamp()
-        self._step = run.steps
-        if run.active and run.attempt == 1:
+        self._step = run.progress.steps
+        if run.active and run.attempt.number == 1:
             self._add(text_pb("config", f"```json\n{to_json(run.config(), indent=2)}\n```"), 0)
 
     def rows(self, rows: list[dict[str, Any]]) -> None:
@@ -41,7 +41,8 @@ class Sink:
     def outcome(self, run: Run) -> None:
         if run.eval:
             self._add(
-                _scalars({f"final/{name}": value for name, value in run.eval["metrics"].items()}), run.steps
+                _scalars({f"final/{name}": value for name, value in run.eval["metrics"].items()}),
+                run.progress.steps,
             )
 
     def close(self, run: Run) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -21,7 +22,7 @@ class Sink:
     def __init__(self, run: Run) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         os.environ.pop("WANDB_SERVICE", None)  # that of whoever queued the run
-        self._step = run.steps
+        self._step = run.progress.steps
         try:
             self._mirror = _open(run)
         except wandb.Error as error:
@@ -47,11 +48,11 @@ class Sink:
         self._mirror.log({f"gif/{path.stem}": wandb.Video(str(path), format="gif"), "step": self._step})
 
     def outcome(self, run: Run) -> None:
-        evaluation = run.eval or {}
+        evaluation: Mapping[str, Any] = run.eval or {}
         summary: dict[str, Any] = {
             "state": run.state,
             "reason": run.reason,
-            "steps": run.steps,
+            "steps": run.progress.steps,
             "final/score": run.score,
         }
         summary |= {f"final/{name}": value for name, value in evaluation.get("metrics", {}).items()}
@@ -64,7 +65,7 @@ class Sink:
 
 def _start_again_offline() -> NoReturn:
     """W&B's service process goes on trying the server, and keeps the run's id to itself meanwhile."""
-    processes.clear(os.environ[processes.TOKEN_VARIABLE])
+    processes.kill_all(os.environ[processes.TOKEN_VARIABLE])
     os.execve(sys.executable, sys.orig_argv, {**os.environ, "WANDB_MODE": "offline"})
 
 
@@ -83,9 +84,9 @@ def _open(run: Run) -> wandb.Run:
     return wandb.init(
         project=config.get("wandb_project") or os.environ.get("WANDB_PROJECT") or "lab",
         entity=config.get("wandb_entity"),
-        group=config.get("wandb_group") or os.environ.get("WANDB_RUN_GROUP") or run.campaign,
+        group=config.get("wandb_group") or os.environ.get("WANDB_RUN_GROUP") or run.request.campaign,
         name=run.name or run.id,
-        id=f"{run.id}-{run.token[:8]}",
+        id=f"{run.id}-{run.launch.token[:8]}",
         resume="allow",
         config={**config, "run_id": run.id, "task": run.task},
         dir=run.dir,

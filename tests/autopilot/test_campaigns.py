@@ -193,7 +193,7 @@ def test_a_campaign_outlives_its_terminal_and_goes_on_after_a_stop_and_a_reboot(
     first = lab.training(eventually(lab.runs)[0].id)
     client.send_signal(signal.SIGINT)
     assert client.wait(60) == 130
-    stopped_at = lab.run(first.id).steps
+    stopped_at = lab.run(first.id).progress.steps
 
     client = lab.spawn("autopilot", "--continue")
     eventually(lambda: len(lab.runs()) == 2)

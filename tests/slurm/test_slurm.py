@@ -37,10 +37,14 @@ def without_supervisor(lab):
 def goes_on(lab, run, attempt=2):
     """The run, once that attempt has reported steps of its own."""
     begun = lab.until(
-        run.id, lambda run: not run.active or (run.attempt, run.state) == (attempt, "running"), 150
+        run.id, lambda run: not run.active or (run.attempt.number, run.state) == (attempt, "running"), 150
     )
     assert begun.active, begun.log.read_text()
-    return lab.until(run.id, lambda run: run.steps != begun.steps and run.phase == "training", 300)
+    return lab.until(
+        run.id,
+        lambda run: run.progress.steps != begun.progress.steps and run.progress.phase == "training",
+        300,
+    )
 
 
 def finishes_as_one_run(lab, run):
@@ -48,7 +52,7 @@ def finishes_as_one_run(lab, run):
     run = lab.ended(run.id)
     assert (run.state, run.score) == ("finished", pytest.approx(0.1))
     rows = metric_rows(run)
-    assert [row["step"] for row in rows] == list(range(1, run.steps + 1))
+    assert [row["step"] for row in rows] == list(range(1, run.progress.steps + 1))
     assert [row["time"] for row in rows] == sorted(row["time"] for row in rows)
     assert [entry.action for entry in labbook.read(lab.workspace)] == ["run finished"]
     return run
@@ -79,12 +83,12 @@ def test_a_run_is_submitted_followed_and_given_what_it_asked_for(lab, slurm, mon
     monkeypatch.setenv("API_KEY", "hunter2")
     done = lab("run", lab.script(source), "--on", "slurm", "--set", "tensorboard=true")
     (run,) = lab.runs()
-    assert run.metrics == {"score": 7, "setup": 4}
+    assert run.progress.metrics == {"score": 7, "setup": 4}
     assert f"submitted as Slurm job {run.slurm_job}" in done.stdout
     asked = slurm("squeue", "-h", "-tall", "-j", run.slurm_job, "-o", "%P %c %l %m")
     assert asked == "spot 2 30:00 1G"
     assert json.loads((run.dir / "gauges.jsonl").read_text().splitlines()[-1])["memory"] > 0
-    assert saved_environment.recall(run) is None
+    assert saved_environment.load(run) is None
     eventually(lambda: not slurm.jobs())
     assert b"final/score" in next(run.dir.glob("tensorboard/*")).read_bytes()
     assert not any(b"hunter2" in p.read_bytes() for p in lab.workspace.root.rglob("*") if p.is_file())
@@ -95,7 +99,7 @@ def test_a_node_need_not_see_the_private_folder(lab, slurm, monkeypatch):
     monkeypatch.setenv("API_KEY", "hunter2")
     run = lab.run(lab.queue(lab.script("import os; print('{\"score\": %d}' % len(os.environ['API_KEY']))")))
     eventually(lambda: run.slurm_job)
-    saved_environment.forget(run)
+    saved_environment.delete(run)
     slurm("scancel", blocker)
     assert lab.ended(run.id).score == 7
 
@@ -129,7 +133,7 @@ def test_scancel_from_outside_stops_a_run_with_a_checkpoint(lab, slurm):
     slurm("scancel", eventually(lambda: second.slurm_job), first.slurm_job)
     for run in map(lab.ended, (second.id, first.id)):
         assert (run.state, run.reason) == ("stopped", f"Slurm job {run.slurm_job} was cancelled")
-    assert (run.dir / run.checkpoint).read_text() == str(run.steps)
+    assert (run.dir / run.checkpoint).read_text() == str(run.progress.steps)
 
 
 def test_a_real_time_limit_saves_and_requeues_with_no_supervisor(lab, slurm):
@@ -165,7 +169,9 @@ def test_a_preempted_run_saves_and_goes_on(lab, slurm, partition):
 def test_a_run_that_never_saves_is_not_requeued_for_ever(lab, slurm):
     run = lab.run(lab.queue(lab.script("import time; print('{\"step\": 1}'); time.sleep(300)")))
     for attempt in (1, 2, 3):
-        run = lab.until(run.id, lambda run, n=attempt: (run.attempt, run.phase) == (n, "training"))
+        run = lab.until(
+            run.id, lambda run, n=attempt: (run.attempt.number, run.progress.phase) == (n, "training")
+        )
         slurm("scancel", "--batch", "--signal=USR1", run.slurm_job)
     assert "3 attempts got no further; raise slurm.time" in lab.ended(run.id).reason
 
@@ -177,7 +183,7 @@ def test_a_run_outlives_its_node(lab, slurm, options, supervised):
     lab.write(run.dir / "checkpoints" / "count.txt", "1000")
     if not supervised:
         without_supervisor(lab)
-    runner = psutil.Process(run.pid)
+    runner = psutil.Process(run.launch.pid)
     family = [runner, *runner.children(recursive=True)]
     # Nothing on a dead node gets to save.
     slurm.daemons["slurmd"].send_signal(signal.SIGSTOP)
@@ -189,12 +195,12 @@ def test_a_run_outlives_its_node(lab, slurm, options, supervised):
     if not supervised:
         eventually(lambda: slurm("squeue", "-h", "-j", run.slurm_job, "-o", "%r") == "BeginTime")
         slurm("scontrol", "update", f"JobId={run.slurm_job}", "StartTime=now")
-    assert goes_on(lab, run).steps > 1000
+    assert goes_on(lab, run).progress.steps > 1000
 
 
 def test_a_killed_runner_makes_a_lost_run(lab, slurm):
     run = training(lab)
-    os.kill(run.pid, signal.SIGKILL)
+    os.kill(run.launch.pid, signal.SIGKILL)
     lost = lab.ended(run.id)
     assert (lost.state, lost.reason) == (
         "lost",
@@ -211,7 +217,7 @@ def test_an_unreachable_controller_loses_nothing_and_delays_no_local_run(lab, sl
     assert [report["state"] for report in lab.json("ls")] == ["running", "queued", "finished"]
     slurm.start("slurmctld", "-D")
     assert lab.ended(waiting.id).log.read_text().count("starting at") == 1
-    assert (lab.run(run.id).state, lab.run(run.id).attempt) == ("running", 1)
+    assert (lab.run(run.id).state, lab.run(run.id).attempt.number) == ("running", 1)
 
 
 def spy_on(lab, monkeypatch, name, body='exec "$real" "$@"'):
@@ -279,7 +285,7 @@ def test_a_trainer_with_workers_saves_when_slurm_signals_them_all(lab, slurm):
     workers = {"vec.num_envs": 2, "vec.num_workers": 2, "vec.overwork": True, "env.num_envs": 2}
     never = {"train.total_timesteps": 10**8, "eval.interval": 10**8, "train.checkpoint_interval": 10_000}
     run = lab.queue("drone_quick", workers | never)
-    run = lab.until(run, lambda run: run.steps or not run.active, 300)
+    run = lab.until(run, lambda run: run.progress.steps or not run.active, 300)
     slurm("scontrol", "requeue", run.slurm_job)
     goes_on(lab, run)
     assert "restores: weights, optimiser, step, schedule" in run.log.read_text()

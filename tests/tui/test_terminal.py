@@ -41,14 +41,14 @@ def test_from_start_through_edit_run_stop_and_resume(lab):
         terminal.sees("1 run(s) go on")
     resumed = lab.runs()[-1]
     assert (resumed.state, resumed.resume["run"]) == ("running", stopped.id)
-    assert f"starting at {stopped.steps}\n" in resumed.log.read_text()
+    assert f"starting at {stopped.progress.steps}\n" in resumed.log.read_text()
 
 
 def test_headless_draws_a_bar_and_a_closed_terminal_leaves_the_run(lab):
     with Terminal([LAB, "run", lab.script(), "--headless", *flags(SLOW)]) as terminal:
         terminal.sees("0% SPS", "left")
     (run,) = lab.runs()
-    assert lab.until(run.id, lambda later: later.steps > run.steps + 5).state == "running"
+    assert lab.until(run.id, lambda later: later.progress.steps > run.progress.steps + 5).state == "running"
 
 
 def test_no_color_is_honoured(lab):

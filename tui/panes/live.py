@@ -80,7 +80,7 @@ class LivePane(Pane):
         if run is None:
             self.grid.display = False
             return
-        self.grid.display = bool(run.active or (run.metrics and not run.imported))
+        self.grid.display = bool(run.active or (run.progress.metrics and not run.imported))
         # Charts cost most, so they let the cursor and the log go first, and follow a live run sparingly.
         settled = self._charted == (run.id, self.app.theme, len(self.charts)) and self.charts[0].metric
         wait = self._charted_at + CHART_SECONDS - time.monotonic() if settled else 0
@@ -102,22 +102,22 @@ class LivePane(Pane):
             chart.show_curves(curves, defaults[place] if place < len(defaults) else None)
 
     def _summary(self, run: Run) -> list[Text]:
-        total = f"/{formatting.count(run.total_steps)}" if run.total_steps else ""
-        facts = [f"{formatting.count(run.steps)}{total} steps"] * bool(run.steps)
+        total = f"/{formatting.count(run.request.total_steps)}" if run.request.total_steps else ""
+        facts = [f"{formatting.count(run.progress.steps)}{total} steps"] * bool(run.progress.steps)
         facts += [formatting.duration(run.seconds)] * bool(run.seconds)
-        state = (run.phase or run.state, f"{STATE_ROLES.get(run.state, '')} bold")
+        state = (run.progress.phase or run.state, f"{STATE_ROLES.get(run.state, '')} bold")
         lines = [styled(self, state, "  ", "  ".join(facts), "  ", (run.describe_score(), "bold"))]
         if run.reason:
             lines.append(styled(self, (run.reason, "bad" if run.state in (FAILED, LOST) else "")))
         lines += [
-            styled(self, (f"! {alert['name']}: {alert['message']}; ", "warn"), alert["remedy"])
-            for alert in run.alerts
+            styled(self, (f"! {alert.name}: {alert.message}; ", "warn"), alert.remedy)
+            for alert in run.progress.alerts
         ]
-        if run.changes:
-            since = formatting.short_id(run.parent) if run.parent else run.baseline
-            lines.append(styled(self, (f"from {since}: ", "dim"), formatting.changes(run.changes)))
-        if run.metrics and run.imported:
-            averages = (f"{name} {formatting.number(value)}" for name, value in run.metrics.items())
+        if run.request.changes:
+            since = formatting.short_id(run.request.parent) if run.request.parent else run.request.baseline
+            lines.append(styled(self, (f"from {since}: ", "dim"), formatting.changes(run.request.changes)))
+        if run.progress.metrics and run.imported:
+            averages = (f"{name} {formatting.number(value)}" for name, value in run.progress.metrics.items())
             lines.append(styled(self, (", ".join(averages), "dim")))
         if run.resume:
             lines.append(styled(self, ("; ".join(resume.describe_resume(run.resume)[:2]), "dim")))

@@ -56,7 +56,12 @@ class Gauges(Canvas):
     def draw(self, width: int, height: int) -> list[Text]:
         live = self.run is not None and self.run.state == RUNNING
         self.set_titles(
-            styled(self, f"Gauges of {self.run.host}" if live and self.run and self.run.slurm else "Gauges")
+            styled(
+                self,
+                f"Gauges of {self.run.launch.host}"
+                if live and self.run and self.run.launch.slurm
+                else "Gauges",
+            )
         )
         lines = []
         for label, key, scale in GAUGES:
@@ -64,7 +69,7 @@ class Gauges(Canvas):
             values = [finite(row.get(key)) for row in (self._recorded if live or of_run else self._machine)]
             latest = values[-1] if values else None
             if of_run and not live and self.run:
-                latest = self.run.usage.get(key)
+                latest = finite(self.run.progress.usage.get(key))
             role = "dim" if latest is None or (of_run and not live) else "bold"
             history = _sparkline(values[-max(1, width - 16) :], scale)
             parts = (f"{label:<8}", "dim"), (f"{_reading(key, latest):>6} ", role), (history, "accent")

@@ -108,12 +108,13 @@ class RunList(VirtualList[Run]):
         if line == 0:
             mark = "+" if run.id in self.marked else "*" if run.id in self.snapshot.best else " "
             name = styled(
-                self, (mark, "warn bold"), (short_id(run.id), "bold"), " ", run.name or run.baseline
+                self, (mark, "warn bold"), (short_id(run.id), "bold"), " ", run.name or run.request.baseline
             )
             return spread(name, styled(self, self._status(run)), width)
-        if run.state == RUNNING and run.alerts:
+        if run.state == RUNNING and run.progress.alerts:
             return fitted(
-                styled(self, (f" ! {run.alerts[0]['name']}: {run.alerts[0]['message']}", "warn")), width
+                styled(self, (f" ! {run.progress.alerts[0].name}: {run.progress.alerts[0].message}", "warn")),
+                width,
             )
         if run.state == RUNNING:
             return self._progress(run, width)
@@ -126,27 +127,31 @@ class RunList(VirtualList[Run]):
         return fitted(styled(self, (f" {_origin(run, width)}", "dim")), width)
 
     def _status(self, run: Run) -> Part:
-        if run.state == RUNNING and run.phase == "training" and run.progress is not None:
-            return f"{run.progress:.0%}", "accent bold"
+        if run.state == RUNNING and run.progress.phase == "training" and run.fraction_done is not None:
+            return f"{run.fraction_done:.0%}", "accent bold"
         if run.state == FINISHED and run.score is not None and run.eval:
             evaluated = run.eval["source"] == EVALUATED
             label = "" if evaluated else "avg " if "average" in run.eval["source"] else "own "
             return label + formatting.number(run.score), "good" if evaluated else "dim"
         paused = run.state == QUEUED and self.snapshot.queue.paused
-        return "paused" if paused else run.phase or run.state, STATE_ROLES.get(run.state, "")
+        return "paused" if paused else run.progress.phase or run.state, STATE_ROLES.get(run.state, "")
 
     def _progress(self, run: Run, width: int) -> Text:
         if run.kind != TRAIN:
-            shown = {name: finite(run.metrics[name]) for name in run.headline if name in run.metrics}
+            shown = {
+                name: finite(run.progress.metrics[name])
+                for name in run.request.headline
+                if name in run.progress.metrics
+            }
             return fitted(
                 styled(self, (f" {formatting.assignments(shown) if shown else run.kind}", "dim")), width
             )
-        if run.progress is None:
-            return fitted(styled(self, (f" step {run.steps:,}  {_origin(run, 0)}", "dim")), width)
-        timed = run.seconds_left is not None and run.phase == "training"
+        if run.fraction_done is None:
+            return fitted(styled(self, (f" step {run.progress.steps:,}  {_origin(run, 0)}", "dim")), width)
+        timed = run.seconds_left is not None and run.progress.phase == "training"
         left = f"{formatting.duration(run.seconds_left)} left" if timed else ""
         cells = 12 if width >= 40 else max(4, width - 14)
-        done = round(run.progress * cells)
+        done = round(run.fraction_done * cells)
         bar = styled(self, " ", ("\u2501" * done, "accent"), ("\u2500" * (cells - done), "dim"))
         if width >= 40:
             bar += styled(self, (f" {_origin(run, 0)}", "dim"))
@@ -155,14 +160,14 @@ class RunList(VirtualList[Run]):
 
 def _origin(run: Run, room: int) -> str:
     """Where a run came from. Old values are left out where they do not fit."""
-    changes = formatting.changes(run.changes)
+    changes = formatting.changes(run.request.changes)
     if len(changes) >= room:
-        changes = formatting.assignments({name: new for name, (_, new) in run.changes.items()})
-    source = f"from {short_id(Path(run.resume_from).name)}" if run.resume_from else ""
+        changes = formatting.assignments({name: new for name, (_, new) in run.request.changes.items()})
+    source = f"from {short_id(Path(run.request.resume_from).name)}" if run.request.resume_from else ""
     plain_run = {TRAIN: "baseline", "eval": "an evaluation"}.get(run.kind, run.kind)
-    return ", ".join(filter(None, [source, changes if run.changes else ""])) or plain_run
+    return ", ".join(filter(None, [source, changes if run.request.changes else ""])) or plain_run
 
 
 def _searchable(run: Run) -> str:
-    parts = [run.id, run.name, run.baseline, run.task, run.state, run.reason, *run.changes]
+    parts = [run.id, run.name, run.request.baseline, run.task, run.state, run.reason, *run.request.changes]
     return " ".join(filter(None, parts)).lower()

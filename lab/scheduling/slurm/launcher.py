@@ -36,7 +36,7 @@ def follow_restart(workspace: Workspace, seen: Run, ticket: Ticket) -> Run:
     """Moves on from an attempt that died unheard, as with its node, once Slurm has requeued its job."""
     with workspace.lock("lost"):
         run = read_run(seen.dir)
-        if run.state == RUNNING and run.attempt == seen.attempt:
+        if run.state == RUNNING and run.attempt.number == seen.attempt.number:
             finalize.find_checkpoints(run)
             attempts.begin_next(workspace, run, "Slurm requeued its job", ticket.save)
     return run
@@ -84,14 +84,14 @@ class SlurmLauncher:
         before, self._watched = self._watched, {run.id: run for run in active if request.is_ours(run)}
         for run_id in before.keys() - self._watched.keys():
             if read_run(before[run_id].dir).ended_at:
-                saved_environment.forget(before[run_id])  # its node may not see this host's private folder
+                saved_environment.delete(before[run_id])  # its node may not see this host's private folder
         return list(self._watched.values())
 
     def _submit(self, run: Run, may_refuse: bool) -> bool:
         """False if no more should be submitted for now."""
-        environment = saved_environment.recall(run)
+        environment = saved_environment.load(run)
         if environment is None:
-            if saved_environment.is_kept_here(run):
+            if saved_environment.is_saved_here(run):
                 self._refuse(run, saved_environment.GONE)
             return True
         if not Ticket().take(run):

@@ -7,16 +7,16 @@ import re
 import shlex
 import sys
 from collections.abc import Mapping
-from typing import Any
 
 from lab.errors import LabError
 from lab.scheduling.slurm.commands import cluster_name
 from lab.store.run import Run
+from lab.store.run_parts import SlurmRequest
 from lab.store.workspace import SLURM, Workspace
 from lab.system.processes import TOKEN_VARIABLE
 
 
-def from_settings(workspace: Workspace) -> dict[str, Any]:
+def from_settings(workspace: Workspace) -> SlurmRequest:
     settings = workspace.settings()
     try:
         further = shlex.split(settings.slurm_options)
@@ -54,15 +54,15 @@ def limit_seconds(limit: str) -> int | None:
 def is_ours(run: Run) -> bool:
     """Whether the run is in the Slurm that this host talks to, and this user's."""
     return (
-        run.launcher == SLURM
-        and run.slurm.get("user") == os.getuid()
-        and run.slurm.get("cluster") == cluster_name()
+        run.launch.launcher == SLURM
+        and run.launch.slurm.get("user") == os.getuid()
+        and run.launch.slurm.get("cluster") == cluster_name()
     )
 
 
 def job_name(run: Run) -> str:
     """Jobs are known by name: an id can be lost with sbatch's answer, and is used again in time."""
-    return f"lab-{run.id}-{run.token[:8]}"
+    return f"lab-{run.id}-{run.launch.token[:8]}"
 
 
 def options(run: Run) -> list[str]:
@@ -71,19 +71,19 @@ def options(run: Run) -> list[str]:
         "--nodes=1",
         "--ntasks=1",
         "--requeue",
-        *run.slurm["options"],
+        *run.launch.slurm["options"],
         f"--job-name={job_name(run)}",
-        f"--chdir={run.folder}",
+        f"--chdir={run.launch.folder}",
         f"--output={str(run.log).replace('%', '%%')}",
         "--open-mode=append",
         "--export=ALL",
-        f"--signal=B:USR1@{run.slurm['save_seconds']}",
+        f"--signal=B:USR1@{run.launch.slurm['save_seconds']}",
     ]
 
 
 def script(workspace: Workspace, run: Run) -> str:
     runner = shlex.join([sys.executable, "-P", "-m", "lab.runner", str(workspace.root), run.id])
-    setup = f"{{ :\n{run.slurm['setup']}\n}} || exit\n" if run.slurm["setup"] else ""
+    setup = f"{{ :\n{run.launch.slurm['setup']}\n}} || exit\n" if run.launch.slurm["setup"] else ""
     return f"#!/bin/bash\ntrap '' USR1\n{setup}exec {runner}\n"
 
 

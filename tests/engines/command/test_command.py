@@ -31,7 +31,7 @@ def test_rows_are_json_objects_and_the_score_is_a_window(lab):
     run = lab.train(lab.script(source, top="objective_window = 3"))
     assert run.score == 3
     assert [row["step"] for row in metric_rows(run)] == [1, 2, 3, 4]
-    assert set(run.metrics) - {"sps"} == {"score", "inner.x"}
+    assert set(run.progress.metrics) - {"sps"} == {"score", "inner.x"}
 
 
 def test_eval_command_decides_the_score(lab):

@@ -61,7 +61,7 @@ def test_parallel_runs_each_get_their_own_file_live(lab, writer):
     assert earlier.score == 200
     runs = {lr: lab.queue(config, {"train.lr": lr, "train.pause": 300}) for lr in (0.5, 0.25)}
     for run_id in runs.values():
-        assert lab.until(run_id, lambda run: run.steps == 200 or not run.active, 180).active
+        assert lab.until(run_id, lambda run: run.progress.steps == 200 or not run.active, 180).active
     for lr, run_id in runs.items():
         control.stop(lab.workspace, lab.run(run_id))
         scores = [row["score"] for row in metric_rows(lab.ended(run_id)) if "score" in row]

@@ -86,7 +86,7 @@ def test_a_collapsed_actor_is_below_the_alert_and_a_new_one_far_above(discrete, 
 def test_a_discrete_run_stops_and_resumes_with_its_replay(lab):
     sets = BRIEF | {"env_name": "CartPole-v1", "model.latent": "categorical", "train.total_timesteps": 1600}
     run_id = lab.queue("dreamer_pendulum", sets)
-    lab.until(run_id, lambda run: run.steps > 400 or not run.active, timeout=200)
+    lab.until(run_id, lambda run: run.progress.steps > 400 or not run.active, timeout=200)
     stopped = lab.json("stop", run_id)
     assert stopped["state"] == "stopped"
     assert "restores: weights, optimiser, replay" in lab("resume", run_id).stdout

@@ -122,22 +122,24 @@ def test_a_stopped_run_resumes_with_its_normaliser_and_replay(lab):
     )
     sets = {"env_name": "held:Held", "train.total_timesteps": 800, "train.train_freq": 20} | FEW
     sets |= {"vec.normalize_obs": True, "train.lr_schedule": "linear", "train.learning_starts": 100}
-    run_id = lab.until(lab.queue(SAC, sets), lambda run: run.steps >= 200 or not run.active).id
+    run_id = lab.until(lab.queue(SAC, sets), lambda run: run.progress.steps >= 200 or not run.active).id
     stopped = lab.json("stop", run_id)
     lab.write("released", "")
     assert stopped["state"] == "stopped" and 200 <= stopped["steps"] < 800
     said = lab("resume", stopped["run_id"]).stdout
     assert "restores: weights, optimiser, step, schedule, normaliser, replay" in said
     run = lab.runs()[-1]
-    assert run.state == "finished" and 800 <= run.steps < 820
+    assert run.state == "finished" and 800 <= run.progress.steps < 820
     rates = [row for row in metric_rows(run) if "learning_rate" in row]
     assert [row["learning_rate"] for row in rates] == pytest.approx(
         [2e-3 * max(0, 1 - r["step"] / 800) for r in rates], abs=1e-5
     )
     (replay,) = (run.dir / "checkpoints").glob("*.replay.zip")
-    assert len(archive.read(replay, "ReplayBuffer")["rewards"]) == run.steps
+    assert len(archive.read(replay, "ReplayBuffer")["rewards"]) == run.progress.steps
     normaliser = replay.with_name(replay.name.replace("replay", "normaliser"))
-    assert archive.read(normaliser, "VecNormalize")["obs_rms"].count == pytest.approx(run.steps + 2, abs=0.1)
+    assert archive.read(normaliser, "VecNormalize")["obs_rms"].count == pytest.approx(
+        run.progress.steps + 2, abs=0.1
+    )
 
 
 @pytest.mark.slow

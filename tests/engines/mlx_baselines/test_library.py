@@ -22,7 +22,7 @@ from engines.mlx_baselines.common.distributions import Bernoulli, Categorical, G
 from engines.mlx_baselines.common.env_checker import check_env
 from engines.mlx_baselines.common.env_util import make_vec_env
 from engines.mlx_baselines.common.evaluation import evaluate_policy
-from engines.mlx_baselines.common.monitor import Monitor
+from engines.mlx_baselines.common.monitor import HealthMonitor
 from engines.mlx_baselines.common.noise import NormalActionNoise
 from engines.mlx_baselines.common.schedules import as_schedule, as_text
 from engines.mlx_baselines.common.torch_layers import BaseFeaturesExtractor
@@ -143,7 +143,7 @@ def test_evaluating_saving_and_stopping(tmp_path, noise_env):
 
 def test_the_other_stoppers(noise_env):
     def make():
-        return Monitor(noise_env(VECTOR, spaces.Discrete(2)))
+        return HealthMonitor(noise_env(VECTOR, spaces.Discrete(2)))
 
     assert MODELS[DQN](make()).learn(99, callbacks.StopTrainingOnMaxEpisodes(2)).num_timesteps == 10
     stop = callbacks.StopTrainingOnNoModelImprovement(1)

@@ -24,7 +24,7 @@ def test_a_drone_run_stops_resumes_and_learns(lab):
     # Start-up takes far longer than these limits, and is no stall.
     lab.settings(stall_warn_seconds=2, stall_fail_seconds=4)
     run_id = lab.queue("drone_quick", {"train.total_timesteps": 600_000, "eval.final_episodes": 128})
-    lab.until(run_id, lambda run: run.steps > 100_000 or not run.active)
+    lab.until(run_id, lambda run: run.progress.steps > 100_000 or not run.active)
     stopped = lab.json("stop", run_id)
     assert (stopped["state"], stopped["eval"]) == ("stopped", None)
     assert all(isinstance(value, torch.Tensor) for value in torch.load(stopped["checkpoint"]).values())
@@ -42,7 +42,7 @@ def test_a_drone_run_stops_resumes_and_learns(lab):
 
 def test_a_dead_worker_fails_the_run_and_leaves_no_other(lab):
     run = lab.training(lab.queue("drone_quick", WORKERS))
-    workers = psutil.Process(run.job_pid).children()
+    workers = psutil.Process(run.launch.job_pid).children()
     assert len(workers) == 2
     workers[0].kill()
     assert "worker died" in lab.ended(run.id).reason
@@ -56,10 +56,10 @@ def test_spawned_workers_train_and_end_with_a_killed_runner(lab, monkeypatch):
     )
     monkeypatch.setenv("PYTHONPATH", str(site.parent))
     run = lab.training(lab.queue("drone_quick", WORKERS))
-    tree = [run.job_pid, *(child.pid for child in psutil.Process(run.job_pid).children())]
+    tree = [run.launch.job_pid, *(child.pid for child in psutil.Process(run.launch.job_pid).children())]
     for supervisor in lab.processes("lab.supervisor"):
         supervisor.kill()
-    os.kill(run.pid, signal.SIGKILL)
+    os.kill(run.launch.pid, signal.SIGKILL)
     eventually(lambda: not any(map(alive, tree)))
     (lost,) = control.open_catalog(lab.workspace).runs
     assert lost.state == "lost"

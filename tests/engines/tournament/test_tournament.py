@@ -161,7 +161,12 @@ def test_the_recorded_exchange_is_answered_alike(lab, server):
             assert ours == theirs
         lab("stop", run_id)
         run = lab.ended(run_id)
-    assert (run.state, run.metrics["wins"], run.metrics["goals_for"], run.steps) == ("stopped", 1, 2, 200)
+    assert (
+        run.state,
+        run.progress.metrics["wins"],
+        run.progress.metrics["goals_for"],
+        run.progress.steps,
+    ) == ("stopped", 1, 2, 200)
 
 
 @pytest.mark.slow
@@ -178,7 +183,11 @@ def test_it_comes_back_after_a_drop_and_keeps_its_secrets(lab, server, ntfy):
         assert server.ask("Ready")[b"ready"] == b"False"
         server.ask("EndGame", result=False, stats=[1.0, 1.0])
         run = lab.ended(run_id)
-    assert (run.state, run.metrics["draws"], run.metrics["reconnects"]) == ("finished", 1, 1)
+    assert (run.state, run.progress.metrics["draws"], run.progress.metrics["reconnects"]) == (
+        "finished",
+        1,
+        1,
+    )
     assert "won 0, drew 1, lost 0" in lab.json("journal")[-1]["outcome"]
     assert [(path, text[:13]) for path, text in ntfy.notices] == [
         ("/my-topic", "lost the conn"),

@@ -30,8 +30,18 @@ def compete(lab, games):
 def test_it_takes_no_slot_and_leaves_its_summary(lab):
     training = lab.training(lab.queue(lab.script(), SLOW))
     run = lab.ended(compete(lab, 3))
-    assert (run.state, run.reason, run.steps, run.metrics["token_length"]) == ("finished", None, 3, 7)
-    assert (run.arguments, run.headline, run.total_steps, run.eval) == ({"games": 3}, ["wins"], None, None)
+    assert (run.state, run.reason, run.progress.steps, run.progress.metrics["token_length"]) == (
+        "finished",
+        None,
+        3,
+        7,
+    )
+    assert (run.request.arguments, run.request.headline, run.request.total_steps, run.eval) == (
+        {"games": 3},
+        ["wins"],
+        None,
+        None,
+    )
     assert [entry.outcome for entry in labbook.read(lab.workspace)] == ["3 wins"]
     assert lab.json("show", "latest")["run_id"] == training.id
     assert not any(b"hunter2" in path.read_bytes() for path in run.dir.rglob("*") if path.is_file())

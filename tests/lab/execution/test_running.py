@@ -64,9 +64,9 @@ def test_an_interrupt_stops_with_a_checkpoint_and_resume_finishes(lab, interrupt
     assert client.wait(30) == 130
     stopped = lab.run(run_id)
     assert stopped.state == "stopped"
-    total = stopped.steps + 2
+    total = stopped.progress.steps + 2
     done = lab("resume", run_id, "--set", f"train.total_timesteps={total}")
-    assert f"starting at {stopped.steps}\n" in done.stdout
+    assert f"starting at {stopped.progress.steps}\n" in done.stdout
     assert "\x1b" not in done.stdout
     assert [lab.json("show", "latest")[name] for name in ("resumed_from", "steps")] == [run_id, total]
     assert "nothing is left" in lab("resume", "latest", code=2).stderr
@@ -81,7 +81,7 @@ def test_a_run_outlives_its_client_and_its_supervisor(lab, ending):
     client.wait(10)
     for supervisor in eventually(lambda: lab.processes("lab.supervisor")):
         supervisor.kill()
-    assert lab.until(first.id, lambda run: run.steps > first.steps + 10).state == "running"
+    assert lab.until(first.id, lambda run: run.progress.steps > first.progress.steps + 10).state == "running"
     control.stop(lab.workspace, first)
     assert lab.ended(second).state == "finished"
 
@@ -97,7 +97,7 @@ FAMILY = """
 
 
 def family(run):
-    return [int(run.metrics[name]) for name in ("me", "bare", "escaped")]
+    return [int(run.progress.metrics[name]) for name in ("me", "bare", "escaped")]
 
 
 def test_stop_asks_then_kills_every_worker(lab):
@@ -124,7 +124,7 @@ def test_a_shell_wrapped_script_gets_time_to_save(lab):
 def test_a_killed_runner_makes_a_lost_run_and_the_queue_moves_on(lab):
     run = lab.training(lab.queue(lab.script(FAMILY), {"train.pause": 300}))
     following = lab.queue(lab.script(name="next"))
-    os.kill(run.pid, signal.SIGKILL)
+    os.kill(run.launch.pid, signal.SIGKILL)
     assert lab.ended(following).state == "finished"
     assert lab.run(run.id).state == "lost"
     assert not any(map(alive, family(run)))
@@ -136,8 +136,8 @@ def test_a_reused_pid_is_not_the_runner_and_is_never_signalled(lab):
     bystander = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
     try:
         claim = run.dir / "attempts" / "1.claim"
-        claim.write_text(json.dumps({"host": run.host, "pid": bystander.pid, "started": -50}))
-        run.state, run.pid = "running", bystander.pid
+        claim.write_text(json.dumps({"host": run.launch.host, "pid": bystander.pid, "started": -50}))
+        run.state, run.launch.pid = "running", bystander.pid
         run.save()
         assert lab.json("stop", run.id)["state"] == "lost"
         assert bystander.poll() is None
@@ -149,8 +149,8 @@ def test_a_frozen_run_is_flagged_then_failed_but_a_quiet_one_is_not(lab):
     lab.settings(stall_warn_seconds=0.5, stall_fail_seconds=3)
     frozen = lab.training(lab.queue(lab.script(), SLOW))
     quiet = lab.queue(lab.script("import time; time.sleep(4)", name="quiet"))
-    psutil.Process(frozen.job_pid).children()[0].suspend()
-    assert lab.until(frozen.id, lambda run: run.alerts).alerts[0]["name"] == "stall"
+    psutil.Process(frozen.launch.job_pid).children()[0].suspend()
+    assert lab.until(frozen.id, lambda run: run.progress.alerts).alerts[0].name == "stall"
     assert lab.ended(frozen.id).reason.startswith("stalled: no heartbeat")
     assert "[lab] warning: stall" in frozen.log.read_text()
     assert lab.ended(quiet).state == "finished"
@@ -181,10 +181,10 @@ def test_parallel_runs_get_one_gpu_each(lab, monkeypatch):
         time.sleep(300)
     """
     first, second, third = (lab.queue(lab.script(source)) for _ in range(3))
-    assert [lab.training(run_id).metrics["gpu"] for run_id in (first, second)] == [3, 5]
+    assert [lab.training(run_id).progress.metrics["gpu"] for run_id in (first, second)] == [3, 5]
     assert lab.run(third).state == "queued"
     control.stop(lab.workspace, lab.run(second))
-    assert lab.training(third).metrics["gpu"] == 5
+    assert lab.training(third).progress.metrics["gpu"] == 5
 
 
 def test_of_many_runners_only_one_trains(lab):
@@ -203,13 +203,13 @@ def test_a_run_gets_its_own_environment_and_secrets_stay_outside(lab, monkeypatc
     control.set_paused(lab.workspace, True)
     monkeypatch.setenv("API_KEY", "hunter2")
     run = lab.run(lab.queue(lab.script(source), {"environ.SHOWN": "4"}))
-    (kept,) = private_folder().glob(f"*{run.token}*")
+    (kept,) = private_folder().glob(f"*{run.launch.token}*")
     assert stat.S_IMODE(kept.stat().st_mode) == 0o600
     monkeypatch.delenv("API_KEY")
     monkeypatch.setenv("XDG_STATE_HOME", str(lab.folder / "elsewhere"))
     control.set_paused(lab.workspace, False)
-    assert lab.ended(run.id).metrics == {"score": 7, "shown": 4}
-    assert saved_environment.recall(run) is None
+    assert lab.ended(run.id).progress.metrics == {"score": 7, "shown": 4}
+    assert saved_environment.load(run) is None
     assert not any(
         b"hunter2" in path.read_bytes() for path in lab.workspace.root.rglob("*") if path.is_file()
     )
@@ -226,15 +226,18 @@ def test_the_commit_and_a_dirty_diff_are_recorded(lab):
     lab.write("model.py", "width = 1\n")
     for arguments in (["init"], ["add", "."], ["commit", "-m", "start"]):
         git(*arguments)
-    assert lab.train("toy").git["dirty"] is False
+    assert lab.train("toy").provenance.git["dirty"] is False
     lab.write("model.py", "width = 2\n")
     lab.write("untracked.py", "depth = 3\n")
     lab.write("compete.sh", "export COMPRL_ACCESS_TOKEN='hush-1'\nlab compete weak --token hush-2\n")
     run = lab.train("toy")
     assert "hush" not in (run.dir / "git.diff").read_text()
-    assert (run.git["commit"], run.git["dirty"]) == (git("rev-parse", "HEAD").strip(), True)
+    assert (run.provenance.git["commit"], run.provenance.git["dirty"]) == (
+        git("rev-parse", "HEAD").strip(),
+        True,
+    )
     assert {"+width = 2", "+depth = 3"} <= set((run.dir / "git.diff").read_text().splitlines())
-    assert {"python", "lab-cockpit"} <= set(run.versions)
+    assert {"python", "lab-cockpit"} <= set(run.provenance.versions)
 
 
 def test_seeds_and_grid_are_all_checked_before_any_is_queued(lab):

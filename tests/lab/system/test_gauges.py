@@ -7,7 +7,7 @@ import time
 import pytest
 from support import FIXTURES
 
-from lab.execution.health_monitor import Monitor
+from lab.execution.health_monitor import HealthMonitor
 from lab.store.run import Run
 from lab.system.gauges import MachineGauges, TreeGauges
 from lab.system.gpu import GpuReading, parse_ioreg
@@ -53,9 +53,9 @@ def test_alerts_follow_minutes_of_gauges(lab, monkeypatch, growth, machine_cpu, 
     monkeypatch.setattr(TreeGauges, "read", lambda _: {"memory": next(memory)})
     monkeypatch.setattr(MachineGauges, "read", lambda _: {"machine_cpu": machine_cpu, "gpu": gpu})
     monkeypatch.setattr("lab.execution.health_monitor.usable_cores", lambda: 16)
-    monitor = Monitor(Run(lab.folder), lab.resolve("drone_quick").engine, os.getpid())
-    monitor.read_gauges(stalled=False)
+    monitor = HealthMonitor(Run(lab.folder), lab.resolve("drone_quick").engine, os.getpid())
+    monitor.record_gauges(monitor.read_gauges(), stalled=False)
     assert monitor.alerts() == []
     for _ in range(300):
-        monitor.read_gauges(stalled=False)
-    assert [alert["name"] for alert in monitor.alerts()] == names
+        monitor.record_gauges(monitor.read_gauges(), stalled=False)
+    assert [alert.name for alert in monitor.alerts()] == names

@@ -138,7 +138,7 @@ def test_tensorboard_gets_each_value_once_and_later_gifs(lab):
 def test_a_tracker_follows_live_and_ends_with_a_killed_runner(lab):
     run = lab.training(lab.queue(lab.script(), {**SLOW, "tensorboard": True}))
     eventually(lambda: any(b"\x04loss" in path.read_bytes() for path in run.dir.glob("tensorboard/*")), 90)
-    os.kill(run.pid, 9)
+    os.kill(run.launch.pid, 9)
     assert events_of(run).Scalars("loss")[0].value == 1
 
 

@@ -27,8 +27,8 @@ async def test_the_form_checks_each_keystroke_and_queues_only_what_is_valid(lab,
         await seat.press("down", "enter", "ctrl+s")
         await seat.sees("1 queued")
     _, queued = lab.runs()
-    assert queued.parent == parent.id
-    changed = {name: new for name, (_, new) in queued.changes.items()}
+    assert queued.request.parent == parent.id
+    changed = {name: new for name, (_, new) in queued.request.changes.items()}
     assert changed == {"train.learning_rate": 1.0, "train.bptt_horizon": 8, "train.optimizer": "adamw"}
 
 

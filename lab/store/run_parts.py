@@ -1,0 +1,137 @@
+"""The parts of a run's record. `run.json` keeps the fields of all of them side by side."""
+
+from typing import Any, NotRequired, TypedDict
+
+from msgspec import Struct, field
+
+from engines.health import Alert
+from engines.scores import Objective
+from lab.store.workspace import LOCAL
+
+
+class Request(Struct, frozen=True):
+    """What was asked for."""
+
+    engine: str = ""
+    env_name: str = ""
+    baseline: str = ""
+    parent: str | None = None
+    changes: dict[str, tuple[Any, Any]] = {}
+    """The old and the new value of each key that differs from the parent run, or else the baseline."""
+    objective: Objective | None = None
+    headline: list[str] = []
+    total_steps: int | None = None
+    resume_from: str | None = None
+    finishing: bool = False
+    """It completes the run in `resume_from`, where a warm start would begin a schedule of its own."""
+    campaign: str | None = None
+    next_step: str = ""
+    """For the last field of its labbook entry."""
+    arguments: dict[str, Any] = {}
+
+
+class SlurmRequest(TypedDict, total=False):
+    cluster: str | None
+    user: int
+    workspace: str
+    options: list[str]
+    setup: str
+    save_seconds: int
+
+
+class Launch(Struct):
+    """Where and how it runs."""
+
+    launcher: str = LOCAL
+    slurm: SlurmRequest = field(default_factory=SlurmRequest)
+    token: str = ""
+    """Every process of the run has this in its environment."""
+    host: str = ""
+    workspace: str = ""
+    folder: str = ""
+    """The working directory of its jobs."""
+    private_folder: str = ""
+    """Where the environment variables that it was queued with are saved, on `private_host`."""
+    private_host: str = ""
+    python: str = ""
+    job_module: str = ""
+    gpu_pool: list[str] = []
+    gpu: str | None = None
+    pid: int | None = None
+    job_pid: int | None = None
+
+
+class Attempt(Struct):
+    """A run that its cluster interrupts goes on in a further attempt."""
+
+    number: int = field(default=1, name="attempt")
+    furthest_step: int = 0
+    """Of the attempts before this one."""
+    without_progress: int = field(default=0, name="fruitless")
+    """How many of those, in a row, got no further."""
+    trained: bool = False
+    """Only the scoring is left to do."""
+
+
+class Usage(TypedDict, total=False):
+    """Means over the run, and the peak of its memory."""
+
+    sps: float
+    cpu: float
+    gpu: float
+    machine_cpu: float
+    memory: int | float
+
+
+class Progress(Struct):
+    """What the runner updates every second."""
+
+    phase: str | None = None
+    steps: int = 0
+    metrics: dict[str, Any] = {}
+    usage: Usage = field(default_factory=Usage)
+    alerts: list[Alert] = []
+
+
+class GitState(TypedDict):
+    commit: str
+    dirty: bool
+    repository: NotRequired[str]
+
+
+class Provenance(Struct):
+    """What it was made with."""
+
+    versions: dict[str, str] = {}
+    git: GitState | None = None
+
+
+class ParentScore(TypedDict):
+    score: float | None
+    shared_seeds: bool
+
+
+class Resume(TypedDict):
+    """The checkpoint that a run starts from, and which parts of it come back."""
+
+    source: NotRequired[str]
+    run: str | None
+    checkpoint: str
+    step: int | None
+    score: str
+    restores: list[str]
+    loses: dict[str, str]
+    passed_over: NotRequired[list[str]]
+    parent: NotRequired[ParentScore]
+
+
+class Evaluation(TypedDict):
+    """A run's final score. Its engine may add further keys."""
+
+    source: str
+    metrics: dict[str, Any]
+    intervals: dict[str, Any]
+    episodes: NotRequired[int]
+    seed: NotRequired[int]
+    also: NotRequired[list[dict[str, Any]]]
+    """The same checkpoint, scored on other backends of its environment."""
