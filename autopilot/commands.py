@@ -23,7 +23,7 @@ from lab.cli import common
 from lab.cli.common import ConfigName, Json, Sets
 from lab.cli.run import On, Wandb, assignments
 from lab.cli.workspace_flag import current_workspace
-from lab.config.recipes import Recipe, baselines, load_recipe, parse_assignments
+from lab.config.recipes import Recipe, baselines, load_recipe, parse_assignments, starters
 from lab.config.resolve import resolve
 from lab.errors import DONE, FAILED, INTERRUPTED, JobFailed, LabError
 from lab.scheduling import control, follow, placement
@@ -118,7 +118,7 @@ def autopilot(
             campaign.request(campaigns.ASK)
         campaign = launch.carry_on(workspace, campaign, runs, **plan)
     elif config is None or runs is None:
-        raise LabError("give a config and a budget, as in `lab autopilot drone_quick --runs 30`")
+        raise LabError(f"give a config and a budget, as in `lab autopilot {starters()[0]} --runs 30`")
     else:
         recipe = load_recipe(workspace, config).setting(assignments(sets, wandb))
         campaign, shown = (

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import os
-import platform
 import shutil
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import psutil
 
@@ -46,37 +43,3 @@ def usable_cores() -> int:
     """Cores that this process may use, which a cluster or a container can limit."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else physical_cores()
     return min(allowed, physical_cores())
-
-
-@cache
-def devices() -> tuple[str, ...]:
-    present = ["cpu"]
-    if sys.platform == "darwin" and platform.machine() == "arm64":
-        present.append("mps")
-    if _gpu_count() and visible_gpus():
-        present.append("cuda")
-    return tuple(present)
-
-
-def visible_gpus() -> list[str]:
-    """NVIDIA devices, as CUDA_VISIBLE_DEVICES names them."""
-    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if listed is None:
-        return [str(index) for index in range(_gpu_count())]
-    return [name.strip() for name in listed.split(",") if name.strip() not in ("", "-1")]
-
-
-@cache
-def nvml() -> Any:
-    """NVIDIA's management library, started; None without it or its driver."""
-    try:
-        import pynvml
-
-        pynvml.nvmlInit()
-    except Exception:
-        return None
-    return pynvml
-
-
-def _gpu_count() -> int:
-    return int(nvml().nvmlDeviceGetCount()) if nvml() else 0

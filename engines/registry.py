@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from engines.util.dotted_keys import flatten
 
 if TYPE_CHECKING:
+    from engines.checkpoints import Checkpoint
     from engines.spec import Engine
 
 
@@ -31,6 +32,15 @@ def load(name: str) -> type[Engine[Any]]:
 
 def claimant(env_name: str) -> str | None:
     return next((name for name in names() if load(name).claims(env_name)), None)
+
+
+def adopted_config(checkpoint: Checkpoint) -> Mapping[str, Any] | None:
+    """The config under which some engine can play a file that another trainer wrote."""
+    return next(filter(None, (load(name).adopts(checkpoint) for name in names())), None)
+
+
+def baseline_for(policy: str) -> str | None:
+    return next(filter(None, (load(name).baseline_for(policy) for name in names())), None)
 
 
 def engine_for(config: Mapping[str, Any]) -> Engine[Any]:

@@ -15,6 +15,7 @@ from engines.health import Alert, History
 from engines.host import Host
 from engines.scores import Objective
 from engines.settings import Settings
+from engines.util.dotted_keys import flatten
 
 S = TypeVar("S", bound=Settings)
 Values = Mapping[str, Any]
@@ -75,7 +76,10 @@ class Engine(ABC, Generic[S]):
 
     name: ClassVar[str]
     job_module: ClassVar[str]
-    """The module whose `train(job)` and `evaluate(job)` functions run in a child process."""
+    """The module whose `train(job)` and `evaluate(job)` functions run in a child process.
+
+    With `load_policy(checkpoint, config)` there too, the engine's policies can play in other jobs.
+    """
     rules_in_words: ClassVar[tuple[str, ...]] = ()
     """What `problems` enforces, for whoever writes proposals."""
 
@@ -100,6 +104,11 @@ class Engine(ABC, Generic[S]):
     @classmethod
     def adopts(cls, checkpoint: Checkpoint) -> Values | None:
         """A config under which to score a file that another trainer wrote, if this engine can read it."""
+        return None
+
+    @classmethod
+    def baseline_for(cls, policy: str) -> str | None:
+        """The baseline under which to score a policy that is a name and no file, such as a scripted one."""
         return None
 
     @classmethod
@@ -153,6 +162,12 @@ class Engine(ABC, Generic[S]):
 
         `finishing` completes an interrupted run. Otherwise this is a new run with a warm start.
         """
+
+    def for_evaluation(self, sets: Values) -> Values:
+        """What `--set` values mean to `lab eval` and `lab watch`, with any change that these need anyway."""
+        # Evaluation has its own value for some keys, which would otherwise silently win.
+        known = flatten(self.settings.model_dump())
+        return {f"eval.{name}" if f"eval.{name}" in known else name: value for name, value in sets.items()}
 
     def check_playable(self, checkpoint: Checkpoint) -> None:
         """Raises CheckpointError where the checkpoint cannot be scored or watched under this config."""

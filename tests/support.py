@@ -17,7 +17,6 @@ from lab.scheduling import control
 from lab.scheduling.submit import make_order, submit
 from lab.store import queue
 from lab.store.catalog import Catalog
-from lab.store.run import Run
 from lab.store.workspace import Workspace
 
 LAB = str(Path(sys.executable).with_name("lab"))
@@ -173,7 +172,9 @@ def record_run(bench, config="toy", sets=(), score=None, rows=(), log=b"", **fie
         }
     for row in rows:
         run.progress.steps, run.progress.metrics = row["step"], run.progress.metrics | row
-    run = Run.from_record(run.dir, run.to_record() | fields)
+    for name, value in fields.items():
+        owner = next(part for part in (run, run.request, run.launch, run.progress) if hasattr(part, name))
+        setattr(owner, name, value)
     (run.dir / "metrics.jsonl").write_text("".join(to_json(row) + "\n" for row in rows))
     run.log.write_bytes(log)
     run.save()

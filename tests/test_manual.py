@@ -14,8 +14,9 @@ import pytest
 from support import LAB, eventually
 from terminal import Terminal
 
-from lab.cli import COMMANDS, build_app
+from lab.cli import all_commands, build_app
 
+COMMANDS = all_commands()
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These need a cluster, a server or an account, so they are only parsed. Other tests have stand-ins.

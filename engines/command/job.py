@@ -118,7 +118,7 @@ def _given(job: Job, **more: Any) -> dict[str, Any]:
 def _start(
     job: Job, template: list[str], given: dict[str, Any], pinned: dict[str, Any] | None = None
 ) -> subprocess.Popen[bytes]:
-    arguments = fill(template, flatten(job.config) | (pinned or {}) | given)
+    arguments = fill(template, flatten(job.config) | (pinned or {}) | given | {"lab_python": sys.executable})
     if arguments[0] == "python" and not shutil.which("python"):
         arguments[0] = sys.executable
     variables = {f"LAB_{name.upper()}": "" if value is None else str(value) for name, value in given.items()}
@@ -137,15 +137,15 @@ def _start(
 def _rows(job: Job, script: subprocess.Popen[bytes]) -> Iterator[dict[str, float]]:
     """A row is empty for a line that holds none, and now and then while the script is silent."""
     job.warmed_up()
-    last_words = b""
+    last_line = b""
     for line in _lines(job, script):
         yield (row := _row(line))
         if not row and line.strip():
-            last_words = line
+            last_line = line
     if script.wait() and not job.stopping:
         code = script.returncode
         ending = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
-        said = last_words.decode(errors="replace").strip()[-300:]
+        said = last_line.decode(errors="replace").strip()[-300:]
         raise JobError(f"the script {ending}" + (f": {said}" if said else ""))
 
 

@@ -19,7 +19,7 @@ from engines.spec import Derived, Engine, Origin, Problem, Restoration, Values
 from engines.util.dotted_keys import flatten
 from engines.util.files import CODE_SUFFIXES, user_path
 
-RUN_PLACEHOLDERS = ("run_dir", "checkpoint_dir", "resume_from")
+RUN_PLACEHOLDERS = ("run_dir", "checkpoint_dir", "resume_from", "lab_python")
 EVAL_PLACEHOLDERS = ("checkpoint", "seed", "episodes")
 
 

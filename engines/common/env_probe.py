@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import hashlib
-import inspect
 import json
 import os
 import subprocess
-import sys
-import sysconfig
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from engines.util.files import read_object, write_json
+from engines.util.user_folders import USER_FOLDERS
 
 BOOT = Path(__file__).parents[1] / "boot.py"
 TIMEOUT_SECONDS = 180
@@ -23,7 +21,7 @@ TIMEOUT_SECONDS = 180
 def ask(
     python: str, job: str, env_name: str, options: dict[str, Any], environ: dict[str, str]
 ) -> dict[str, Any]:
-    """The result of a `module:function` job. A good one is cached until a file that it rests on changes."""
+    """The result of a `module:function` job. One that lists "sources" is cached until any of them changes."""
     config = {
         "env_name": env_name,
         "env": options,
@@ -32,32 +30,17 @@ def ask(
     }
     question = [python, job, config, os.environ.get("PYTHONPATH"), ":" in env_name and str(Path.cwd())]
     digest = hashlib.sha256(json.dumps(question, sort_keys=True).encode()).hexdigest()[:24]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lab" / f"{digest}.json"
+    cache = USER_FOLDERS.user_cache_path / f"{digest}.json"
     cached = read_object(cache)
     if cached and cached.get("stamps") == _stamps(cached.get("sources", [])):
         return cached
     answer = _run(python, job, config)
-    if "error" not in answer:
+    if "sources" in answer:
         answer["stamps"] = _stamps(answer["sources"])
         with suppress(OSError):
             cache.parent.mkdir(parents=True, exist_ok=True)
             write_json(cache, answer)
     return answer
-
-
-def loaded_own_code(*also_under: str) -> set[str]:
-    """For such a job's "sources": the loaded files that are the user's rather than an installed package's."""
-    installed = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib"))
-    files = (
-        vars(module).get("__file__") for module in list(sys.modules.values()) if inspect.ismodule(module)
-    )
-    return {
-        file
-        for file in files
-        if isinstance(file, str)
-        and Path(file).is_absolute()
-        and (file.startswith(also_under) or not ("-packages" in file or file.startswith(installed)))
-    }
 
 
 def _stamps(paths: list[str]) -> list[int]:
@@ -85,6 +68,6 @@ def _run(python: str, job: str, config: dict[str, Any]) -> dict[str, Any]:
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             return {"error": f"{python} gave no answer: {error}"}
-        last_words = child.stderr.strip().rpartition("\n")[2]
-        crash = {"error": f"{python} exited with code {child.returncode}: {last_words}"}
+        last_line = child.stderr.strip().rpartition("\n")[2]
+        crash = {"error": f"{python} exited with code {child.returncode}: {last_line}"}
         return read_object(request.with_suffix(".result")) or crash

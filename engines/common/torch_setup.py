@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +12,51 @@ import torch.utils.deterministic
 
 from engines.checkpoints import CheckpointError
 from engines.common.policy_files import embed_config
-from engines.runtime import JobError
+from engines.runtime import Job, JobError
+from engines.util.gpus import present_devices, unusable_gpu_remedy
 
 
 def pick_device(asked: str) -> str:
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    if asked == "auto":
-        return next(name for name, present in available.items() if present)
-    if not available[asked]:
-        raise JobError(
-            f"train.device is {asked}, which torch {torch.__version__} in {sys.executable} cannot use; "
-            "set train.device=auto, or install a torch built for it"
-        )
-    return asked
+    if asked != "auto":
+        if asked != "cpu" and (fault := device_fault(asked)):
+            raise JobError(f"train.device is {asked}, but {fault}; set it to auto, or install another torch")
+        return asked
+    for device in ("cuda", "mps"):
+        if not (fault := device_fault(device)):
+            return device
+        if device in present_devices():
+            print(f"warning: {fault}, so this runs on the CPU; {unusable_gpu_remedy(device)}")
+    return "cpu"
+
+
+def device_fault(device: str) -> str | None:
+    """Why PyTorch cannot compute there. `is_available` is true even for a GPU that it has no kernels for."""
+    if not _is_built_for(device):
+        cause = f"it was built without {device.upper()}"
+    else:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # they repeat the error
+                ones = torch.ones(8, 8, device=device)
+                total = (ones @ ones).sum().item()
+            cause = "" if total == 8**3 else "a matrix product came out wrong"
+        except RuntimeError as error:
+            cause = str(error).strip().partition("\n")[0].rstrip(".")
+    return f"torch {torch.__version__} cannot use the {device} device ({cause})" if cause else None
+
+
+def _is_built_for(device: str) -> bool:
+    return device == "cpu" or bool(getattr(torch.backends, device).is_built())
+
+
+def try_devices(job: Job) -> dict[str, Any]:
+    """The job behind `engines.common.devices`."""
+    question = job.config["env"]
+    faults = {device: device_fault(device) for device in question["devices"]}
+    answer = {"torch": torch.__version__, "faults": faults}
+    # A GPU that fails under a build made for it may only be busy, so that answer is not to be cached.
+    lasting = not any(fault and _is_built_for(device) for device, fault in faults.items())
+    return answer | ({"sources": [torch.__file__]} if lasting and question["cacheable"] else {})
 
 
 def set_deterministic(wanted: bool) -> None:

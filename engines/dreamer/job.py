@@ -5,7 +5,9 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from engines.checkpoints import Checkpoint
 from engines.common.interfaces import Config, Policy, Weights
+from engines.common.torch_setup import read_tensors
 from engines.dreamer.learner import Dreamer
 from engines.dreamer.policy import Player
 from engines.offpolicy import training
@@ -14,6 +16,10 @@ from engines.runtime import Job
 
 def policy_from(weights: Weights, config: Config) -> Policy:
     return Player.load(weights, config)
+
+
+def load_policy(checkpoint: Checkpoint, config: Config) -> Policy:
+    return policy_from(read_tensors(checkpoint.path), config)
 
 
 def train(job: Job) -> None:

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from engines.common.interfaces import Policy
 from engines.envs.hockey.rules import Mode
 from engines.hockey.matches import Terms, play
 from engines.hockey.opponents import OUTCOMES
 from engines.hockey.player_names import BOTS, MIXED, short_name
-from engines.hockey.players import Player, load_player
+from engines.hockey.players import Player, load_player, trained
 from engines.runtime import Job, seed_everything
 from engines.scores import by_episode, summarise
 
@@ -54,8 +55,13 @@ def score(job: Job, player: Player, seed: int, episodes: int, backend: str | Non
         "reward": samples["mean_reward"],
         "steps": samples["episode_length"],
     }
-    about = {"backend": terms.backend, "opponent": short_name(opponent), "keep_mode": terms.keep_mode}
+    about = {"opponent": short_name(opponent), "backend": terms.backend, "keep_mode": terms.keep_mode}
     return summarise(samples, episodes) | about | by_episode(details, job.arguments.get("verbose", False))
+
+
+def score_policy(job: Job, policy: Policy, seed: int, episodes: int) -> dict[str, Any]:
+    """For the network that the job is training."""
+    return score(job, trained(lambda: policy, job.config["env"]), seed, episodes)
 
 
 def evaluate(job: Job) -> dict[str, Any]:

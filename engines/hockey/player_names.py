@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engines.checkpoints import CheckpointError
 from engines.util.files import user_path
+from engines.util.references import is_factory
 
 if TYPE_CHECKING:
     from engines.host import Host
@@ -17,10 +17,6 @@ BOTS = ("weak", "strong")
 BUILT_IN = (*BOTS, "random")
 MIXED, SELF = "mixed", "self"
 PLAYERS = f"a player is {', '.join(BUILT_IN)}, a run, a checkpoint's path or module:factory"
-
-
-def is_factory(name: str) -> bool:
-    return re.fullmatch(r"[\w.]+:\w+", name) is not None
 
 
 def needs_no_checkpoint(name: str) -> bool:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -15,12 +15,13 @@ from engines import registry
 from engines.checkpoints import Checkpoint, CheckpointError
 from engines.common.factories import own_factory
 from engines.common.interfaces import Flags, Floats, Indices, Policy
-from engines.common.policy_files import config_of
+from engines.common.policy_files import config_of, load_policy
 from engines.envs.hockey.bots import Bots
 from engines.envs.hockey.rules import ACTIONS, OBSERVATIONS
 from engines.hockey.features import Inputs
-from engines.hockey.player_names import BOTS, HOCKEY, is_factory, require_hockey
+from engines.hockey.player_names import BOTS, HOCKEY, require_hockey
 from engines.runtime import JobError
+from engines.util.references import is_factory
 
 SCRIPTS_AT_ONCE = 16
 
@@ -42,22 +43,14 @@ def load_player(name: str) -> Player:
         return Player(lambda count, seed, _: _Random(seed))
     if is_factory(name):
         return _scripted(name)
-    from engines.common.torch_setup import read_tensors
-
     checkpoint = Checkpoint.read(Path(name))
-    if (config := config_of(checkpoint)) is None:
-        from engines.td3.foreign import ForeignActor
-
-        actor = ForeignActor(read_tensors(checkpoint.path), checkpoint.path)
-        return Player(lambda *_: _Bounded(actor), keep_mode=actor.observed == OBSERVATIONS)
+    own_config = config_of(checkpoint)
+    config = own_config or registry.adopted_config(checkpoint) or _refuse(checkpoint)
     require_hockey(name, config["env_name"])
-    jobs = importlib.import_module(registry.load(config["engine"]).job_module)
-    if hasattr(jobs, "policy_from"):
-        make_policy = partial(jobs.policy_from, read_tensors(checkpoint.path), config)
-    elif hasattr(jobs, "load_policy"):
-        make_policy = partial(jobs.load_policy, checkpoint, config)
-    else:
-        raise CheckpointError(f"the {config['engine']} engine cannot field a player; name another")
+    policy = load_policy(checkpoint, dict(config))
+    if own_config is None:
+        return Player(lambda *_: _Bounded(deepcopy(policy)), keep_mode=policy.observed == OBSERVATIONS)
+    make_policy = partial(deepcopy, policy)  # it may remember the games that it plays
     if config["env_name"] == HOCKEY:
         return trained(make_policy, config["env"])
     keep_mode, repeat = config["env"].get("keep_mode", True), config["env"].get("action_repeat", 1)
@@ -66,6 +59,15 @@ def load_player(name: str) -> Player:
         return np.asarray(observations[:, : OBSERVATIONS if keep_mode else 16], np.float32)
 
     return Player(lambda count, *_: _Trained(make_policy(), inputs, repeat, count), keep_mode)
+
+
+def _refuse(checkpoint: Checkpoint) -> NoReturn:
+    from engines.common.torch_setup import read_tensors
+
+    read_tensors(checkpoint.path)  # which says if it is damaged
+    raise CheckpointError(
+        f"{checkpoint.path} holds no hockey actor that an engine can read; docs/td3.md lists the layouts"
+    )
 
 
 def trained(make_policy: Callable[[], Policy], env: dict[str, Any]) -> Player:

@@ -14,12 +14,14 @@ from engines.common.policy_files import config_of
 from engines.hockey.player_names import HOCKEY, MIXED, SELF, locate_player, require_hockey, short_name
 from engines.host import Host
 from engines.scores import Objective
-from engines.spec import Derived, Finding, Origin, Problem
+from engines.spec import Derived, Finding, Origin, Problem, Values
 
 OBJECTIVE = Objective("win_rate", tie_breaker="mean_reward")
 JOBS = "engines.hockey.jobs"
+PACKAGES = ("numba",)
 RATES = ("win_rate", "draw_rate", "loss_rate")
 SHAPE_KEYS = ("env.keep_mode", "env.derived_inputs")
+EVALUATION_KEYS = {"env.opponent": "eval.opponent", "env.backend": "eval.backend"}
 GET_OFFICIAL = "install github.com/martius-lab/hockey-env"
 
 
@@ -40,6 +42,11 @@ def task(settings: Any) -> dict[str, Any]:
     scoring = settings.eval.model_dump(include={"final_episodes", "seed", "backend", "alternate"})
     game = settings.env.model_dump(include={"mode", "keep_mode"})
     return {"env": game, "eval": {**scoring, "opponent": short_name(settings.eval.opponent)}}
+
+
+def for_evaluation(sets: Values) -> Values:
+    """The opponent and the backend are evaluation's own. The opponent of its training may be gone."""
+    return {EVALUATION_KEYS.get(name, name): value for name, value in sets.items()} | {"env.opponent": MIXED}
 
 
 def _named_players(settings: Any) -> Iterator[tuple[str, str]]:

@@ -11,10 +11,10 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from engines.common import env_probe
 from engines.common.actions import action_codec
 from engines.common.factories import gymnasium_factory
 from engines.common.interfaces import Actions, Config, Floats, Policy, State, Transition
+from engines.common.loaded_code import loaded_own_code
 from engines.runtime import Job, JobError
 
 RECENT_EPISODES = 20
@@ -120,5 +120,5 @@ def describe(job: Job) -> dict[str, Any]:
     """For `lab check`."""
     return {
         "discrete": GymnasiumEnvBatch(job.config, 1, 0).discrete,
-        "sources": sorted(env_probe.loaded_own_code()),
+        "sources": sorted(loaded_own_code()),
     }

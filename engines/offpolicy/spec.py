@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from engines.checkpoints import Checkpoint, CheckpointError
-from engines.common import env_probe
+from engines.common import devices, env_probe, requirements
 from engines.common.policy_files import config_of
 from engines.hockey import spec as hockey
 from engines.hockey.player_names import HOCKEY
-from engines.host import Host, devices, usable_cores
+from engines.host import Host, usable_cores
 from engines.offpolicy.constants import HOLDS, REPLAY, STATE
 from engines.offpolicy.settings import OffPolicySettings
 from engines.scores import Objective
-from engines.spec import Derived, Engine, Origin, Problem, Restoration, Values
+from engines.spec import Derived, Engine, Finding, Origin, Problem, Restoration, Values
 from engines.util.dotted_keys import flatten
 
 # Replayed steps mean something else once one of these differs.
@@ -43,6 +43,10 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
     @classmethod
     def model(cls, values: Values) -> type[OffPolicySettings]:
         return cls.on_hockey if values.get("env_name", HOCKEY) == HOCKEY else cls.on_gymnasium
+
+    @classmethod
+    def diagnose(cls, host: Host) -> Iterator[Finding]:
+        return requirements.diagnose("torch")
 
     @property
     def plays_hockey(self) -> bool:
@@ -75,10 +79,15 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
     def derive(self, origin: Origin[OffPolicySettings]) -> dict[str, Derived]:
         return hockey.derive(self.settings, origin.host) if self.plays_hockey else {}
 
+    def for_evaluation(self, sets: Values) -> Values:
+        return super().for_evaluation(hockey.for_evaluation(sets) if self.plays_hockey else sets)
+
     def problems(self, origin: Origin[OffPolicySettings]) -> Iterator[Problem]:
-        device, host = self.settings.train.device, origin.host
-        if not host.anywhere and device not in ("auto", *devices()):
-            yield Problem("train.device", f"this machine has no {device}; use auto", nearest="auto")
+        host = origin.host
+        if not host.anywhere:
+            if absent := requirements.missing("torch", *(hockey.PACKAGES if self.plays_hockey else ())):
+                yield requirements.problem(absent)
+            yield from devices.problems(self.settings.train.device, sys.executable, self.settings.environ)
         if self.plays_hockey:
             yield from hockey.problems(self.settings, origin)
             return

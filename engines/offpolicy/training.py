@@ -122,9 +122,9 @@ def score(job: Job, policy: Policy, seed: int, episodes: int) -> dict[str, Any]:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         if job.config["env_name"] == HOCKEY:
-            from engines.hockey import evaluation, players
+            from engines.hockey import evaluation
 
-            return evaluation.score(job, players.trained(lambda: policy, job.config["env"]), seed, episodes)
+            return evaluation.score_policy(job, policy, seed, episodes)
         samples = gymnasium_batch.play(job.config, policy, seed, episodes, job.beat)
     return summarise(samples, episodes) | by_episode(samples, job.arguments.get("verbose", False))
 

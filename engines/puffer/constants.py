@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-DRONE = "drone"
 DRONE_PP = "puffer_drone_pp"
 
 

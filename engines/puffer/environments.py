@@ -9,28 +9,25 @@ import os
 import threading
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from engines.common.factories import gymnasium_factory, own_factory
-from engines.hockey.player_names import HOCKEY
 from engines.puffer import compat
-from engines.puffer.constants import DRONE, backend_for, envs_per_batch, is_foreign
+from engines.puffer.constants import backend_for, envs_per_batch, is_foreign
+from engines.puffer.envs import native_env
 from engines.runtime import JobError, seed_everything
+
+if TYPE_CHECKING:
+    from engines.puffer.envs.base import Evaluator
 
 
 def find_factory(env_name: str) -> tuple[Callable[..., Any], bool]:
     """What makes the environment, and whether it makes a native PufferEnv or a Gymnasium one."""
     compat.load()
-    if env_name == DRONE:
-        from engines.puffer.envs.drone.env import Drone
-
-        return Drone, True
-    if env_name == HOCKEY:
-        from engines.puffer.envs.hockey.env import Hockey
-
-        return Hockey, True
+    if native := native_env(env_name):
+        return native, True
     if is_foreign(env_name):
         package = compat.stock_arguments(env_name)["package"]
         module = "pufferlib.ocean" if package == "ocean" else f"pufferlib.environments.{package}"
@@ -38,6 +35,13 @@ def find_factory(env_name: str) -> tuple[Callable[..., Any], bool]:
     if factory := own_factory(env_name):
         return factory, "buf" in inspect.signature(factory).parameters
     return gymnasium_factory(env_name), False
+
+
+def own_evaluator(env_name: str) -> Evaluator | None:
+    """What scores a native environment, where the engine's own episodes will not do."""
+    compat.load()
+    native = native_env(env_name)
+    return native.evaluator if native else None
 
 
 def make_env(

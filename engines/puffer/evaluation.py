@@ -13,10 +13,9 @@ import torch
 from numpy.typing import NDArray
 from torch.distributions import Normal
 
-from engines.hockey.player_names import HOCKEY
 from engines.puffer import compat
-from engines.puffer.constants import DRONE
-from engines.puffer.environments import find_factory, make_env
+from engines.puffer.environments import find_factory, make_env, own_evaluator
+from engines.puffer.envs import native_env
 from engines.puffer.policy import MeanActions, is_recurrent
 from engines.runtime import Job, JobError
 from engines.scores import by_episode, summarise
@@ -24,16 +23,12 @@ from engines.scores import by_episode, summarise
 Actor = Callable[[NDArray[Any]], NDArray[Any]]
 # A log-only environment plays on until every agent has finished once, or for this many steps.
 PATIENCE_STEPS = 2048
-AGENTS_AT_ONCE = 1024
 
 
 def evaluate_policy(job: Job, policy: Any, device: str, seed: int, episodes: int) -> dict[str, Any]:
     """The evaluation document. Training's random numbers are left as they were."""
-    if job.config["env_name"] == HOCKEY:
-        from engines.hockey import evaluation, players
-
-        player = players.trained(lambda: MeanActions(policy, device), job.config["env"])
-        return evaluation.score(job, player, seed, episodes)
+    if evaluator := own_evaluator(job.config["env_name"]):
+        return evaluator.score_policy(job, MeanActions(policy, device), seed, episodes)
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.default_generator.manual_seed(seed)
         env = _make_eval_env(job.config, episodes)
@@ -58,8 +53,8 @@ def with_aliases(metrics: dict[str, Any], aliases: dict[str, str]) -> dict[str, 
 
 def _make_eval_env(config: dict[str, Any], episodes: int) -> Any:
     name, options = config["env_name"], {**config["env"], **config["eval"]["env"]}
-    if name == DRONE:
-        options["num_envs"] = math.ceil(min(episodes, AGENTS_AT_ONCE) / options["num_drones"])
+    if native := native_env(name):
+        options = native.evaluation_options(options, episodes)
     elif not find_factory(name)[1]:
         options["num_envs"] = min(episodes, 32)
     return make_env(name, options)

@@ -7,7 +7,7 @@ import inspect
 import sys
 from typing import Any
 
-from engines.common import env_probe
+from engines.common.loaded_code import loaded_own_code
 from engines.puffer import compat
 from engines.puffer.constants import is_foreign
 from engines.puffer.environments import find_factory, make_env
@@ -38,7 +38,7 @@ def describe(job: Job) -> dict[str, Any]:
 
 
 def _sources(env_name: str) -> list[str]:
-    own = env_probe.loaded_own_code(str(compat.folder()))
+    own = loaded_own_code(str(compat.folder()))
     if is_foreign(env_name):
         inis = (compat.folder() / "config").rglob("*.ini")
         own |= {str(ini) for ini in inis if ini.stem == "default" or env_name in ini.read_text().split()}

@@ -7,15 +7,14 @@ from typing import Any
 import torch
 
 from engines.common.torch_setup import pick_device
-from engines.hockey.player_names import HOCKEY
 from engines.puffer.constants import is_foreign
-from engines.puffer.environments import make_env, make_vecenv
+from engines.puffer.environments import make_env, make_vecenv, own_evaluator
 from engines.puffer.evaluation import evaluate_policy
-from engines.puffer.policy import load_weights, make_policy, policy_from
+from engines.puffer.policy import load_policy, load_weights, make_policy
 from engines.puffer.training import Training, fail_when_a_worker_dies
 from engines.runtime import Job, JobError, seed_everything, use_threads
 
-__all__ = ["evaluate", "policy_from", "train"]
+__all__ = ["evaluate", "load_policy", "train"]
 
 
 def train(job: Job) -> None:
@@ -36,10 +35,8 @@ def train(job: Job) -> None:
 def evaluate(job: Job) -> dict[str, Any]:
     _prepare(job)
     config = job.config
-    if config["env_name"] == HOCKEY:
-        from engines.hockey import evaluation
-
-        return evaluation.evaluate(job)
+    if evaluator := own_evaluator(config["env_name"]):
+        return evaluator.evaluate(job)
     if (checkpoint := job.checkpoint) is None:
         raise JobError("there is no checkpoint to evaluate")
     device = _device(config, fall_back=True)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import nn
 from torch.distributions import Normal
 
-from engines.checkpoints import CheckpointError
+from engines.checkpoints import Checkpoint, CheckpointError
 from engines.common.torch_setup import read_tensors
 from engines.puffer import compat
 from engines.puffer.constants import is_foreign
@@ -67,8 +67,9 @@ class MeanActions:
         return actions.loc.clamp(-1, 1).cpu().numpy()
 
 
-def policy_from(weights: dict[str, torch.Tensor], config: dict[str, Any]) -> MeanActions:
+def load_policy(checkpoint: Checkpoint, config: dict[str, Any]) -> MeanActions:
     """A continuous `MlpPolicy`, sized by its weights."""
+    weights = read_tensors(checkpoint.path)
     spaces = {
         "single_observation_space": SimpleNamespace(shape=weights["trunk.0.weight"].shape[1:]),
         "single_action_space": SimpleNamespace(shape=weights["actor.bias"].shape),

@@ -6,10 +6,11 @@ import math
 import shutil
 from collections.abc import Iterable, Iterator
 
-from engines.host import devices, physical_cores, usable_cores
+from engines.host import physical_cores, usable_cores
 from engines.puffer.constants import backend_for
 from engines.puffer.settings import MOST_STEPS, PufferSettings, Train, Vec
 from engines.spec import Derived, Origin, Problem
+from engines.util.gpus import present_devices
 
 
 def nearest(wanted: int, valid: Iterable[int]) -> int:
@@ -115,14 +116,10 @@ def idle_settings(train: Train, baseline: Train) -> Iterator[Problem]:
 
 
 def _on_cpu(train: Train) -> bool:
-    """Asked last, because looking for a GPU takes a tenth of a check's time."""
-    return train.device == "cpu" or (train.device == "auto" and devices() == ("cpu",))
+    return train.device == "cpu" or (train.device == "auto" and present_devices() == ("cpu",))
 
 
 def host_problems(train: Train, vec: Vec) -> Iterator[Problem]:
-    if train.device not in ("auto", "cpu") and train.device not in devices():
-        message = f"this machine has no {train.device} device; use auto or {' or '.join(devices())}"
-        yield Problem("train.device", message, nearest="auto")
     workers = 0 if backend_for(vec.backend, vec.num_workers) == "Serial" else vec.num_workers
     if workers > physical_cores() and not vec.overwork:
         valid = max(count for count in divisors(vec.num_envs) if count <= physical_cores())

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from engines.hockey.settings import HockeyEvaluation, Rink
 from engines.settings import MAX_SEED, Device, OpenTable, Settings, Table, setting, table
 
 MOST_STEPS = 1_000_000_000
@@ -87,26 +86,6 @@ class PufferSettings(Settings):
     metrics: dict[str, str] = setting({}, "Further names for what the environment logs")
     env: Any
     policy: Any
-
-
-class DroneEnv(Table):
-    num_envs: int = setting(64, "Arenas in each copy of the environment", 1, 256, tunable=True)
-    num_drones: int = setting(4, "Drones in each arena", 1, 256, tunable=True)
-
-
-class DroneSettings(PufferSettings):
-    env: DroneEnv = table(DroneEnv)
-    policy: Mlp = table(Mlp)
-
-
-class PufferRink(Rink):
-    gamma: float | None = setting(None, "The discount that shaping assumes", derived=True)
-
-
-class HockeySettings(PufferSettings):
-    env: PufferRink = table(PufferRink)
-    eval: HockeyEvaluation = table(HockeyEvaluation)  # type: ignore[assignment]
-    policy: Mlp = table(Mlp)
 
 
 class OpenEnv(OpenTable):

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import importlib.metadata
-import importlib.util
+import math
 import sys
 import zipfile
 from collections.abc import Iterator
@@ -12,19 +11,18 @@ from pathlib import Path
 from typing import Any
 
 from engines.checkpoints import Checkpoint, CheckpointError
-from engines.common import env_probe
+from engines.common import devices, env_probe, requirements
 from engines.common.policy_files import config_of
 from engines.health import WINDOW, Alert, History, recent_mean
-from engines.hockey import spec as hockey
-from engines.hockey.player_names import HOCKEY
 from engines.host import Host, usable_cores
 from engines.puffer import rules
-from engines.puffer.constants import DRONE, DRONE_PP, is_foreign
+from engines.puffer.constants import DRONE_PP, is_foreign
+from engines.puffer.envs import DEFAULT, native_spec
+from engines.puffer.envs.spec import NativeSpec
 from engines.puffer.settings import (
-    DroneSettings,
+    Evaluation,
     ForeignSettings,
     GymnasiumSettings,
-    HockeySettings,
     PufferSettings,
     Train,
 )
@@ -32,29 +30,18 @@ from engines.scores import Objective
 from engines.spec import Derived, Engine, Finding, Origin, Problem, Restoration, Values
 from engines.util.dotted_keys import flatten
 
-OWN_DEFAULTS: dict[str, dict[str, Any]] = {
-    DRONE: {
-        "objective": "success_rate",
-        "tie_breaker": "mean_reward",
-        "eval.episodes": 256,
-        "eval.final_episodes": 1024,
-        "eval.env.num_drones": 4,
-    },
-    HOCKEY: {"objective": hockey.OBJECTIVE.metric, "tie_breaker": hockey.OBJECTIVE.tie_breaker},
-    DRONE_PP: {
-        "objective": "perfect_deliv",
-        "tie_breaker": "score",
-        "metrics.success_rate": "perfect_deliv",
-        "metrics.mean_reward": "score",
-    },
+DRONE_PP_DEFAULTS = {
+    "objective": "perfect_deliv",
+    "tie_breaker": "score",
+    "metrics.success_rate": "perfect_deliv",
+    "metrics.mean_reward": "score",
 }
 FOREIGN_DEFAULTS = {"objective": "score", "eval.deterministic": False, "eval.interval": 2_500_000}
 # The lab decides these, whatever an environment's INI file says.
 NOT_FROM_INI = ("device", "batch_size")
 EPISODE_METRICS = ("mean_reward", "episode_length")
-DRONE_STEPS = 400
 DEFAULTS, DESCRIBE = "engines.puffer.inspection:defaults", "engines.puffer.inspection:describe"
-INSTALL_CORE = "use Python 3.11 or 3.12 on Linux x86-64 or Apple silicon, where pufferlib-core has wheels"
+PACKAGES = ("pufferlib", "torch")
 
 
 class PufferEngine(Engine[PufferSettings]):
@@ -71,18 +58,19 @@ class PufferEngine(Engine[PufferSettings]):
 
     @classmethod
     def model(cls, values: Values) -> type[PufferSettings]:
-        env_name = str(values.get("env_name", DRONE))
-        if env_name == DRONE:
-            return DroneSettings
-        if env_name == HOCKEY:
-            return HockeySettings
+        env_name = str(values.get("env_name", DEFAULT))
+        if native := native_spec(env_name):
+            return native.settings
         return ForeignSettings if is_foreign(env_name) else GymnasiumSettings
 
     @classmethod
     def defaults(cls, values: Values, host: Host) -> Values:
         env_name = str(values.get("env_name"))
-        found = (FOREIGN_DEFAULTS if is_foreign(env_name) else {}) | OWN_DEFAULTS.get(env_name, {})
-        if host.python and env_name not in (DRONE, HOCKEY):
+        if native := native_spec(env_name):
+            return native.defaults
+        found: dict[str, Any] = {**FOREIGN_DEFAULTS} if is_foreign(env_name) else {}
+        found |= DRONE_PP_DEFAULTS if env_name == DRONE_PP else {}
+        if host.python:
             found["python"] = host.python
         if is_foreign(env_name) and not host.anywhere:
             environ = {name: str(value) for name, value in _table(values, "environ").items()}
@@ -93,13 +81,9 @@ class PufferEngine(Engine[PufferSettings]):
 
     @classmethod
     def diagnose(cls, host: Host) -> Iterator[Finding]:
-        for package in ("pufferlib-core", "torch", "numba", "heavyball"):
-            try:
-                yield Finding(package, importlib.metadata.version(package))
-            except importlib.metadata.PackageNotFoundError:
-                remedy = INSTALL_CORE if package == "pufferlib-core" else f"pip install {package}"
-                yield Finding(package, "not installed", remedy)
-        for python, env_name in ((sys.executable, DRONE), (host.python, "CartPole-v1")):
+        yield from requirements.diagnose(*PACKAGES, "numba", "heavyball")
+        own = None if requirements.missing(*PACKAGES, "numba") else sys.executable
+        for python, env_name in ((own, DEFAULT), (host.python, "CartPole-v1")):
             if python:
                 error = env_probe.ask(host.locate(python) or python, DESCRIBE, env_name, {}, {}).get("error")
                 remedy = "install PufferLib 3.0 and its training dependencies there" if error else ""
@@ -120,7 +104,15 @@ class PufferEngine(Engine[PufferSettings]):
 
     @property
     def watch_module(self) -> str | None:
-        return {DRONE: "engines.puffer.envs.drone.watch", HOCKEY: hockey.JOBS}.get(self.settings.env_name)
+        return self._native.watch_module if self._native else None
+
+    @cached_property
+    def _native(self) -> NativeSpec | None:
+        return native_spec(self.settings.env_name)
+
+    @property
+    def _packages(self) -> tuple[str, ...]:
+        return (*PACKAGES, *(self._native.packages if self._native else ()))
 
     @cached_property
     def _env_options(self) -> dict[str, Any]:
@@ -128,8 +120,8 @@ class PufferEngine(Engine[PufferSettings]):
 
     def task(self) -> dict[str, Any]:
         settings = self.settings
-        if settings.env_name == HOCKEY:
-            return hockey.task(settings) | {"objective": [settings.objective, settings.goal]}
+        if self._native and (own := self._native.task(settings)):
+            return own
         env = self._env_options | settings.eval.env
         if not is_foreign(settings.env_name):
             # These change how training sees the environment, not what a score means.
@@ -146,9 +138,10 @@ class PufferEngine(Engine[PufferSettings]):
             derived["python"] = Derived(python, "as an absolute path")
         if agents := self._agents(origin.host):
             derived |= rules.batch_sizes(settings.train, agents, origin)
-        if settings.env_name == HOCKEY:
-            discount = {"env.gamma": Derived(settings.train.gamma, "the same as train.gamma")}
-            return derived | discount | hockey.derive(settings, origin.host)
+        if self._native:
+            derived |= self._native.derive(settings, origin.host)
+        if not isinstance(settings.eval, Evaluation):
+            return derived
         # A proposal may make training easier, never the evaluation.
         for name, value in origin.baseline.env.model_dump(exclude_none=True).items():
             sized_by_us = name == "num_envs" and not is_foreign(settings.env_name)
@@ -158,9 +151,10 @@ class PufferEngine(Engine[PufferSettings]):
 
     def _agents(self, host: Host) -> Derived | None:
         name, env, copies = self.settings.env_name, self._env_options, self.settings.vec.num_envs
-        if name in (DRONE, DRONE_PP) and {"num_envs", "num_drones"} <= set(env):
-            each = env["num_envs"] * env["num_drones"]
-            source = f"env.num_envs {env['num_envs']} x env.num_drones {env['num_drones']}"
+        keys = self._native.agent_keys if self._native else ("num_envs", "num_drones") * (name == DRONE_PP)
+        if keys and set(keys) <= set(env):
+            each = math.prod(env[key] for key in keys)
+            source = " x ".join(f"env.{key} {env[key]}" for key in keys)
         elif not is_foreign(name) and ":" not in name:
             each = env.get("num_envs", 1)
             source = f"env.num_envs {each}"
@@ -186,18 +180,18 @@ class PufferEngine(Engine[PufferSettings]):
         yield from rules.batch_problems(settings.train)
         yield from rules.idle_settings(settings.train, baseline.train)
         count = self._env_options.get("num_envs") or 0
-        if count > 256 and count != baseline.env.num_envs and settings.env_name != HOCKEY:
+        if count > 256 and count != baseline.env.num_envs and not self._native:
             yield Problem("env.num_envs", f"{count} is outside 1..256; use 256", nearest=256)
-        if settings.env_name == DRONE:
-            yield from self._drone_problems()
-        elif settings.env_name == HOCKEY:
-            yield from self._unreported((*hockey.RATES, *EPISODE_METRICS))
-            yield from hockey.problems(settings, origin)
+        if self._native:
+            yield from self._unreported(self._native.metrics)
+            yield from self._native.problems(settings, origin)
         elif not is_foreign(settings.env_name) and ":" not in settings.env_name:
             yield from self._unreported(EPISODE_METRICS)
         if not origin.host.anywhere:
             yield from rules.host_problems(settings.train, settings.vec)
             yield from self._environment_problems(origin.host)
+            python = origin.host.locate(self.python)
+            yield from devices.problems(settings.train.device, python, settings.environ)
 
     def _unreported(self, logged: tuple[str, ...]) -> Iterator[Problem]:
         for key in ("objective", "tie_breaker"):
@@ -207,25 +201,13 @@ class PufferEngine(Engine[PufferSettings]):
                     key, f"{self.settings.env_name} does not report {name}; use one of {', '.join(logged)}"
                 )
 
-    def _drone_problems(self) -> Iterator[Problem]:
-        yield from self._unreported(("success_rate", "collision_rate", "oob", *EPISODE_METRICS))
-        if self.settings.eval.max_steps < DRONE_STEPS:
-            yield Problem(
-                "eval.max_steps", f"an episode can last {DRONE_STEPS} steps; use that", nearest=DRONE_STEPS
-            )
-        for name, value in self.settings.eval.env.items():
-            if name != "num_drones" or value not in range(1, 257):
-                yield Problem(f"eval.env.{name}", "only eval.env.num_drones, from 1 to 256, applies here")
-
     def _environment_problems(self, host: Host) -> Iterator[Problem]:
         name = self.settings.env_name
         if host.locate(self.python) is None:
             yield Problem("python", f"{self.python} is not a program; give an interpreter's full path")
-        elif not self.settings.python and importlib.util.find_spec("pufferlib") is None:
-            yield Problem("engine", f"PufferLib is not installed; {INSTALL_CORE}")
-        elif (name not in (DRONE, HOCKEY) or self.settings.python) and "error" in (
-            found := self._description(host)
-        ):
+        elif not self.settings.python and (absent := requirements.missing(*self._packages)):
+            yield requirements.problem(absent)
+        elif (not self._native or self.settings.python) and "error" in (found := self._description(host)):
             for argument, close in found.get("unknown", {}).items():
                 remedy = f"did you mean env.{close[0]}?" if close else "remove it"
                 yield Problem(f"env.{argument}", f"{name} takes no such argument; {remedy}")
@@ -257,7 +239,11 @@ class PufferEngine(Engine[PufferSettings]):
         if not zipfile.is_zipfile(path):
             raise CheckpointError(f"{path} is damaged or not a PyTorch file; name another checkpoint")
         saved, asked = flatten(before or {}), flatten(now)
-        for name in ("policy.hidden_size", "policy.num_layers", *hockey.SHAPE_KEYS):
+        for name in (
+            "policy.hidden_size",
+            "policy.num_layers",
+            *(self._native.shape_keys if self._native else ()),
+        ):
             was, wanted = saved.get(name), asked.get(name)
             if None not in (was, wanted) and was != wanted:
                 raise CheckpointError(f"{path} has {name} {was}, not {wanted}; set it to {was}")
@@ -272,6 +258,9 @@ class PufferEngine(Engine[PufferSettings]):
         if not finishing:
             loses |= dict.fromkeys(("step", "schedule"), "a warm start begins its own")
         return Restoration(tuple(part for part in checkpoint.holds if part not in loses), loses)
+
+    def for_evaluation(self, sets: Values) -> Values:
+        return super().for_evaluation(self._native.for_evaluation(sets) if self._native else sets)
 
     def topologies(self) -> list[list[dict[str, Any]]]:
         each, copies = self._env_options.get("num_envs"), self.settings.vec.num_envs
@@ -291,12 +280,12 @@ class PufferEngine(Engine[PufferSettings]):
         return [splits, threads, [{"env.num_envs": 2 * each} if each else {"vec.num_envs": 2 * copies}]]
 
     def sources(self, host: Host) -> list[Path]:
-        root, name = Path(__file__).parents[1], self.settings.env_name
+        root = Path(__file__).parents[1]
         shared = (
             path for folder in ("envs", "hockey", "puffer/envs") for path in (root / folder).rglob("*.py")
         )
         ours = [*super().sources(host), *shared]
-        theirs = self._description(host).get("sources", []) if name not in (DRONE, HOCKEY) else []
+        theirs = [] if self._native else self._description(host).get("sources", [])
         return [*ours, *map(Path, theirs)]
 
 

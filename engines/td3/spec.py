@@ -9,7 +9,7 @@ from engines.checkpoints import Checkpoint, CheckpointError
 from engines.common.policy_files import config_of
 from engines.health import Alert, History, recent_mean
 from engines.hockey import spec as hockey
-from engines.hockey.player_names import HOCKEY
+from engines.hockey.player_names import HOCKEY, needs_no_checkpoint
 from engines.host import Host
 from engines.offpolicy.spec import OffPolicyEngine
 from engines.spec import Finding, Origin, Problem, Restoration, Values
@@ -46,7 +46,12 @@ class Td3Engine(OffPolicyEngine):
         return {"engine": cls.name, "env_name": HOCKEY} if known else None
 
     @classmethod
+    def baseline_for(cls, policy: str) -> str | None:
+        return "td3_hockey" if needs_no_checkpoint(policy) else None
+
+    @classmethod
     def diagnose(cls, host: Host) -> Iterator[Finding]:
+        yield from super().diagnose(host)
         yield hockey.diagnose()
 
     @property

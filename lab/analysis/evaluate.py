@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,10 @@ from typing import Any
 from engines import registry
 from engines.checkpoints import Checkpoint, CheckpointError
 from engines.common.policy_files import config_of
-from engines.hockey.player_names import MIXED, is_factory, needs_no_checkpoint
 from engines.settings import MAX_SEED
 from engines.util.dotted_keys import flatten
 from engines.util.files import user_path
+from engines.util.references import is_factory
 from lab.config.recipes import Recipe, load_recipe
 from lab.config.resolve import Config, InvalidConfig, resolve
 from lab.errors import LabError
@@ -25,10 +26,6 @@ from lab.store import checkpoint_fallback
 from lab.store.catalog import Catalog
 from lab.store.run import EVALUATED, Run
 from lab.store.workspace import Workspace
-
-# The game that a player without a config of its own is scored in.
-PLAYERS_BASELINE = "td3_hockey"
-TWINS = {"env.opponent": "eval.opponent", "env.backend": "eval.backend"}
 
 
 @dataclass(frozen=True)
@@ -51,17 +48,20 @@ def names_a_file(target: str) -> bool:
     return resume.is_path(target) and not Path(target).is_dir()
 
 
-def names_a_player(catalog: Catalog, target: str) -> bool:
-    """A hockey bot or `module:factory`, unless a run has that name."""
-    return needs_no_checkpoint(target) and not catalog.named(target) and not Path(target).is_file()
+def baseline_of_named_policy(catalog: Catalog, target: str) -> str | None:
+    """For a policy that an engine knows by name, such as a scripted one. A run or a file of that name wins."""
+    with suppress(LabError):
+        if target in resume.ROLES or resume.is_path(target) or catalog.find(target):
+            return None
+    return registry.baseline_for(target)
 
 
 def subject(
     catalog: Catalog, target: str, task: str | None, config: str | None, sets: dict[str, str]
 ) -> Subject:
     """What RUN or PATH means. Unless `config` names another, it plays under the one it was trained with."""
-    if names_a_player(catalog, target):
-        recipe = load_recipe(catalog.workspace, config or PLAYERS_BASELINE)
+    if baseline := baseline_of_named_policy(catalog, target):
+        recipe = load_recipe(catalog.workspace, config or baseline)
         return Subject(Checkpoint(Path(target)), _resolve(catalog.workspace, recipe, sets), None)
     if names_a_file(target):
         path = user_path(target).resolve()
@@ -72,7 +72,7 @@ def subject(
             raise LabError(f"run {run.id} has no checkpoint; name another run, or a file")
         path = run.dir / run.checkpoint
         if target in resume.ROLES:
-            run, path = _past_damage(catalog, target, run, path)
+            run, path = _skip_damaged(catalog, target, run, path)
     try:
         checkpoint = Checkpoint.read(path)
         if config:
@@ -90,7 +90,7 @@ def subject(
     return Subject(checkpoint, resolved, run, run.launch.folder if run and at_home else ".")
 
 
-def _past_damage(catalog: Catalog, role: str, run: Run, path: Path) -> tuple[Run, Path]:
+def _skip_damaged(catalog: Catalog, role: str, run: Run, path: Path) -> tuple[Run, Path]:
     if damage := checkpoint_fallback.damage(path):
         choice = checkpoint_fallback.choose(catalog, role, run.task, run.request.env_name)
         if choice.run and choice.path:
@@ -100,23 +100,18 @@ def _past_damage(catalog: Catalog, role: str, run: Run, path: Path) -> tuple[Run
 
 
 def _own_recipe(checkpoint: Checkpoint) -> Recipe:
-    path, adopters = checkpoint.path, (registry.load(name).adopts(checkpoint) for name in registry.names())
-    values = config_of(checkpoint) or next(filter(None, adopters), None)
+    path, values = checkpoint.path, config_of(checkpoint) or registry.adopted_config(checkpoint)
     if values is None:
         raise LabError(f"{path} does not say what it was trained on; add --config CONFIG")
     return Recipe(path.name, path.parent, Document(path.name, flatten(values)))
 
 
 def _resolve(workspace: Workspace, recipe: Recipe, sets: dict[str, str]) -> Config:
-    # Evaluation has its own value for such keys, which would otherwise silently win.
-    values = resolve(workspace, recipe, any_host=True).values
-    twins = {name: TWINS.get(name, f"eval.{name}") for name in sets}
-    recipe = recipe.setting({twins[name] if twins[name] in values else name: v for name, v in sets.items()})
-    if "eval.opponent" in values:
-        recipe = recipe.setting({"env.opponent": MIXED})  # whom it trained against may be gone
+    trained = resolve(workspace, recipe, any_host=True).checked
+    recipe = recipe.setting(trained.for_evaluation(sets) if trained else sets)
     # Rules about this machine's cores and devices are about training.
     config = resolve(workspace, recipe)
-    if any(problem.level == "error" and problem.key in TWINS.values() for problem in config.problems):
+    if any(problem.level == "error" and problem.key.startswith("eval.") for problem in config.problems):
         raise InvalidConfig(recipe.name, config.problems)
     if not config.ok and not (anywhere := resolve(workspace, recipe, any_host=True)).ok:
         raise InvalidConfig(recipe.name, anywhere.problems)

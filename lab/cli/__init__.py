@@ -5,16 +5,18 @@ from __future__ import annotations
 import gc
 import os
 import sys
+from functools import cache
 
 from cyclopts import App, CycloptsError, Parameter
 
 from engines.util.files import to_json
 from lab.cli import common
 from lab.cli.workspace_flag import take_workspace
+from lab.config.recipes import starters
 from lab.errors import BAD_INPUT, FAILED, INTERRUPTED, LabError
 from lab.formatting import plain
 
-COMMANDS = {
+BUILT_IN = {
     "tui": "tui.cli:tui",
     "run": "lab.cli.run:run",
     "resume": "lab.cli.run:resume",
@@ -29,10 +31,8 @@ COMMANDS = {
     "export": "lab.cli.export:export",
     "eval": "lab.cli.evaluate:eval_",
     "watch": "lab.cli.evaluate:watch",
-    "league": "lab.cli.league:league",
     "rm": "lab.cli.remove:rm",
     "gc": "lab.cli.remove:gc",
-    "compete": "lab.cli.compete:compete",
     "autopilot": "autopilot.commands:autopilot",
     "campaign": "autopilot.commands:campaign",
     "brief": "autopilot.commands:brief",
@@ -47,7 +47,7 @@ COMMANDS = {
 }
 HELP = """A cockpit for a reinforcement-learning lab.
 
-Start with `lab run drone_quick`. Every command takes `-w DIR` to name the workspace.
+Start with `lab run {starter}`. Every command takes `-w DIR` to name the workspace.
 """
 
 
@@ -57,17 +57,32 @@ def _version() -> str:
     return version("lab-cockpit")
 
 
+@cache
+def all_commands() -> dict[str, str]:
+    """The lab's own, then those that other packages register. Each is `module:function`."""
+    from importlib.metadata import entry_points
+
+    added = {entry.name: entry.value for entry in entry_points(group="lab.commands")}
+    return BUILT_IN | {name: added[name] for name in sorted(added) if name not in BUILT_IN}
+
+
+def _is_command(arguments: list[str]) -> bool:
+    # Reading entry points is slow, so a built-in command does without.
+    return bool(arguments) and (arguments[0] in BUILT_IN or arguments[0] in all_commands())
+
+
 def build_app(arguments: list[str]) -> App:
     app = App(
         name="lab",
-        help=HELP,
+        help=HELP.format(starter=starters()[0]),
         version=_version,
         default_parameter=Parameter(negative=()),
         result_action="return_value",
     )
     # Help lists every command with its summary, which means importing them all.
-    listing = not arguments or arguments[0] not in COMMANDS
-    for position, (name, target) in enumerate(COMMANDS.items()):
+    listing = not _is_command(arguments)
+    commands = BUILT_IN if arguments and arguments[0] in BUILT_IN else all_commands()
+    for position, (name, target) in enumerate(commands.items()):
         app.command(common.load(target) if listing else target, name=name, sort_key=position)
     return app
 
@@ -84,7 +99,7 @@ def main() -> int:
         gc.freeze()  # nor is anything worth collecting on the way out
         return int(code or 0)
     except CycloptsError as error:
-        command = f"lab {arguments[0]}" if arguments and arguments[0] in COMMANDS else "lab"
+        command = f"lab {arguments[0]}" if _is_command(arguments) else "lab"
         return _fail(arguments, f"{error} See `{command} --help`.", BAD_INPUT)
     except LabError as error:
         return _fail(arguments, str(error), error.exit_code)

@@ -11,7 +11,7 @@ import shlex
 from contextlib import redirect_stdout, suppress
 from typing import Literal
 
-from lab.cli import COMMANDS, build_app, completers
+from lab.cli import all_commands, build_app, completers
 from lab.cli.workspace_flag import take_workspace
 
 SCRIPTS = {
@@ -84,7 +84,9 @@ def _words(line: str) -> list[str]:
 
 def _candidates(before: list[str], typed: str) -> dict[str, str]:
     if not before:
-        return dict.fromkeys(COMMANDS if typed[:1] != "-" else ("--help", "--version", "--workspace"), "")
+        return dict.fromkeys(
+            all_commands() if typed[:1] != "-" else ("--help", "--version", "--workspace"), ""
+        )
     # With the words in this variable, cyclopts offers flags and choices as well as what the completers give.
     os.environ["CYCLOPTS_COMPLETION_WORDS"] = "".join(word + DIRECTIVE for word in (*before, typed))
     with redirect_stdout(io.StringIO()) as output:

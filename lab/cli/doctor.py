@@ -11,8 +11,10 @@ from dataclasses import asdict
 from importlib.metadata import version
 
 from engines import registry
-from engines.host import Host, devices, physical_cores, usable_cores
+from engines.common import devices, requirements
+from engines.host import Host, physical_cores, usable_cores
 from engines.spec import Finding
+from engines.util.gpus import present_devices
 from lab import formatting, trackers
 from lab.cli import common
 from lab.cli.common import Json
@@ -41,9 +43,10 @@ def doctor(*, as_json: Json = False) -> int:
 def _machine() -> Iterator[Finding]:
     yield Finding("python", f"{platform.python_version()} at {sys.executable}")
     yield Finding("cores", f"{usable_cores()} usable, {physical_cores()} physical")
-    yield Finding("devices", ", ".join(devices()))
+    yield Finding("devices", ", ".join(present_devices()))
+    yield from () if requirements.missing("torch") else devices.diagnose(sys.executable)
     busy = read_gpu().busy
-    remedy = "check that nvidia-smi or ioreg runs" if busy is None and len(devices()) > 1 else ""
+    remedy = "check that nvidia-smi or ioreg runs" if busy is None and len(present_devices()) > 1 else ""
     yield Finding("GPU gauge", "n/a" if busy is None else f"{busy:.0f}% busy", remedy)
     yield Finding("git", shutil.which("git") or "not installed, so runs record no commit")
 

@@ -27,7 +27,7 @@ from lab.store.catalog import Catalog
 
 GIF_EPISODES, MOST_GIF_EPISODES = 3, 20
 Target = Annotated[
-    str, Parameter(help="A run, a checkpoint's path, or a hockey player.", completer=completers.runs)
+    str, Parameter(help="A run, a checkpoint's path, or a scripted player's name.", completer=completers.runs)
 ]
 Seed = Annotated[
     int | None,
@@ -71,7 +71,9 @@ def eval_(
         for name, value in result["metrics"].items()
     ]
     facts = [f"{result['episodes']} episodes", f"seed {result['seed']}"]
-    facts += [f"{name} {result[name]}" for name in ("opponent", "backend") if name in result]
+    # An engine may say more of the conditions, in keys of its own.
+    own = {name: value for name, value in result.items() if name not in ("source", "checkpoint")}
+    facts += [f"{name} {value}" for name, value in own.items() if isinstance(value, str)]
     heading = f"{scored.checkpoint.path}: {', '.join(facts)}, 95% intervals"
     common.answer(result, f"{_listing(result.get('by_episode'))}{heading}\n{formatting.table(rows)}", as_json)
 
@@ -116,7 +118,7 @@ def watch(
     if gif and (episodes or 0) > MOST_GIF_EPISODES:
         raise LabError(f"a GIF holds at most {MOST_GIF_EPISODES} episodes; lower --episodes")
     catalog = control.open_catalog(current_workspace())
-    follow = not (evaluate.names_a_file(target) or evaluate.names_a_player(catalog, target))
+    follow = not (evaluate.names_a_file(target) or evaluate.baseline_of_named_policy(catalog, target))
     if follow:
         target = _await_checkpoint(catalog, catalog.find(Path(target).name, task).id)
     shown = evaluate.subject(catalog, target, task, config, parse_assignments(sets or []))

@@ -11,6 +11,7 @@ from lab import formatting
 from lab.cli import common
 from lab.cli.common import Json, RunName, Task
 from lab.cli.workspace_flag import current_workspace
+from lab.config.recipes import starters
 from lab.errors import TIMED_OUT, LabError
 from lab.lifecycle import resume
 from lab.scheduling import control
@@ -41,7 +42,7 @@ def ls(*, task: Task = None, state: State | None = None, as_json: Json = False) 
     elif runs:
         common.say(_listing(catalog, runs))
     else:
-        common.say(f"no runs in {catalog.workspace.root}; `lab run drone_quick` starts one")
+        common.say(f"no runs in {catalog.workspace.root}; `lab run {starters()[0]}` starts one")
 
 
 def _listing(catalog: Catalog, runs: list[Run]) -> str:

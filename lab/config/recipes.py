@@ -18,7 +18,6 @@ from lab.store.workspace import Workspace
 if TYPE_CHECKING:
     from lab.store.catalog import Catalog
 
-FIRST_BASELINE = "drone_quick"
 RECIPE = "recipe.json"
 
 
@@ -60,13 +59,22 @@ class Recipe:
         return cls(stored["name"], home, baseline, Document("override", stored["override"]), stored["sets"])
 
 
+def _shipped_folder() -> Path:
+    """Inside the package in a wheel, and beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    return package / "baselines" if (package / "baselines").is_dir() else package.parent / "configs"
+
+
+def starters() -> list[str]:
+    """The shipped baselines to try first, in order. Each needs less installed than the one before."""
+    return (_shipped_folder() / "starters.txt").read_text().split()
+
+
 def baselines(workspace: Workspace) -> dict[str, Path]:
     """Baselines by name. The workspace's shadow the shipped ones."""
-    package = Path(__file__).parents[1]
-    shipped = package / "baselines" if (package / "baselines").is_dir() else package.parent / "configs"
     return {
         _composed(path.stem): path
-        for folder in (shipped, workspace.configs)
+        for folder in (_shipped_folder(), workspace.configs)
         for path in sorted(folder.glob("[!.]*"))
         if path.suffix.lower() in (".json", ".toml")
     }
@@ -113,14 +121,14 @@ def describe_baseline(path: Path) -> str:
 
 def offered(catalog: Catalog) -> list[tuple[str, str]]:
     """Baselines and their descriptions: those used lately first, then the workspace's own."""
-    known = baselines(catalog.workspace)
+    known, first = baselines(catalog.workspace), starters()[0]
     used = {run.request.baseline: place for place, run in enumerate(catalog.runs)}
 
     def precedence(name: str) -> tuple[int, bool, bool, str]:
         return (
             -used.get(name, -1),
             known[name].parent != catalog.workspace.configs,
-            name != FIRST_BASELINE,
+            name != first,
             name,
         )
 

@@ -138,7 +138,7 @@ class JobController:
         with suppress(OSError):
             self.run.save()
         exited = asyncio.create_task(job.process.wait())
-        tasks = (
+        tasks: tuple[asyncio.Task[Any], ...] = (
             exited,
             asyncio.create_task(self._fail_on_stall(job)),
             asyncio.create_task(self._wait_for_stop_request()),

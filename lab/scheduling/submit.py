@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from engines.host import visible_gpus
 from engines.util.dotted_keys import flatten, nest
 from engines.util.files import read_object, write_json, write_text
+from engines.util.gpus import visible_gpus
 from lab import formatting
 from lab.config.recipes import Recipe
 from lab.config.resolve import Config

@@ -17,13 +17,15 @@ from pathlib import Path
 
 import psutil
 
+from engines.util.user_folders import USER_FOLDERS
+
 # Every process of a run inherits this variable, even one that leaves the run's process group.
 TOKEN_VARIABLE = "LAB_RUN_TOKEN"
 
 
 def private_folder() -> Path:
     """This user's state, outside any workspace."""
-    folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "lab"
+    folder = USER_FOLDERS.user_state_path
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
 

@@ -17,6 +17,7 @@ from mlx.utils import tree_flatten
 from engines.host import usable_cores
 from engines.mlx_baselines.common.arrays import to_mlx
 from engines.mlx_baselines.common.weights import assign, named_arrays
+from engines.util.user_folders import USER_FOLDERS
 
 if TYPE_CHECKING:
     from engines.mlx_baselines.common.policies import BasePolicy
@@ -112,8 +113,8 @@ def _kernel_cache() -> Iterator[None]:
     MLX's own choice is a temporary folder, which a restart empties and other users may own. It would also
     load a kernel that another process has only half written.
     """
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = Path(os.environ.get("MLX_CPU_CACHE_DIR") or home / "lab" / f"mlx-{platform.machine()}")
+    ours = USER_FOLDERS.user_cache_path / f"mlx-{platform.machine()}"
+    folder = Path(os.environ.get("MLX_CPU_CACHE_DIR") or ours)
     lock = None
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)

@@ -10,8 +10,8 @@ import gymnasium
 import mlx.core as mx
 from gymnasium import spaces
 
-from engines.common.env_probe import loaded_own_code
 from engines.common.factories import gymnasium_factory
+from engines.common.loaded_code import loaded_own_code
 from engines.mlx_baselines.common import blas, preprocessing
 from engines.runtime import Job
 

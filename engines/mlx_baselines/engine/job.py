@@ -55,13 +55,11 @@ def evaluate(job: Job) -> dict[str, Any]:
 
 
 def load_policy(checkpoint: Checkpoint, config: dict[str, Any]) -> SimpleNamespace:
-    """For a run on `lab/Hockey-v0` to play other players."""
     model, normaliser = _load(checkpoint, config, None)
 
     def act(inputs: Any, *_: Any) -> Any:
-        return model.predict(normaliser.normalize_obs(inputs) if normaliser else inputs, deterministic=True)[
-            0
-        ]
+        scaled = normaliser.normalize_obs(inputs) if normaliser else inputs
+        return model.predict(scaled, deterministic=True)[0]
 
     return SimpleNamespace(act=act)
 

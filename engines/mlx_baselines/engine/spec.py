@@ -14,13 +14,14 @@ from typing import Any
 from engines.checkpoints import Checkpoint, CheckpointError
 from engines.common import env_probe
 from engines.health import Alert, History
-from engines.host import Host, devices, usable_cores
+from engines.host import Host, usable_cores
 from engines.mlx_baselines.engine import rules
 from engines.mlx_baselines.engine.constants import ALWAYS_HELD, NORMALISER, REPLAY
 from engines.mlx_baselines.engine.settings import MODELS, MlxSettings
 from engines.scores import Objective
 from engines.spec import Engine, Finding, Origin, Problem, Restoration, Values
 from engines.util.dotted_keys import flatten
+from engines.util.gpus import present_devices
 
 INSPECTION = "engines.mlx_baselines.engine.inspection"
 PLATFORMS = "MLX has wheels for Apple silicon on macOS 14, and for Linux with glibc 2.35, or newer"
@@ -66,7 +67,7 @@ class MlxEngine(Engine[MlxSettings]):
         if "error" in found:
             yield Finding("", found["error"], INSTALL)
             return
-        yield Finding("", f"{found['version']} on the {found['device']}")
+        yield Finding("", f"a matrix product works with mlx {found['version']} on the {found['device']}")
         yield Finding("BLAS", found["blas"], found["remedy"])
         if found["device"] == "cpu":
             yield Finding("compiler", shutil.which("g++") or "no g++, so updates run unfused, and slower")
@@ -89,7 +90,7 @@ class MlxEngine(Engine[MlxSettings]):
         for name in sorted(name for name in origin.tunable_keys if name.startswith("env.")):
             yield Problem(name, "scores depend on it, so it cannot be a knob; use --set")
         device = settings.train.device
-        if device == "cuda" or not (origin.host.anywhere or device in ("auto", *devices())):
+        if device == "cuda" or not (origin.host.anywhere or device in ("auto", *present_devices())):
             yield Problem("train.device", f"MLX has no {device} device here; use auto", nearest="auto")
         if origin.host.anywhere:
             return

@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import pufferlib
 from numpy.typing import NDArray
 
+from engines.common.interfaces import Policy
+from engines.runtime import Job
+
 Logs = list[dict[str, float]]
 Transition = tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any], Logs]
+AGENTS_AT_ONCE = 1024
+
+
+class Evaluator(Protocol):
+    """Scores policies, in a way of its own. Both functions return the evaluation document."""
+
+    def score_policy(self, job: Job, policy: Policy, seed: int, episodes: int) -> dict[str, Any]:
+        """The policy that is being trained."""
+
+    def evaluate(self, job: Job) -> dict[str, Any]:
+        """The whole `evaluate` job."""
 
 
 class EpisodicEnv(pufferlib.PufferEnv):  # type: ignore[misc]
@@ -19,11 +33,18 @@ class EpisodicEnv(pufferlib.PufferEnv):  # type: ignore[misc]
     Timeouts set `terminals` too, because PufferLib's trainer ignores `truncations`.
     """
 
+    evaluator: ClassVar[Evaluator | None] = None
+
     def __init__(self, outcome_names: tuple[str, ...], stream: int, buf: Any = None) -> None:
         super().__init__(buf)
         self.outcome_names = outcome_names
         self.outcomes = np.zeros((self.num_agents, len(outcome_names)), np.float32)
         self.stream = stream
+
+    @classmethod
+    def evaluation_options(cls, options: dict[str, Any], episodes: int) -> dict[str, Any]:
+        """The `[env]` table for an evaluation of so many episodes."""
+        return {**options, "num_envs": min(episodes, AGENTS_AT_ONCE)}
 
     def seeds(self, seed: int | None) -> np.random.SeedSequence:
         # PufferLib gives neighbouring workers overlapping seeds; the stream tells their copies apart.

@@ -24,7 +24,7 @@ def compete(lab, games):
     order = Order(
         lab.resolve("toy"), kind="compete", arguments={"games": games}, headline=["wins"], secrets=secrets
     )
-    return submit(lab.workspace, order, lambda run: setattr(run, "job_module", "client")).id
+    return submit(lab.workspace, order, lambda run: setattr(run.launch, "job_module", "client")).id
 
 
 def test_it_takes_no_slot_and_leaves_its_summary(lab):

@@ -150,7 +150,7 @@ def test_a_frozen_run_is_flagged_then_failed_but_a_quiet_one_is_not(lab):
     frozen = lab.training(lab.queue(lab.script(), SLOW))
     quiet = lab.queue(lab.script("import time; time.sleep(4)", name="quiet"))
     psutil.Process(frozen.launch.job_pid).children()[0].suspend()
-    assert lab.until(frozen.id, lambda run: run.progress.alerts).alerts[0].name == "stall"
+    assert lab.until(frozen.id, lambda run: run.progress.alerts).progress.alerts[0].name == "stall"
     assert lab.ended(frozen.id).reason.startswith("stalled: no heartbeat")
     assert "[lab] warning: stall" in frozen.log.read_text()
     assert lab.ended(quiet).state == "finished"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from engines.envs.drone import physics
 from engines.envs.randomness import generator_from
-from engines.puffer.envs.base import EpisodicEnv, Logs, Transition
+from engines.puffer.envs.base import AGENTS_AT_ONCE, EpisodicEnv, Logs, Transition
 
 
 class Drone(EpisodicEnv):
@@ -25,6 +26,10 @@ class Drone(EpisodicEnv):
         super().__init__(physics.OUTCOMES, stream, buf)
         self.arenas = np.zeros((num_envs, num_drones), physics.DRONE)
         self._generator = generator_from(self.seeds(seed))
+
+    @classmethod
+    def evaluation_options(cls, options: dict[str, Any], episodes: int) -> dict[str, Any]:
+        return {**options, "num_envs": math.ceil(min(episodes, AGENTS_AT_ONCE) / options["num_drones"])}
 
     def reset(self, seed: int | None = None) -> tuple[NDArray[np.float32], Logs]:
         if seed is not None:
@@ -45,3 +50,6 @@ class Drone(EpisodicEnv):
             self.outcomes,
         )
         return self.transition()
+
+
+ENV = Drone

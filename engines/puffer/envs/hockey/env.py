@@ -9,6 +9,7 @@ from gymnasium.spaces import Box
 
 from engines.common.interfaces import Floats
 from engines.envs.hockey.rules import GOAL_REWARD
+from engines.hockey import evaluation
 from engines.hockey.features import Inputs
 from engines.hockey.opponents import OUTCOMES
 from engines.hockey.training_env import HockeyEnvBatch
@@ -17,6 +18,8 @@ from engines.puffer.envs.base import EpisodicEnv, Logs, Transition
 
 class Hockey(EpisodicEnv):
     """`env` is the config's table. A goal pays 1, since PufferLib clips rewards there."""
+
+    evaluator = evaluation
 
     def __init__(self, buf: Any = None, seed: int | None = 0, stream: int = 0, **env: Any) -> None:
         inputs = Inputs(env)
@@ -37,3 +40,6 @@ class Hockey(EpisodicEnv):
         self.rewards[:] = step.rewards / GOAL_REWARD
         self.outcomes[:] = self._envs.winners[:, None] == list(OUTCOMES.values())
         return self.transition()
+
+
+ENV = Hockey

@@ -2,36 +2,18 @@
 
 from __future__ import annotations
 
-from functools import partial
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from cyclopts import Parameter
-
-from engines.checkpoints import CheckpointError
 from engines.hockey import spec as hockey
-from engines.hockey.player_names import PLAYERS, locate_player
-from engines.host import Host
+from engines.hockey.player_names import PLAYERS
 from lab import formatting
 from lab.analysis.evaluate import fresh_seed
-from lab.cli import common, completers
+from lab.cli import common
 from lab.cli.common import Count, Json
 from lab.cli.evaluate import Seed
-from lab.cli.workspace_flag import current_workspace
 from lab.errors import LabError
 from lab.execution.one_off_job import OneOffJob
-from lab.store.catalog import checkpoint_of
-
-Player = Annotated[str, Parameter(completer=completers.runs)]
-
-
-def located(player: str) -> str:
-    host = Host(Path.cwd(), checkpoint_of=partial(checkpoint_of, current_workspace()))
-    try:
-        hockey.check_player(found := locate_player(player, host))
-    except (CheckpointError, LookupError) as error:
-        raise LabError(str(error)) from None
-    return found
+from lab_hockey.players import Player, find_player
 
 
 def league(
@@ -56,7 +38,7 @@ def league(
         raise LabError(f"name two players or more, as in `lab league latest weak strong`; {PLAYERS}")
     if backend == "official" and not hockey.has_official():
         raise LabError(f"the hockey package is not installed; leave out --backend, or {hockey.GET_OFFICIAL}")
-    entrants = {player: located(player) for player in players}
+    entrants = {player: find_player(player) for player in players}
     arguments = {"players": entrants, "games": games, "seed": fresh_seed(seed), "backend": backend}
     result = OneOffJob(hockey.JOBS, "league", arguments).run("the league")
     heading = (

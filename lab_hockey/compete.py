@@ -15,7 +15,6 @@ from engines.tournament import NTFY_VARIABLE, TOKEN_VARIABLE
 from engines.tournament.spec import EntrySettings, Tournament
 from lab.analysis.evaluate import fresh_seed
 from lab.cli.common import Count, Json
-from lab.cli.league import Player, located
 from lab.cli.run import Detach, Headless, Name, start
 from lab.cli.workspace_flag import current_workspace
 from lab.config.recipes import Recipe
@@ -25,6 +24,7 @@ from lab.parsing.documents import Document
 from lab.scheduling import control
 from lab.scheduling.submit import make_order
 from lab.store.workspace import LOCAL
+from lab_hockey.players import Player, find_player
 
 
 def compete(
@@ -76,7 +76,7 @@ def compete(
                 "--ntfy is not a topic; give letters, digits, - and _, or a topic's whole http(s) address"
             )
         secrets[NTFY_VARIABLE] = topic
-    entry = {"player": located(player), "host": host, "port": port, "games": games, "retries": retries}
+    entry = {"player": find_player(player), "host": host, "port": port, "games": games, "retries": retries}
     values = {"engine": Tournament.name, "env_name": HOCKEY, **entry, "seed": fresh_seed(None)}
     recipe = Recipe(f"compete {Path(player).name}", Path.cwd(), Document("lab compete", values))
     config = Config(recipe, Host(Path.cwd()), [], Tournament(EntrySettings.model_validate(values)))
