@@ -40,10 +40,10 @@ def main(arguments: list[str]) -> None:
     import stable_baselines3
 
     from engines import mlx_baselines
-    from engines.mlx_baselines.common import blas
+    from engines.mlx_baselines.common.backend import BLAS
 
     clock = time.process_time if "--cpu-time" in arguments else time.perf_counter
-    print(f"BLAS: {blas.install().name}")
+    print(f"BLAS: {BLAS.name}")
     for name in [name for name in CASES if name in arguments] or CASES:
         env, first_steps, steps, target = CASES[name]
         pair = getattr(mlx_baselines, name), getattr(stable_baselines3, name)

@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import InitVar, dataclass
 from typing import Any, Self
 
-import mlx.core as mx
-
+from engines.mlx_baselines.common.backend import mx
 from engines.mlx_baselines.common.base_class import EnvChoice, PolicyChoice
 from engines.mlx_baselines.common.buffers import RolloutBuffer, RolloutBufferSamples
 from engines.mlx_baselines.common.hooks import MaybeCallback

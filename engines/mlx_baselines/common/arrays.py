@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from typing import Any, TypeAlias
 
-import mlx.core as mx
 import numpy as np
+
+from engines.mlx_baselines.common.backend import mx
 
 # An array of either library, or a dictionary of them where observations are.
 Array: TypeAlias = Any

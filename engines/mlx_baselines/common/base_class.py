@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import time
+import warnings
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,10 +18,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
-import mlx.core as mx
-
-from engines.mlx_baselines.common import archive, blas, logger, saving, utils
+from engines.mlx_baselines.common import archive, logger, saving, utils
 from engines.mlx_baselines.common.arrays import Array
+from engines.mlx_baselines.common.backend import BLAS, mx
 from engines.mlx_baselines.common.callbacks import ProgressBarCallback
 from engines.mlx_baselines.common.env_util import as_vec_env
 from engines.mlx_baselines.common.hooks import BaseCallback, MaybeCallback, as_callback
@@ -98,7 +98,8 @@ class BaseAlgorithm(ABC, Generic[P]):
         check_subclasses(type(self), self.policy_class)
         check_observation_space(self.observation_space)
         check_action_space(self.action_space, self.action_spaces, type(self).__name__)
-        blas.install()
+        if BLAS.remedy:
+            warnings.warn(f"MLX is using {BLAS.name}; {BLAS.remedy}", stacklevel=1)
         self.device = utils.get_device(self.device)
         self.policy_kwargs = translate(self.policy_kwargs or {})
         self.lr_schedule = as_schedule(self.learning_rate)
@@ -296,5 +297,5 @@ class BaseAlgorithm(ABC, Generic[P]):
         model = cls(policy="MlpPolicy", env=None, device=device, _init_setup_model=False)  # type: ignore[call-arg]
         saving.restore(model, path, env, custom_objects or {}, kwargs)
         if print_system_info:
-            print(f"MLX {version('mlx')} on {model.device}, BLAS: {blas.install().name}")
+            print(f"MLX {version('mlx')} on {model.device}, BLAS: {BLAS.name}")
         return model

@@ -7,10 +7,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-import mlx.core as mx
 import numpy as np
 
 from engines.mlx_baselines.common.arrays import Array, library_of, standard_normal
+from engines.mlx_baselines.common.backend import mx
 from engines.mlx_baselines.common.preprocessing import one_hot
 
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-import mlx.core as mx
-import mlx.nn as nn
 import numpy as np
 from gymnasium import spaces
 
 from engines.mlx_baselines.common.arrays import Array, library_of
+from engines.mlx_baselines.common.backend import mx, nn
 from engines.mlx_baselines.common.preprocessing import (
     Space,
     get_flattened_obs_dim,

@@ -5,9 +5,9 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import Any, Self
 
-import mlx.core as mx
 import numpy as np
 
+from engines.mlx_baselines.common.backend import mx
 from engines.mlx_baselines.common.base_class import BaseAlgorithm
 from engines.mlx_baselines.common.buffers import RolloutBuffer
 from engines.mlx_baselines.common.hooks import BaseCallback, MaybeCallback

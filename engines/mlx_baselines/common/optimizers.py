@@ -6,11 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import mlx.core as mx
-import mlx.nn as nn
-import mlx.optimizers as optim
-from mlx.utils import tree_flatten, tree_map
-
+from engines.mlx_baselines.common.backend import mx, nn, optim, tree_flatten, tree_map
 from engines.mlx_baselines.common.refusals import unsupported
 from engines.mlx_baselines.common.updates import Measures
 from engines.mlx_baselines.common.weights import assign, named_arrays

@@ -7,14 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
-import mlx.core as mx
-import mlx.nn as nn
-import mlx.optimizers as optim
 import numpy as np
 from gymnasium import spaces
 
 from engines.mlx_baselines.common import distributions, layers
 from engines.mlx_baselines.common.arrays import Array, library_of, like, to_mlx
+from engines.mlx_baselines.common.backend import mx, nn, optim
 from engines.mlx_baselines.common.layers import BaseFeaturesExtractor, Mlp
 from engines.mlx_baselines.common.optimizers import Optimizer
 from engines.mlx_baselines.common.preprocessing import Space, as_batch, get_action_dim, preprocess_obs

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import mlx.core as mx
-import mlx.nn as nn
 import numpy as np
 
 from engines.mlx_baselines.common.arrays import Array
+from engines.mlx_baselines.common.backend import mx, nn
 
 
 @mx.custom_function

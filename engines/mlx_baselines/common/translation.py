@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-import mlx.nn as nn
-import mlx.optimizers as optim
-
+from engines.mlx_baselines.common.backend import nn, optim
 from engines.mlx_baselines.common.refusals import unsupported
 
 # For each argument: where MLX keeps such classes, their base, and those that agree with PyTorch's by name.

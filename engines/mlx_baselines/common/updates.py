@@ -11,11 +11,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import mlx.core as mx
-from mlx.utils import tree_flatten
-
 from engines.host import usable_cores
 from engines.mlx_baselines.common.arrays import to_mlx
+from engines.mlx_baselines.common.backend import mx, tree_flatten
 from engines.mlx_baselines.common.weights import assign, named_arrays
 from engines.util.user_folders import USER_FOLDERS
 

@@ -10,10 +10,10 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-import mlx.core as mx
 import numpy as np
 
 from engines.mlx_baselines.common.arrays import Array, to_mlx
+from engines.mlx_baselines.common.backend import mx
 from engines.mlx_baselines.common.schedules import (
     ConstantSchedule,
     CosineSchedule,

@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import mlx.core as mx
-import mlx.nn as nn
-from mlx.utils import tree_map
-
 from engines.mlx_baselines.common.arrays import to_numpy
+from engines.mlx_baselines.common.backend import mx, nn, tree_map
 
 
 def _slots(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:

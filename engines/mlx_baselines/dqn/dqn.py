@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import InitVar, dataclass
 from typing import Any
 
-import mlx.core as mx
-import mlx.nn as nn
 import numpy as np
 from gymnasium import spaces
 
 from engines.mlx_baselines.common.arrays import Array
+from engines.mlx_baselines.common.backend import mx, nn
 from engines.mlx_baselines.common.base_class import EnvChoice, PolicyChoice
 from engines.mlx_baselines.common.buffers import ReplayBuffer, ReplayBufferSamples
 from engines.mlx_baselines.common.off_policy_algorithm import OffPolicyAlgorithm

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import gymnasium
-import mlx.core as mx
 from gymnasium import spaces
 
 from engines.common.factories import gymnasium_factory
 from engines.common.loaded_code import loaded_own_code
-from engines.mlx_baselines.common import blas, preprocessing
+from engines.mlx_baselines.common import preprocessing
+from engines.mlx_baselines.common.backend import BLAS, mx
 from engines.runtime import Job
 
 
@@ -39,13 +38,11 @@ def describe(job: Job) -> dict[str, Any]:
 
 
 def backend(job: Job) -> dict[str, Any]:
-    found = blas.install()
-    # The answer stands until a package is added or removed, or the system's libraries change.
-    folders = [str(Path(mx.__file__).parents[1]), "/etc/ld.so.cache"]
+    if (mx.ones((8, 8)) @ mx.ones((8, 8))).sum().item() != 8**3:
+        return {"error": "a matrix product came out wrong"}
     return {
         "version": version("mlx"),
         "device": mx.default_device().type.name,
-        "blas": found.name,
-        "remedy": "" if found.fast else blas.REMEDY,
-        "sources": [*folders, *loaded_own_code()],
+        "blas": BLAS.name,
+        "remedy": BLAS.remedy,
     }

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from engines.checkpoints import Checkpoint, CheckpointError
-from engines.mlx_baselines.common import blas, saving
+from engines.mlx_baselines.common import saving
+from engines.mlx_baselines.common.backend import BLAS
 from engines.mlx_baselines.common.preprocessing import as_batch
 from engines.mlx_baselines.common.refusals import Diverged
 from engines.mlx_baselines.common.vec_env import VecNormalize
@@ -24,7 +25,7 @@ from engines.scores import by_episode, summarise
 
 def train(job: Job) -> None:
     config = job.config
-    blas.install().use_threads(config["train"]["threads"])
+    BLAS.use_threads(config["train"]["threads"])
     seed_everything(config["train"]["seed"])
     model = make_model(config)
     if checkpoint := job.checkpoint:
@@ -33,7 +34,7 @@ def train(job: Job) -> None:
     model.update.after_each, model.update.while_compiling = job.beat, job.warming_up
     print(
         f"training {config['algo']} on {config['env_name']}: {model.device.type.name}, {model.n_envs} "
-        f"environments, BLAS: {blas.install().name}"
+        f"environments, BLAS: {BLAS.name}"
     )
     job.begin(model.num_timesteps)
     left = config["train"]["total_timesteps"] - model.num_timesteps
@@ -48,7 +49,7 @@ def evaluate(job: Job) -> dict[str, Any]:
     config, checkpoint = job.config, job.checkpoint
     if checkpoint is None:
         raise JobError("there is no checkpoint to evaluate")
-    blas.install().use_threads(config["train"]["threads"])
+    BLAS.use_threads(config["train"]["threads"])
     seed, episodes = job.arguments["seed"], job.arguments["episodes"]
     columns = play(job, *_load(checkpoint, config, seed), seed, episodes)
     return summarise(columns, episodes) | by_episode(columns, job.arguments.get("verbose", False))

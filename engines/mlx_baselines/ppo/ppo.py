@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import InitVar, dataclass
 from typing import Any
 
-import mlx.core as mx
-
 from engines.mlx_baselines.common.arrays import to_mlx
+from engines.mlx_baselines.common.backend import mx
 from engines.mlx_baselines.common.base_class import EnvChoice, PolicyChoice
 from engines.mlx_baselines.common.buffers import RolloutBuffer, RolloutBufferSamples
 from engines.mlx_baselines.common.on_policy_algorithm import OnPolicyAlgorithm, standardised

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import mlx.nn as nn
 import numpy as np
 
 from engines.mlx_baselines.common import layers
 from engines.mlx_baselines.common.arrays import Array, library_of, standard_normal
+from engines.mlx_baselines.common.backend import nn
 from engines.mlx_baselines.common.distributions import squashed_gaussian
 from engines.mlx_baselines.common.policies import (
     BasePolicy,

@@ -7,12 +7,10 @@ from contextlib import suppress
 from dataclasses import InitVar, dataclass
 from typing import Any
 
-import mlx.core as mx
-import mlx.nn as nn
-import mlx.optimizers as optim
 from gymnasium import spaces
 
 from engines.mlx_baselines.common.arrays import standard_normal
+from engines.mlx_baselines.common.backend import mx, nn, optim
 from engines.mlx_baselines.common.base_class import EnvChoice, PolicyChoice
 from engines.mlx_baselines.common.buffers import ReplayBuffer, ReplayBufferSamples
 from engines.mlx_baselines.common.distributions import squashed_gaussian

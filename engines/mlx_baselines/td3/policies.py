@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import mlx.nn as nn
-
 from engines.mlx_baselines.common import layers
 from engines.mlx_baselines.common.arrays import Array, library_of
+from engines.mlx_baselines.common.backend import nn
 from engines.mlx_baselines.common.policies import (
     BasePolicy,
     ContinuousCritic,

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import InitVar, dataclass
 from typing import Any
 
-import mlx.core as mx
 from gymnasium import spaces
 
 from engines.mlx_baselines.common.arrays import standard_normal
+from engines.mlx_baselines.common.backend import mx
 from engines.mlx_baselines.common.base_class import EnvChoice, PolicyChoice
 from engines.mlx_baselines.common.buffers import ReplayBuffer, ReplayBufferSamples
 from engines.mlx_baselines.common.noise import ActionNoise

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import mlx.core as mx
-import mlx.optimizers as optim
+from engines.mlx_baselines.common.backend import mx, optim
 
 
 class RMSpropTFLike(optim.RMSprop):
