@@ -18,6 +18,7 @@ from lab.system.processes import Identity, host_name
 RUNNING, FINISHED, HALTED, STOPPED = "running", "finished", "halted", "stopped"
 # Request files. The first two hold for as long as they exist; the driver removes the others.
 PAUSE, ASK, STOP, APPROVE, REJECT = "pause", "ask", "stop", "approve", "reject"
+ACCEPT_CHANGES = "accept-changes"
 RECORD, SPARE = "campaign.json", ".spare.json"
 SILENT_SECONDS = 120.0
 
@@ -43,6 +44,8 @@ class Campaign:
     metric: str = ""
     folder: str = ""
     fingerprint: dict[str, str] = field(default_factory=dict)
+    accepted_changes: list[int] = field(default_factory=list)
+    """How many runs had ended, each time that the user let it go on under changed code."""
     state: str = RUNNING
     reason: str = ""
     activity: str = "starting"

@@ -58,6 +58,7 @@ def autopilot(
     on: On = None,
     wandb: Wandb = False,
     carry_on: Annotated[bool, Parameter(name="--continue")] = False,
+    accept_changes: bool = False,
     detach: bool = False,
     headless: Annotated[bool, Parameter(show=False)] = False,
     as_json: Json = False,
@@ -90,6 +91,8 @@ def autopilot(
         Wait for approval of each proposal.
     carry_on
         Pick up a campaign that was stopped, halted or interrupted.
+    accept_changes
+        With --continue, go on although the code has changed, as after an upgrade. The test starts over.
     detach
         Start it and return at once.
     """
@@ -107,6 +110,8 @@ def autopilot(
         "on": placement.choose(workspace, on) if on or not carry_on else None,
     }
     plan = {name: value for name, value in plan.items() if value is not None}
+    if accept_changes and not carry_on:
+        raise LabError("--accept-changes is for a campaign that has begun; add --continue")
     if carry_on:
         campaign = find_campaign(workspace, config)
         shown = campaign.log.stat().st_size if campaign.state != campaigns.FINISHED else 0
@@ -116,7 +121,7 @@ def autopilot(
             raise LabError("--wandb is fixed once a campaign has begun; leave it out")
         if ask:
             campaign.request(campaigns.ASK)
-        campaign = launch.carry_on(workspace, campaign, runs, **plan)
+        campaign = launch.carry_on(workspace, campaign, runs, accept_changes, **plan)
     elif config is None or runs is None:
         raise LabError(f"give a config and a budget, as in `lab autopilot {starters()[0]} --runs 30`")
     else:

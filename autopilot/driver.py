@@ -67,12 +67,14 @@ class Driver:
         self.trials = Trials(self.rules)
         self._clock = self._saved_at = time.monotonic()
         self.trials.reopen_failed_baseline()
-        self._forgiven = len(self.ledger.trials) - len(self.ledger.pending)
+        self._ended_before_start = len(self.ledger.trials) - len(self.ledger.pending)
         self._signalled = False
 
     def drive(self) -> None:
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_signalled", True))
         try:
+            if self.campaign.asked_to(requests.ACCEPT_CHANGES):
+                self._accept_changes()
             self._check_code()
             self.rules.baseline.require_ok()
             module, name = PROPOSERS[self.campaign.plan.proposer]
@@ -212,16 +214,32 @@ class Driver:
         self._check_place()  # code that moved has not changed
         return changed_files(self.campaign.fingerprint, current)
 
+    def _accept_changes(self) -> None:
+        """A claim rests on the test alone, so it is enough that all of the test runs on the same code."""
+        campaign, ledger = self.campaign, self.ledger
+        current = fingerprint(self.workspace, self.rules.baseline.require_ok())
+        if changed := changed_files(campaign.fingerprint, current):
+            ledger.repeat_test()
+            campaign.fingerprint = current
+            self._ended_before_start = len(ledger.trials) - len(ledger.pending)
+            campaign.accepted_changes.append(self._ended_before_start)
+            campaign.save()
+            about = f"campaign {campaign.id} goes on with {len(changed)} changed file(s)"
+            campaign.say(about)
+            labbook.append(self.workspace, "code changes accepted", about, details="\n".join(changed))
+        campaign.request(requests.ACCEPT_CHANGES, False)
+
     def _check_code(self, changed: list[str] | None = None) -> None:
         if changed := changed or self._changed_files():
             raise Halt(
                 f"the code that trains and scores changed: {', '.join(changed[:5])}; "
-                "restore it and continue, or start a new campaign"
+                "restore it and continue, add --accept-changes to go on with it (as after an upgrade), "
+                "or start a new campaign"
             )
 
     def _check_failures(self) -> None:
         ended = [trial for trial in self.ledger.trials if trial.state]
-        recent = ended[self._forgiven :][-MOST_FAILURES_IN_A_ROW:]
+        recent = ended[self._ended_before_start :][-MOST_FAILURES_IN_A_ROW:]
         for trial in ended:
             if trial.role == BASELINE and trial.score is None:
                 raise Halt(f"the baseline has no score; `lab show {trial.run_id}` says why")
@@ -230,10 +248,15 @@ class Driver:
 
     def _end(self, state: str, reason: str) -> None:
         campaign = self.campaign
-        deque(follow.until_ended(self.workspace, self.trials.stop_all(CAMPAIGN_STOPPED)), 0)
+        stopped = self.trials.stop_all(CAMPAIGN_STOPPED)
+        deque(follow.until_ended(self.workspace, stopped), 0)
         if self.rules.baseline.checked and (changed := self._changed_files()):
             for trial in self.ledger.pending:
-                if run := self.trials.run_of(trial):
+                run = self.trials.run_of(trial)
+                # A run that an earlier stop ended was checked then, before the code changed.
+                if run and (
+                    run.id in (one.id for one in stopped) or CAMPAIGN_STOPPED not in (run.reason or "")
+                ):
                     self.trials.settle(trial, run, changed)
         self._seconds_left()
         verdict = self.ledger.verdict()

@@ -9,7 +9,17 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from autopilot.campaign import ASK, FINISHED, PAUSE, RUNNING, STOP, Campaign, Plan, campaigns_folder
+from autopilot.campaign import (
+    ACCEPT_CHANGES,
+    ASK,
+    FINISHED,
+    PAUSE,
+    RUNNING,
+    STOP,
+    Campaign,
+    Plan,
+    campaigns_folder,
+)
 from autopilot.fingerprint import fingerprint
 from autopilot.ledger import BASELINE, STEPS, Ledger, Trial
 from lab.config.recipes import Recipe
@@ -68,7 +78,13 @@ def start(
     return _launch(workspace, campaign)
 
 
-def carry_on(workspace: Workspace, campaign: Campaign, runs: int | None = None, **plan: Any) -> Campaign:
+def carry_on(
+    workspace: Workspace,
+    campaign: Campaign,
+    runs: int | None = None,
+    accept_changes: bool = False,
+    **plan: Any,
+) -> Campaign:
     """Picks a campaign up again. One that is running or has finished is left as it is."""
     plan = {name: value for name, value in plan.items() if value != getattr(campaign.plan, name)}
     ledger = campaign.ledger
@@ -86,6 +102,7 @@ def carry_on(workspace: Workspace, campaign: Campaign, runs: int | None = None, 
     campaign.plan, campaign.state, campaign.reason = replace(campaign.plan, **plan), RUNNING, ""
     for request in (STOP, PAUSE):
         campaign.request(request, False)
+    campaign.request(ACCEPT_CHANGES, accept_changes)
     campaign.say(f"campaign {campaign.id} goes on from run {campaign.progress}")
     return _launch(workspace, campaign)
 

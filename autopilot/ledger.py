@@ -162,6 +162,13 @@ class Ledger:
                 reason = f"Confirmation: the {whose} on fresh seed {number} of {self.confirm}."
                 self.trials.append(Trial(role, changes | shared | {SEED: self.fresh_seed()}, reason))
 
+    def repeat_test(self) -> None:
+        """Forgets the test's runs so far. Its arms and seeds stay."""
+        self.trials = [
+            Trial(trial.role, trial.changes, trial.reason) if trial.role in (CONTROL, FINALIST) else trial
+            for trial in self.trials
+        ]
+
     def verdict(self) -> Verdict:
         finalist, control = (Arm([t for t in self.trials if t.role == role]) for role in (FINALIST, CONTROL))
         ideas = self.ideas()

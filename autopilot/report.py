@@ -30,6 +30,9 @@ def write_report(rules: Rules) -> str:
     if verdict.gain:
         difference = formatting.with_interval(verdict.gain[0], verdict.gain[1:])
         lines += ["", f"Finalist minus baseline: {difference}, by Welch's test, one-sided at 2.5%."]
+    for ended in campaign.accepted_changes:
+        caveat = "scores from before and after may not be comparable, so the test uses none from before"
+        lines += ["", f"The code that trains and scores changed after run {ended}: {caveat}."]
     lines += [
         "",
         "## What mattered",
