@@ -12,6 +12,7 @@ from engines.util.files import read_object, to_json
 from lab import formatting
 from lab.config.resolve import Config
 from lab.parsing import documents
+from lab.parsing.text import decode
 from lab.scheduling.drafts import spell
 from lab.store import labbook
 from lab.store.catalog import Catalog
@@ -27,9 +28,7 @@ def brief(
 ) -> str:
     own = workspace.root / TEMPLATE
     template = Template(documents.read_text(own if own.exists() else Path(__file__).with_name(TEMPLATE)))
-    notes = (
-        documents.decode(workspace.notes.read_bytes())[-NOTE_CHARACTERS:] if workspace.notes.exists() else ""
-    )
+    notes = decode(workspace.notes.read_bytes())[-NOTE_CHARACTERS:] if workspace.notes.exists() else ""
     tunable = [key for key in baseline.keys.values() if key.tunable]
     sample = next((key for key in tunable if key.search), tunable[0])
     refusal = f"\n## Your last proposal was refused\n\n{feedback}\n" if feedback else ""

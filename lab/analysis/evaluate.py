@@ -49,7 +49,7 @@ def names_a_file(target: str) -> bool:
 
 
 def baseline_of_named_policy(catalog: Catalog, target: str) -> str | None:
-    """For a policy that an engine knows by name, such as a scripted one. A run or a file of that name wins."""
+    """For a policy that an engine knows by name, such as a scripted one. A run or file so named wins."""
     with suppress(LabError):
         if target in resume.ROLES or resume.is_path(target) or catalog.find(target):
             return None

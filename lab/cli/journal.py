@@ -12,7 +12,7 @@ from lab.cli import common
 from lab.cli.common import Json
 from lab.cli.workspace_flag import current_workspace
 from lab.errors import LabError
-from lab.parsing import documents
+from lab.parsing.text import decode
 from lab.scheduling import control
 from lab.store import labbook
 
@@ -26,7 +26,7 @@ def note(*text: Annotated[str, Parameter(allow_leading_hyphen=True)], as_json: J
         The note. Lines after the first become the entry's details.
     """
     # Under a locale that cannot spell it, an argument arrives as escaped bytes.
-    written = documents.decode(" ".join(text).encode(errors="surrogateescape"), "utf-8")
+    written = decode(" ".join(text).encode(errors="surrogateescape"))
     if not formatting.one_line(written):
         raise LabError('the note is empty; write it in quotes, as in lab note "lower entropy helps"')
     workspace = current_workspace()

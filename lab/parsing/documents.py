@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 import tomllib
@@ -13,8 +12,8 @@ from typing import Any
 
 from lab.errors import LabError
 from lab.parsing import tokenizer
+from lab.parsing.text import decode, encoding_of
 from lab.parsing.tokenizer import (
-    JSON_COMMENT,
     MAX_DEPTH,
     ODD_SPACES,
     Scan,
@@ -22,12 +21,13 @@ from lab.parsing.tokenizer import (
     name_of,
     scan_json,
     scan_toml,
+    without_comments,
 )
 
 MAX_BYTES = 1_000_000
 # A fence that is never closed ends the search, or each later opening would scan the rest again.
 FENCE = re.compile(r"^[ \t]*+```++[ \t]*+(\w*+)(.*?)(?:(?<!`)(```++)[ \t]*+$|\Z)", re.DOTALL | re.MULTILINE)
-NOTHING = re.compile(rf"(?:[\s\0{ODD_SPACES}]++|{JSON_COMMENT})*+")
+BLANK = re.compile(rf"[\s\0{ODD_SPACES}]*+")
 TOML_PLACE = re.compile(r"(.*) \(at (?:line (\d+), column (\d+)|end of document)\)", re.DOTALL)
 # What a line that does not parse may hold, and what to do about it.
 SLIPS = (
@@ -37,8 +37,6 @@ SLIPS = (
     (r"[:=]\s*+[-+]?\.\d", "put a 0 before the decimal point"),
     (r"[:=]\s*+(?!true|false|null)[^\W\d]", "put text in double quotes"),
 )
-WIDE_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
-LEGACY = "lab.windows-1252"
 
 
 @dataclass(frozen=True)
@@ -53,29 +51,6 @@ class Document:
     def place(self, name: str) -> str:
         """Where a key was written, to end a message with. Empty for one that came from no file."""
         return f" ({Path(self.source).name}, line {self.lines[name]})" if name in self.lines else ""
-
-
-def _as_legacy(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", errors="replace"), error.end
-
-
-codecs.register_error(LEGACY, _as_legacy)
-
-
-def encoding_of(data: bytes) -> str:
-    marked = next((name for name in WIDE_ENCODINGS if data.startswith("\ufeff".encode(name))), None)
-    zeros = [byte == 0 for byte in data[:4]]
-    if marked is None and zeros in ([False, True] * 2, [True, False] * 2):
-        return "utf-16-be" if zeros[0] else "utf-16-le"
-    return marked or "utf-8"
-
-
-def decode(data: bytes, encoding: str | None = None) -> str:
-    """Bytes that are not UTF-8 are taken for Windows-1252, in which older editors save accents."""
-    encoding = encoding or encoding_of(data)
-    text = data.decode(encoding, errors=LEGACY if encoding == "utf-8" else "replace")
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_text(path: Path) -> str:
@@ -95,7 +70,7 @@ def _read_bytes(path: Path) -> bytes:
 
 def is_empty(text: str) -> bool:
     """Whether it holds only space and comments."""
-    return bool(NOTHING.fullmatch(text))
+    return bool(BLANK.fullmatch(without_comments(text)))
 
 
 def read(path: Path) -> Document:
@@ -105,7 +80,7 @@ def read(path: Path) -> Document:
         return Document(str(path))
     is_toml = suffix == ".toml" or (suffix != ".json" and _looks_like_toml(text))
     document = parse_toml(text, str(path)) if is_toml else parse_json(text, str(path))
-    if encoding_of(data) == "utf-8" and data.decode(errors="ignore").encode() != data:
+    if not encoding_of(data).startswith("utf"):
         return replace(document, warnings=(*document.warnings, "not UTF-8, so read as Windows-1252"))
     return document
 
@@ -113,8 +88,7 @@ def read(path: Path) -> Document:
 def _looks_like_toml(text: str) -> bool:
     if any(block[1].lower().startswith("json") for block in FENCE.finditer(text)):
         return False
-    opening = NOTHING.match(text)
-    return "=" in text[opening.end() if opening else 0 :].partition("{")[0]
+    return "=" in without_comments(text).partition("{")[0]
 
 
 def parse_toml(text: str, source: str) -> Document:

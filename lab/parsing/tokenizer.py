@@ -12,6 +12,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import accumulate
 
+import jsonstrip
+
 MAX_DEPTH = 32
 # Every key repeats the names of the tables above it, so long ones could fill the memory.
 MAX_NAME = 500
@@ -21,15 +23,14 @@ KeyPath = tuple[str | int, ...]
 STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 LITERAL = r"'[^'\n]*+'?"
 LONG_STRING = r'"""(?:[^"\\]|\\[\s\S]|"(?!""))*+"{0,5}' + r"|'''(?:[^']|'(?!''))*+'{0,5}"
-JSON_COMMENT = r"(?://|#)[^\n]*+|/\*(?:[^*]|\*(?!/))*+(?:\*/)?"
 # Spaces that come along with text copied from a web page or a chat.
 ODD_SPACES = "\u00a0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
 REST = rf"(?P<odd>[{ODD_SPACES}]++)|(?P<mark>[][{{}},=])|(?P<word>[\w.+-]++)"
-JSON_TOKEN = re.compile(rf"(?P<text>{STRING})|(?P<comment>{JSON_COMMENT})|{REST}")
+JSON_TOKEN = re.compile(rf"(?P<text>{STRING})|{REST}")
 TOML_TOKEN = re.compile(
     rf"(?P<text>{LONG_STRING}|{STRING}|{LITERAL})|(?P<comment>#[^\n]*+)|(?P<end>\n[ \t\n]*+)|{REST}"
 )
-JSON_TEXT = re.compile(rf"{STRING}|{JSON_COMMENT}")
+JSON_TEXT = re.compile(STRING)
 TOML_TEXT = re.compile(rf"{LONG_STRING}|{STRING}|{LITERAL}|#[^\n]*+")
 LONG_KEY = re.compile(rf"\.(?:[ \t\w-]*+\.){{{MAX_DEPTH - 1}}}")
 NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
@@ -78,7 +79,7 @@ class Scan:
             self.repeats.append((path, self._line))
         self.lines.setdefault(path, self._line)
 
-    def mend(self, token: re.Match[str], warning: str, replacement: str = "") -> None:
+    def replace(self, token: re.Match[str], warning: str, replacement: str = "") -> None:
         """Columns stay true, as the replacement is padded."""
         padded = replacement.ljust(len(token[0])) if replacement else re.sub(r"[^\n]", " ", token[0])
         self._edits.append((*token.span(), padded))
@@ -87,7 +88,7 @@ class Scan:
     def tokens(self, pattern: re.Pattern[str]) -> Iterator[re.Match[str]]:
         for token in pattern.finditer(self.text):
             if token.lastgroup == "odd":
-                self.mend(token, "read no-break or invisible spaces as plain ones")
+                self.replace(token, "read no-break or invisible spaces as plain ones")
             else:
                 yield token
         pieces, done = [], 0
@@ -101,34 +102,39 @@ def name_of(path: KeyPath) -> str:
     return ".".join(part for part in path if isinstance(part, str))
 
 
-def _glance(bare: str) -> None:
+def _check_depth(bare: str) -> None:
     """Finds plain cases of depth in text without strings or comments, many times faster than a scan."""
     brackets = bare.encode(errors="replace").translate(None, NOT_BRACKETS)
     if max(accumulate(map(STEPS.__getitem__, brackets)), default=0) > MAX_DEPTH or LONG_KEY.search(bare):
         raise TooDeep
 
 
+def without_comments(text: str) -> str:
+    """JSON's `//`, `#` and `/* */`. Everything else keeps its line and column."""
+    # jsonstrip drops a line end that follows a star in a block comment, as in `/**`.
+    return str(jsonstrip.strip(text.replace("*\n", "* \n")))
+
+
 def scan_json(text: str) -> Scan:
-    _glance(JSON_TEXT.sub("", text))
-    scan = Scan(text)
+    scan = Scan(without_comments(text))
+    _check_depth(JSON_TEXT.sub("", scan.text))
+    if scan.text != text:
+        scan.warnings["ignored comments, which JSON does not allow"] = None
     brackets: list[tuple[str, KeyPath]] = []
     path: KeyPath = ()
     wants_key, comma = False, None
     for token in scan.tokens(JSON_TOKEN):
         kind, word = token.lastgroup, token[0]
-        if kind == "comment":
-            scan.mend(token, "ignored comments, which JSON does not allow")
-            continue
         if kind == "text" and wants_key:
             path = (*brackets[-1][1], _unquoted(word))
             scan.note(path, token.start())
         elif kind == "word":
             if word in JSON_WORDS:
-                scan.mend(token, f"read {word} as {JSON_WORDS[word]}", JSON_WORDS[word])
+                scan.replace(token, f"read {word} as {JSON_WORDS[word]}", JSON_WORDS[word])
             elif "_" in word and GROUPED_NUMBER.fullmatch(word):
-                scan.mend(token, "ignored _ in a number, which JSON does not allow", word.replace("_", ""))
+                scan.replace(token, "ignored _ in a number, which JSON does not allow", word.replace("_", ""))
         elif word in "]}" and comma:
-            scan.mend(comma, "ignored a trailing comma, which JSON does not allow")
+            scan.replace(comma, "ignored a trailing comma, which JSON does not allow")
         if kind == "mark":
             path = _follow(brackets, path, token)
         wants_key = word in "{," and bool(brackets) and brackets[-1][0] == "{"
@@ -137,7 +143,7 @@ def scan_json(text: str) -> Scan:
 
 
 def scan_toml(text: str) -> Scan:
-    _glance(TOML_TEXT.sub("", text))
+    _check_depth(TOML_TEXT.sub("", text))
     scan = Scan(text)
     brackets: list[tuple[str, KeyPath]] = []
     table: KeyPath = ()
@@ -150,7 +156,7 @@ def scan_toml(text: str) -> Scan:
             key, header = [], 0
         elif key is None:
             if word in TOML_WORDS:
-                scan.mend(token, f"read {word} as {TOML_WORDS[word]}", TOML_WORDS[word])
+                scan.replace(token, f"read {word} as {TOML_WORDS[word]}", TOML_WORDS[word])
             elif kind == "mark":
                 path = _follow(brackets, path, token)
                 key = [] if word in "{," and brackets and brackets[-1][0] == "{" else None

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 
 from lab import formatting
-from lab.parsing import documents
+from lab.parsing.text import decode, encoding_of, unix_lines
 from lab.store.workspace import Workspace
 
 HEADING = "# Labbook\n\n> - time | action | observation | outcome | next\n\n"
@@ -56,7 +56,7 @@ def append(
     workspace.labbook.parent.mkdir(exist_ok=True)
     with workspace.lock("labbook"), workspace.labbook.open("a+b", buffering=0) as file:
         size = file.seek(0, os.SEEK_END)
-        encoding = documents.encoding_of(os.pread(file.fileno(), 4, 0))
+        encoding = _encoding(os.pread(file.fileno(), 4, 0))
         newline = "\n".encode(encoding)
         start = max(0, size - 1) if encoding == "utf-8" else 0
         ending = NARROW_ENTRY.split(os.pread(file.fileno(), size - start, start))[-1]
@@ -82,13 +82,22 @@ def read(workspace: Workspace) -> list[Entry]:
         return []
 
 
+def _encoding(head: bytes) -> str:
+    """What entries are added in: UTF-8, unless an editor has saved the file in UTF-16 or UTF-32."""
+    found = encoding_of(head)
+    return found if found.startswith(("utf-16", "utf-32")) else "utf-8"
+
+
 def _decode(data: bytes) -> str:
-    encoding = documents.encoding_of(data)
+    encoding = _encoding(data[:4])
     if encoding == "utf-8":
         # PowerShell's >> adds UTF-16 to any file, which without its zeros is the same text.
-        return documents.decode(data.replace(b"\0", b""), encoding)
+        return decode(data.replace(b"\0", b""))
     pieces = enumerate(NARROW_ENTRY.split(data))
-    return "".join(documents.decode(piece, "utf-8" if place % 2 else encoding) for place, piece in pieces)
+    return "".join(
+        decode(piece) if place % 2 else unix_lines(piece.decode(encoding, "replace"))
+        for place, piece in pieces
+    )
 
 
 def parse(text: str) -> list[Entry]:

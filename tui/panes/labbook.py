@@ -14,7 +14,7 @@ from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from lab import formatting
-from lab.parsing import documents
+from lab.parsing.text import decode
 from lab.store import labbook
 from lab.store.labbook import Entry
 from lab.store.run import Run
@@ -148,6 +148,6 @@ def _searchable(entry: Entry) -> str:
 
 def _read(path: Path) -> str:
     try:
-        return documents.decode(path.read_bytes())[-MOST_NOTE_BYTES:].strip()
+        return decode(path.read_bytes())[-MOST_NOTE_BYTES:].strip()
     except OSError:
         return ""

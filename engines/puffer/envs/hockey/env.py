@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -13,13 +13,13 @@ from engines.hockey import evaluation
 from engines.hockey.features import Inputs
 from engines.hockey.opponents import OUTCOMES
 from engines.hockey.training_env import HockeyEnvBatch
-from engines.puffer.envs.base import EpisodicEnv, Logs, Transition
+from engines.puffer.envs.base import EpisodicEnv, Evaluator, Logs, Transition
 
 
 class Hockey(EpisodicEnv):
     """`env` is the config's table. A goal pays 1, since PufferLib clips rewards there."""
 
-    evaluator = evaluation
+    evaluator: ClassVar[Evaluator] = evaluation
 
     def __init__(self, buf: Any = None, seed: int | None = 0, stream: int = 0, **env: Any) -> None:
         inputs = Inputs(env)
