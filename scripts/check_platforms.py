@@ -19,6 +19,7 @@ SYSTEMS = (
     (MACOS, "x86_64", (13,)),
 )
 PYTHONS = ((3, 11), (3, 12), (3, 13), (3, 14))
+ALONE = ("--no-deps", "--prerelease=disallow")
 # What the portable PufferLib brings with it, beyond the lab's own requirements.
 PUFFERLIB_NEEDS = ["nvidia-ml-py", "pyro-ppl", "rich-argparse", "setuptools"]
 
@@ -47,14 +48,14 @@ def faults(platform: Platform) -> Iterator[str]:
     requirements = platform.requirements(["dev"])
     if PUFFERLIB in requirements and not platform.has_pufferlib_wheel:
         requirements[PUFFERLIB] = PUFFERLIB_NEEDS
-        if not resolve(platform, [f"{PUFFERLIB}=={pinned_version(PUFFERLIB)}"], "--no-deps"):
+        if not resolve(platform, [f"{PUFFERLIB}=={pinned_version(PUFFERLIB)}"], *ALONE):
             yield f"{PUFFERLIB} has a wheel of its own here"
     pins = ["--constraints", str(CHECKOUT / "constraints.txt")] if platform.takes_pins else []
     if complaint := resolve(platform, (line for lines in requirements.values() for line in lines), *pins):
         yield complaint
     for loss in platform.losses():
         package = loss.packages[0]
-        if not resolve(platform, [line.partition(";")[0] for line in declared()[package]], "--no-deps"):
+        if not resolve(platform, [line.partition(";")[0] for line in declared()[package]], *ALONE):
             yield f"{package} is left out, though it has a wheel here"
 
 

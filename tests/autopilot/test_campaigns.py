@@ -145,6 +145,30 @@ def test_a_run_whose_code_changed_is_void_and_runs_again(lab):
     assert lab.json("autopilot", "--continue")["champion"]["mean"] == 1 == lab.json("show", "best")["score"]
 
 
+def test_changed_code_is_accepted_only_when_asked_and_the_test_starts_over(lab):
+    hangs_in_the_test = """
+        import sys, time
+        from pathlib import Path
+        print('{"step": 1, "score": %s}' % sys.argv[1])
+        time.sleep(300 * (len(list(Path("../runs").glob("2*"))) == 4))
+    """
+    script = lab.workspace.configs / f"{lab.script(hangs_in_the_test)}.py"
+    lab("autopilot", "toy", "--runs", 6, "--confirm", 2, "--detach")
+    lab.training(eventually(lambda: lab.runs()[3:], 90)[0].id)
+    lab("campaign", "stop")
+    script.write_text(script.read_text() + "# upgraded\n")
+    assert "--accept-changes" in lab("autopilot", "--continue", code=1).stderr
+    assert [run.void for run in lab.runs()] == [False] * 4
+
+    report = lab.json("autopilot", "--continue", "--accept-changes")
+    ids = [run.id for run in lab.runs()]
+    assert (report["state"], report["runs"]) == ("finished", ids[:2] + ids[4:])
+    assert len(ids) == 8
+    assert "changed after run 2" in Path(report["dir"], "report.md").read_text()
+    (entry,) = [entry for entry in labbook.read(lab.workspace) if entry.action == "code changes accepted"]
+    assert entry.details == str(script)
+
+
 def test_the_test_gets_its_time_however_slow_the_agent(lab):
     body = 'time.sleep(300 if "run 3 of" in briefing else 0); propose(lr=0.5)'
     limits = "--runs", 30, "--confirm", 2, "--max-time", "1h"

@@ -10,19 +10,18 @@ from functools import partial
 from pathlib import Path
 
 import gymnasium
-import mlx.core as mx
-import mlx.nn as nn
 import numpy as np
 import pytest
 from gymnasium import spaces
 
 from engines.mlx_baselines import A2C, DQN, PPO, SAC, TD3
 from engines.mlx_baselines.common import callbacks, logger
+from engines.mlx_baselines.common.backend import mx, nn
 from engines.mlx_baselines.common.distributions import Bernoulli, Categorical, Gaussian
 from engines.mlx_baselines.common.env_checker import check_env
 from engines.mlx_baselines.common.env_util import make_vec_env
 from engines.mlx_baselines.common.evaluation import evaluate_policy
-from engines.mlx_baselines.common.monitor import HealthMonitor
+from engines.mlx_baselines.common.monitor import Monitor
 from engines.mlx_baselines.common.noise import NormalActionNoise
 from engines.mlx_baselines.common.schedules import as_schedule, as_text
 from engines.mlx_baselines.common.torch_layers import BaseFeaturesExtractor
@@ -143,7 +142,7 @@ def test_evaluating_saving_and_stopping(tmp_path, noise_env):
 
 def test_the_other_stoppers(noise_env):
     def make():
-        return HealthMonitor(noise_env(VECTOR, spaces.Discrete(2)))
+        return Monitor(noise_env(VECTOR, spaces.Discrete(2)))
 
     assert MODELS[DQN](make()).learn(99, callbacks.StopTrainingOnMaxEpisodes(2)).num_timesteps == 10
     stop = callbacks.StopTrainingOnNoModelImprovement(1)
@@ -421,20 +420,28 @@ def test_environments_in_processes_play_as_they_do_here():
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="a Mac has Accelerate")
-def test_the_blas_is_replaced_even_after_mlx_has_used_its_own():
+def test_the_fast_blas_is_used_unless_mlx_was_imported_first_which_is_said(tmp_path):
     script = """if True:
-        import mlx.core as mx, numpy as np
+        import sys, numpy as np
+        {}
+        from engines.mlx_baselines.td3 import TD3
+        import mlx.core as mx, torch
+        TD3("MlpPolicy", "Pendulum-v1", buffer_size=1)
         a = np.random.default_rng(0).random((300, 300), np.float32)
-        before = np.array(mx.array(a) @ mx.array(a))
-        from engines.mlx_baselines.common import blas
-        assert blas.install().library
-        after = np.array(mx.array(a) @ mx.array(a))
-        # Another library sums in another order.
-        assert np.allclose(before, after, rtol=1e-5) and (before != after).any()
-        import torch
-        assert np.allclose(torch.tensor(a) @ torch.tensor(a), after, rtol=1e-5)
+        product = np.array(mx.array(a) @ mx.array(a))
+        assert np.allclose(torch.tensor(a) @ torch.tensor(a), product, rtol=1e-5)
+        np.save(sys.argv[1], product)
     """
-    subprocess.run([sys.executable, "-c", script], check=True)
+
+    def run(first):
+        command = [sys.executable, "-c", script.format(first), tmp_path / "product.npy"]
+        said = subprocess.run(command, check=True, capture_output=True, text=True).stderr
+        return np.load(tmp_path / "product.npy"), "before anything imports mlx" in said
+
+    (before, warned), (after, warned_in_vain) = run("import mlx.core"), run("")
+    # Another library sums in another order.
+    assert np.allclose(before, after, rtol=1e-5) and (before != after).any()
+    assert warned and not warned_in_vain
 
 
 @pytest.mark.slow

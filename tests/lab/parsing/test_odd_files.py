@@ -140,6 +140,27 @@ def test_accents_survive_any_encoding_and_path(lab, encoding):
     assert load_recipe(lab.workspace, "caf\u00e9").baseline.values == document.values
 
 
+@pytest.mark.parametrize(
+    "data",
+    [
+        '\ufeffa = "Zo\u00eb"'.encode("utf-16-be"),
+        '\ufeffa = "Zo\u00eb"'.encode("utf-32-be"),
+        "# \u2014 pasted\n".encode("cp1252") + 'a = "Zo\u00eb"'.encode(),
+        b"# \x81 is in no encoding\n" + 'a = "Zo\u00eb"'.encode("cp1252"),
+    ],
+    ids=range(4),
+)
+def test_byte_order_and_a_pasted_line_change_no_value(lab, data):
+    lab.write("a.toml", "").write_bytes(data)
+    assert documents.read(lab.folder / "a.toml").values == {"a": "Zo\u00eb"}
+
+
+def test_comments_of_every_kind_keep_the_lines_below_them():
+    text = '/**\n * Why: "it" {\n */\n{ # one\n"a": "//*#", // two\n"b": 1, /* three */ }'
+    document = documents.parse_json(text, "p.json")
+    assert (document.values, document.lines) == ({"a": "//*#", "b": 1}, {"a": 5, "b": 6})
+
+
 @pytest.mark.parametrize("data", [b"", b"\xff\xfe", b"\xef\xbb\xbf \r\n", b"// nothing yet\n"])
 def test_an_empty_override_is_the_baseline_and_an_empty_inbox_no_proposal(lab, data):
     lab.write(lab.workspace.inbox, "").write_bytes(data)

@@ -45,6 +45,12 @@ def test_it_opens_and_reading_changes_nothing(lab, root):
     assert contents(root) == contents(KEPT)
 
 
+def test_each_record_is_written_back_as_it_was_read(lab):
+    for run in lab.runs():
+        stored = json.loads((run.dir / "run.json").read_text())
+        assert json.loads(json.dumps(run.to_record())).items() >= stored.items()
+
+
 def test_its_baselines_still_name_the_same_tasks(lab):
     tasks = [lab.resolve(name, any_host=True).task for name in ("pole", "count")]
     assert tasks == Catalog(lab.workspace).tasks
