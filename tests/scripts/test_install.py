@@ -68,7 +68,6 @@ def packages(call):
             ["No MLX engine", "No PufferLib, TD3 or Dreamer engine"],
         ),
     ],
-    ids=str,
 )
 def test_a_platform_loses_only_what_has_no_wheel_and_is_told(asked, platform, lost, told):
     (dependencies, _), printed = asked(platform)
