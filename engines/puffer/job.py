@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import multiprocessing
+import sys
 from typing import Any
 
 import torch
@@ -21,6 +23,9 @@ def train(job: Job) -> None:
     _prepare(job)
     seed_everything(job.config["train"]["seed"])
     # Workers are forked before any device is touched. The lab ends them with the job's process group.
+    if sys.platform == "linux" and multiprocessing.get_start_method(allow_none=True) is None:
+        # Python 3.14's fork server would load torch in each worker, and let Slurm's SIGTERM kill them.
+        multiprocessing.set_start_method("fork")
     vecenv = make_vecenv(job.config)
     fail_when_a_worker_dies(job, vecenv)
     device = _device(job.config)
