@@ -1,7 +1,30 @@
+from importlib.util import find_spec
+
 import pytest
 from support import Bench, eventually
 
 from lab.scheduling import control
+
+# Some platforms have no wheels for these. Tests that need one are in a folder below, or marked `needs`.
+ABSENT = [name for name in ("mlx", "numba", "pufferlib", "torch") if find_spec(name) is None]
+FOLDER_NEEDS = {
+    "dreamer": {"numba", "torch"},
+    "hockey": {"numba", "torch"},
+    "mlx_baselines": {"mlx"},
+    "puffer": {"numba", "pufferlib", "torch"},
+    "td3": {"numba", "torch"},
+    "tournament": {"numba"},
+}
+collect_ignore = [f"engines/{folder}" for folder, needed in FOLDER_NEEDS.items() if needed & {*ABSENT}]
+
+
+def pytest_report_header():
+    return [f"not installed, so their tests are left out: {', '.join(ABSENT)}"] if ABSENT else []
+
+
+def pytest_runtest_setup(item):
+    for name in (name for mark in item.iter_markers("needs") for name in mark.args if name in ABSENT):
+        pytest.skip(f"{name} is not installed")
 
 
 @pytest.fixture(scope="session")

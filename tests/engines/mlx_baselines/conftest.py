@@ -4,7 +4,6 @@ On a CPU `mx.compile` then does nothing, so a test of what a trace remembers mus
 `test_compiled_updates_pass_too`. MLX_TEST_FUSED=1 runs any test with the compiler.
 """
 
-import importlib.util
 import os
 import sys
 from pathlib import Path
@@ -12,9 +11,6 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-
-if importlib.util.find_spec("mlx") is None:
-    collect_ignore_glob = ["*.py"]
 
 
 @pytest.fixture(autouse=True)

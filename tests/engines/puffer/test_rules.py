@@ -4,6 +4,7 @@ import pytest
 
 from engines import host
 from engines.puffer.constants import envs_per_batch
+from engines.util.gpus import present_devices
 
 SMALL = {"env.num_envs": 2, "env.num_drones": 2, "train.bptt_horizon": 16}  # a batch of 64 for each copy
 
@@ -67,7 +68,7 @@ def test_a_baselines_own_sizes_are_never_silently_replaced(lab, line, level):
 
 def test_rules_about_this_machine_are_skipped_for_any_host(lab):
     workers = host.physical_cores() + 1
-    absent = next(device for device in ("mps", "cuda") if device not in host.devices())
+    absent = next(device for device in ("mps", "cuda") if device not in present_devices())
     sets = {"vec.num_envs": workers, "vec.num_workers": workers, "train.device": absent}
     assert {problem.key for problem in lab.resolve("drone_quick", sets).problems} == set(sets) - {
         "vec.num_envs"
