@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 
-def _mount_engines() -> None:
+def _register_engines_package() -> None:
     folder = Path(__file__).resolve().parent
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != folder]
     spec = importlib.util.spec_from_file_location("engines", folder / "__init__.py")
@@ -17,9 +17,9 @@ def _mount_engines() -> None:
         sys.modules["engines"] = importlib.util.module_from_spec(spec)
 
 
-# Spawned workers run this file again under the second name.
+# Spawned multiprocessing workers run this file again as `__mp_main__`.
 if __name__ in ("__main__", "__mp_main__"):
-    _mount_engines()
+    _register_engines_package()
 
 if __name__ == "__main__":
     from engines.runtime import main

@@ -1,4 +1,4 @@
-"""Checkpoints on disk: a policy file, companions that share its stem, and a JSON manifest written last."""
+"""Checkpoints on disk: a policy file, companion files with the same stem, and a manifest written last."""
 
 from __future__ import annotations
 
@@ -64,10 +64,10 @@ class Checkpoint:
         raise DamagedCheckpoint(f"{manifest_path} is damaged; delete it to load the weights only")
 
     def verify(self, *suffixes: str) -> None:
-        """Checks those files, or all. PyTorch would load damaged weights without a word."""
+        """Verifies the checksums of these files, or of all. PyTorch loads corrupt weights silently."""
         for suffix in suffixes or self.checksums:
             path = self.companion(suffix)
-            # A trainer deletes the companions that it has outgrown.
+            # A trainer may delete the companion files of older checkpoints.
             with suppress(FileNotFoundError):
                 if suffix in self.checksums and _checksum(path) != self.checksums[suffix]:
                     raise DamagedCheckpoint(
@@ -100,7 +100,7 @@ def kept(folder: Path) -> tuple[Path | None, Path | None]:
 
 
 def _last_complete(folder: Path) -> Path | None:
-    """For want of an index. A manifest is written last, and a policy file has a single suffix."""
+    """The fallback without an index. A manifest is written last, and a policy file has a single suffix."""
     for manifest in sorted(folder.glob(f"step_*{MANIFEST}"), reverse=True):
         for path in folder.glob(manifest.name.replace(MANIFEST, ".*")):
             if len(path.suffixes) == 1:
@@ -127,15 +127,15 @@ class CheckpointStore:
         if self.last and self.last.step == step:
             write_json(self.last.companion(MANIFEST), manifest)  # its checksums are about to be wrong
         for path, write in zip(paths, writers.values(), strict=True):
-            with replacing(path) as scratch:
-                write(scratch)
+            with replacing(path) as temporary:
+                write(temporary)
         checksums = {suffix: _checksum(path) for suffix, path in zip(writers, paths, strict=True)}
         saved = Checkpoint(paths[0], step, holds, self.config, evaluation, checksums)
         write_json(saved.companion(MANIFEST), {**manifest, "checksums": checksums})
-        self._admit(saved)
+        self._update_index_and_prune(saved)
 
     def inherit(self, checkpoint: Checkpoint) -> None:
-        """Takes in a checkpoint of the run being finished, so that its best is not forgotten."""
+        """Links in a checkpoint of the interrupted run, so that its best one is not lost."""
         for source in checkpoint.files():
             target = self.folder / source.name
             try:
@@ -144,15 +144,15 @@ class CheckpointStore:
                 pass
             except OSError:
                 shutil.copy2(source, target)
-        self._admit(Checkpoint.read(self.folder / checkpoint.path.name))
+        self._update_index_and_prune(Checkpoint.read(self.folder / checkpoint.path.name))
 
     def keep_only_last(self, suffix: str) -> None:
-        """For a large companion, such as a replay, which only finishing the run needs."""
+        """Deletes older copies of a large file, such as a replay buffer, that only resuming needs."""
         for path in self.folder.glob(f"*{suffix}"):
             if self.last and path != self.last.companion(suffix):
                 path.unlink()
 
-    def _admit(self, saved: Checkpoint) -> None:
+    def _update_index_and_prune(self, saved: Checkpoint) -> None:
         earlier = [checkpoint for checkpoint in (self.best, self.last) if checkpoint]
         self.last = saved
         if self.strategy != "latest" and self._beats_best(saved):

@@ -1,4 +1,4 @@
-"""Health checks: what an engine can tell from the course of its metrics."""
+"""Health checks: alerts that an engine raises from the history of its metrics."""
 
 from __future__ import annotations
 

@@ -18,16 +18,16 @@ def _no_runs(name: str) -> Path:
 
 @dataclass(frozen=True)
 class Host:
-    """Where a config is checked. With `anywhere`, nothing that depends on this machine may be."""
+    """The machine on which a config is checked. With `anywhere`, machine-specific checks are skipped."""
 
-    folder: Path  # the config's own, from which its relative paths start
+    folder: Path  # the config file's folder, the base of its relative paths
     python: str | None = None  # the workspace's default interpreter for environments that are not ours
     anywhere: bool = False
-    # A run's checkpoint, by any name that RUN can be. Raises LookupError with the remedy.
+    # Resolves a RUN argument to that run's checkpoint. Raises LookupError with the remedy.
     checkpoint_of: Callable[[str], Path] = field(default=_no_runs, compare=False)
 
     def locate(self, program: str) -> str | None:
-        """A program's absolute path, or None. Links are kept: a virtual environment is one."""
+        """A program's absolute path, or None. Symlinks stay unresolved, since a venv's python is one."""
         program = os.path.expanduser(program)  # noqa: PTH111 (Path would drop a leading "./")
         found = shutil.which(self.folder / program if os.sep in program else program)
         return str(Path(found).absolute()) if found else None

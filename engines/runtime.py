@@ -26,16 +26,16 @@ from engines.scores import Objective
 from engines.util.files import read_object, to_json, write_json
 
 WARMING_UP, WORKING = "warming up", "working"
-BEAT_SECONDS = 0.25
-LOG_SECONDS = 2.0
+HEARTBEAT_INTERVAL_SECONDS = 0.25
+LOG_INTERVAL_SECONDS = 2.0
 ORPHAN_GRACE_SECONDS = 10.0
 DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT)
-# The exit code of a job that found no room for its result.
+# The exit code of a job that could not write its result because the disk is full.
 EXIT_DISK_FULL = 28
-# Ends the names of the event files that the lab itself writes.
+# The suffix of the TensorBoard event files that the lab itself writes.
 MIRRORED_EVENTS = ".lab"
 LIBRARIES = ("gymnasium", "heavyball", "mlx", "numba", "numpy", "pufferlib", "torch")
-# CleanRL files explained variance under `losses/`, and makes it NaN while all returns are equal.
+# CleanRL logs explained variance under `losses/`, and makes it NaN while all returns are equal.
 LOSS_NAME = re.compile(r"(^|[/_. ])loss(es)?($|[/_. ])(?!rate|explained)", re.IGNORECASE)
 
 
@@ -59,15 +59,15 @@ class Job:
         self.step = 0
         self.last_values: dict[str, float] = {}
         self.checkpoints = CheckpointStore(self.run_dir / "checkpoints", self.config, self.objective)
-        self._parent: int = request["parent"]
-        self._heartbeat = request_path.with_suffix(".heartbeat")
-        self._result = request_path.with_suffix(".result")
-        self._versions = request_path.with_suffix(".versions")
+        self._parent_pid: int = request["parent"]
+        self._heartbeat_path = request_path.with_suffix(".heartbeat")
+        self._result_path = request_path.with_suffix(".result")
+        self._versions_path = request_path.with_suffix(".versions")
         self._phase = WARMING_UP
-        self._started = time.monotonic() - request.get("elapsed", 0.0)
-        self._beaten = self._logged = -math.inf
-        self._pace: tuple[int, float] | None = None
-        self._evaluated = 0
+        self._start_time = time.monotonic() - request.get("elapsed", 0.0)
+        self._last_beat_time = self._last_log_time = -math.inf
+        self._sps_baseline: tuple[int, float] | None = None  # the step and time that sps is measured from
+        self._last_eval_step = 0
 
     @property
     def checkpoint(self) -> Checkpoint | None:
@@ -76,59 +76,59 @@ class Job:
         return Checkpoint.read(Path(path)) if path else None
 
     def restores(self, part: str) -> bool:
-        """Whether the user was told that `part` comes back from the checkpoint."""
+        """Whether to restore `part` from the checkpoint, as `Engine.restoration` promised the user."""
         return part in self.arguments.get("restores", ())
 
     def begin(self, step: int = 0) -> None:
-        """Says that set-up is over, and from which step training goes on."""
-        self.step = self._evaluated = step
-        self._pace = step, time.monotonic()
-        write_json(self._versions, _versions())
+        """Marks the end of set-up, and the step from which training continues."""
+        self.step = self._last_eval_step = step
+        self._sps_baseline = step, time.monotonic()
+        write_json(self._versions_path, _versions())
         for path in self.arguments.get("inherit", ()):
             self.checkpoints.inherit(Checkpoint.read(Path(path)))
 
     def beat(self) -> None:
-        """Says that work advances. Cheap enough for inner loops; never call it from a timer."""
+        """Updates the heartbeat. Cheap enough for inner loops; never call it from a timer."""
         now = time.monotonic()
-        if now - self._beaten >= BEAT_SECONDS:
-            self._beaten = now
-            self._heartbeat.write_text(self._phase)
+        if now - self._last_beat_time >= HEARTBEAT_INTERVAL_SECONDS:
+            self._last_beat_time = now
+            self._heartbeat_path.write_text(self._phase)
 
     def warmed_up(self) -> None:
-        """Ends the start-up allowance. From here on, silence counts as a stall."""
-        self._enter(WORKING)
+        """Ends the warm-up grace period. From here on, a missing heartbeat counts as a stall."""
+        self._set_phase(WORKING)
 
     @contextmanager
     def warming_up(self) -> Iterator[None]:
-        """Gives work that may compile the start-up allowance again."""
+        """Applies the warm-up grace period again, for work that may compile."""
         phase = self._phase
-        self._enter(WARMING_UP)
+        self._set_phase(WARMING_UP)
         try:
             yield
         finally:
-            self._enter(phase)
+            self._set_phase(phase)
 
-    def _enter(self, phase: str) -> None:
+    def _set_phase(self, phase: str) -> None:
         if phase != self._phase:
-            self._phase, self._beaten = phase, -math.inf
+            self._phase, self._last_beat_time = phase, -math.inf
         self.beat()
 
     def report(self, step: int, metrics: Mapping[str, float], *, log: bool = True, age: float = 0.0) -> None:
         """Records a row of metrics, measured `age` seconds ago. A loss that is not finite fails the run."""
-        now = max(self._started, time.monotonic() - age)
+        now = max(self._start_time, time.monotonic() - age)
         values = {name: float(value) for name, value in metrics.items()}
-        if self._pace and step > self._pace[0] and now > self._pace[1]:
-            values.setdefault("sps", round((step - self._pace[0]) / (now - self._pace[1]), 1))
-        if not self._pace or step != self._pace[0]:
-            self._pace = step, now
+        if self._sps_baseline and step > self._sps_baseline[0] and now > self._sps_baseline[1]:
+            values.setdefault("sps", round((step - self._sps_baseline[0]) / (now - self._sps_baseline[1]), 1))
+        if not self._sps_baseline or step != self._sps_baseline[0]:
+            self._sps_baseline = step, now
         self.step = step
         self.last_values.update(values)
-        row = {"step": step, "time": round(now - self._started, 3), **values}
+        row = {"step": step, "time": round(now - self._start_time, 3), **values}
         append_line(self.run_dir / "metrics.jsonl", to_json(row))
         self.beat()
-        if log and now - self._logged >= LOG_SECONDS:
-            self._logged = now
-            print(self._describe(self.last_values, ["sps", *self.headline]))
+        if log and now - self._last_log_time >= LOG_INTERVAL_SECONDS:
+            self._last_log_time = now
+            print(self._format_metrics(self.last_values, ["sps", *self.headline]))
         for name, value in values.items():
             if not math.isfinite(value) and LOSS_NAME.search(name):
                 self.diverged(f"{name} is {value}")
@@ -141,22 +141,22 @@ class Job:
 
     def evaluation_due(self, step: int) -> bool:
         interval: int = self.config["eval"]["interval"]
-        return step // interval > self._evaluated // interval
+        return step // interval > self._last_eval_step // interval
 
     def save(
         self, writers: Writers, holds: tuple[str, ...], evaluation: Mapping[str, float] | None = None
     ) -> None:
         """Writes a checkpoint at the current step. One that was evaluated can become the run's best."""
         if evaluation is not None:
-            self._evaluated = self.step
+            self._last_eval_step = self.step
             self.report(self.step, {f"eval/{name}": value for name, value in evaluation.items()}, log=False)
-            print(self._describe(evaluation, self.headline, "evaluated at step"))
+            print(self._format_metrics(evaluation, self.headline, "evaluated at step"))
         elif self.checkpoints.last and self.checkpoints.last.step == self.step:
             return
         with self.warming_up():
             self.checkpoints.save(self.step, writers, holds, dict(evaluation or {}))
 
-    def _describe(self, values: Mapping[str, float], names: list[str], label: str = "step") -> str:
+    def _format_metrics(self, values: Mapping[str, float], names: list[str], label: str = "step") -> str:
         shown = (
             f"{name} {values[name]:,.0f}" if abs(values[name]) >= 1000 else f"{name} {values[name]:.3g}"
             for name in names
@@ -165,30 +165,30 @@ class Job:
         return "  ".join([f"{label} {self.step:,}", *shown])
 
     def end(self, result: dict[str, Any]) -> NoReturn:
-        """Leaves at once: libraries' own threads would otherwise hang the exit after an error."""
+        """Writes the result and exits at once: libraries' threads could hang a normal exit after an error."""
         code = 1 if "error" in result else 0
         try:
             if self.kind == "train":
                 summary = {"run_id": self.run_dir.name, "steps": self.step, "metrics": self.last_values}
                 write_json(self.run_dir / "trainer_summary.json", summary)
-            write_json(self._result, result)
+            write_json(self._result_path, result)
             sys.stdout.flush()
         except OSError as error:
             code = EXIT_DISK_FULL if error.errno in DISK_FULL_ERRORS else code
-        if os.getppid() != self._parent:
+        if os.getppid() != self._parent_pid:
             os.killpg(0, signal.SIGKILL)
         os._exit(code)
 
-    def _listen(self) -> None:
+    def _install_stop_handlers(self) -> None:
         def ask_to_stop(*_: object) -> None:
             self.stopping = True
 
         signal.signal(signal.SIGTERM, ask_to_stop)
         os.register_at_fork(after_in_child=_reset_sigterm_in_worker)
-        threading.Thread(target=self._follow_parent, daemon=True).start()
+        threading.Thread(target=self._stop_when_orphaned, daemon=True).start()
 
-    def _follow_parent(self) -> None:
-        while os.getppid() == self._parent:
+    def _stop_when_orphaned(self) -> None:
+        while os.getppid() == self._parent_pid:
             time.sleep(0.5)
         self.stopping = True
         time.sleep(ORPHAN_GRACE_SECONDS)
@@ -196,11 +196,11 @@ class Job:
 
 
 def append_line(path: Path, line: str) -> None:
-    """Starts on a fresh line, so that a torn one before it does not spoil this one too."""
+    """Starts a new line first if an interrupted write left a partial one."""
     with path.open("a+b") as file:
         size = file.tell()
-        torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
-        file.write(b"\n" * torn + line.encode(errors="replace") + b"\n")
+        partial_line = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
+        file.write(b"\n" * partial_line + line.encode(errors="replace") + b"\n")
 
 
 def _reset_sigterm_in_worker() -> None:
@@ -243,7 +243,7 @@ def _versions() -> dict[str, str]:
 
 def main(request_path: Path) -> NoReturn:
     job = Job(request_path)
-    job._listen()
+    job._install_stop_handlers()
     try:
         job.beat()
         result = getattr(importlib.import_module(job.module), job.kind)(job) or {}

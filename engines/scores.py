@@ -1,4 +1,4 @@
-"""Objectives, and the intervals that keep a score honest."""
+"""Objectives, and confidence intervals for scores."""
 
 from __future__ import annotations
 
@@ -77,12 +77,12 @@ def mean_interval(values: Sequence[float]) -> Interval:
     return fmean(values) - half, fmean(values) + half
 
 
-def t_critical(freedom: float) -> float:
+def t_critical(dof: float) -> float:
     """The 97.5% point of Student's t, for any degrees of freedom from 1."""
-    # With t = sqrt(freedom) * tan(angle) the density is a power of cos(angle), which is easy to integrate.
-    scale = math.exp(math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2)) / math.sqrt(math.pi)
-    width = min(1.0, 2 / math.sqrt(freedom)) / 500
+    # With t = sqrt(dof) * tan(angle) the density is a power of cos(angle), which is easy to integrate.
+    scale = math.exp(math.lgamma((dof + 1) / 2) - math.lgamma(dof / 2)) / math.sqrt(math.pi)
+    width = min(1.0, 2 / math.sqrt(dof)) / 500
     angle, missing = 0.0, 0.475
-    while (mass := scale * math.cos(angle + width / 2) ** (freedom - 1) * width) < missing:
+    while (mass := scale * math.cos(angle + width / 2) ** (dof - 1) * width) < missing:
         angle, missing = angle + width, missing - mass
-    return math.sqrt(freedom) * math.tan(angle + width * missing / mass)
+    return math.sqrt(dof) * math.tan(angle + width * missing / mass)

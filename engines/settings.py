@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 
 Device = Literal["auto", "cpu", "mps", "cuda"]
 MAX_SEED = 2**31 - 1
-# They say where a run is shown, and change nothing in it.
+# These choose where a run is logged, and do not affect training.
 TRACKER_KEYS = ("wandb", "wandb_project", "wandb_entity", "wandb_group", "tensorboard")
 
 
@@ -26,7 +26,7 @@ def setting(
     log: bool = False,
     derived: bool = False,
 ) -> Any:
-    """Declares one key. `search` is the part of its range, or of its choices, worth searching unasked."""
+    """Declares one key. `search` is its default search space: part of its range, or of its choices."""
     extra: dict[str, Any] = {"tunable": tunable or search is not None}
     if derived:
         extra["readOnly"] = True

@@ -33,9 +33,9 @@ class Problem:
 
 @dataclass(frozen=True)
 class Derived:
-    """A value that the engine works out, and how. `chosen` marks the nearest to what someone asked for.
+    """A value that the engine computes, and how. `chosen` marks the valid value nearest to a requested one.
 
-    One that is `pinned` is worked out once, and holds when the run is later scored or resumed.
+    A `pinned` value is computed once, and reused when the run is later scored or resumed.
     """
 
     value: Any
@@ -98,7 +98,7 @@ class Engine(ABC, Generic[S]):
 
     @classmethod
     def defaults(cls, values: Values, host: Host) -> Values:
-        """Values beneath the baseline that the model cannot know, such as a foreign environment's own."""
+        """Defaults that the baseline overrides and the model cannot know, such as an external env's."""
         return {}
 
     @classmethod
@@ -108,7 +108,7 @@ class Engine(ABC, Generic[S]):
 
     @classmethod
     def baseline_for(cls, policy: str) -> str | None:
-        """The baseline under which to score a policy that is a name and no file, such as a scripted one."""
+        """The baseline under which to score a policy that has no checkpoint, such as a scripted one."""
         return None
 
     @classmethod
@@ -164,7 +164,7 @@ class Engine(ABC, Generic[S]):
         """
 
     def for_evaluation(self, sets: Values) -> Values:
-        """What `--set` values mean to `lab eval` and `lab watch`, with any change that these need anyway."""
+        """Translates `--set` values for `lab eval` and `lab watch`, and adds any overrides that they need."""
         # Evaluation has its own value for some keys, which would otherwise silently win.
         known = flatten(self.settings.model_dump())
         return {f"eval.{name}" if f"eval.{name}" in known else name: value for name, value in sets.items()}

@@ -21,7 +21,7 @@ TAG, SIMPLE_VALUE, TENSOR = 1, 2, 8
 DTYPE, CONTENT, FLOATS, DOUBLES = 1, 4, 5, 6
 FORMATS = {1: "<f", 2: "<d", 3: "<i", 9: "<q"}
 # Protocol Buffers' wire types.
-VARINT, SIZED, FIXED_SIZES = 0, 2, {1: 8, 5: 4}
+VARINT, LENGTH_DELIMITED, FIXED_SIZES = 0, 2, {1: 8, 5: 4}
 
 
 @dataclass
@@ -82,23 +82,25 @@ def _scalar(value: dict[int, Any]) -> float | None:
 
 def _fields(message: bytes) -> Iterator[tuple[int, Any]]:
     """Each field's number, and its value as an integer or as bytes."""
-    at = 0
-    while at < len(message):
-        key, at = _varint(message, at)
+    offset = 0
+    while offset < len(message):
+        key, offset = _varint(message, offset)
         if key & 7 == VARINT:
-            number, at = _varint(message, at)
+            number, offset = _varint(message, offset)
             yield key >> 3, number
         else:
-            size, at = _varint(message, at) if key & 7 == SIZED else (FIXED_SIZES[key & 7], at)
-            yield key >> 3, message[at : at + size]
-            at += size
+            size, offset = (
+                _varint(message, offset) if key & 7 == LENGTH_DELIMITED else (FIXED_SIZES[key & 7], offset)
+            )
+            yield key >> 3, message[offset : offset + size]
+            offset += size
 
 
-def _varint(message: bytes, at: int) -> tuple[int, int]:
+def _varint(message: bytes, offset: int) -> tuple[int, int]:
     number = 0
     for shift in range(0, 70, 7):
-        number |= (message[at] & 0x7F) << shift
-        at += 1
-        if message[at - 1] < 0x80:
-            return number, at
+        number |= (message[offset] & 0x7F) << shift
+        offset += 1
+        if message[offset - 1] < 0x80:
+            return number, offset
     raise ValueError("not a varint")

@@ -10,17 +10,17 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-EPISODES_PER_TRY = 5
+EPISODES_PER_CANDIDATE = 5
 env = gymnasium.make("CartPole-v1")
 
 
 def play(weights: NDArray[np.float64], rng: np.random.Generator) -> int:
     """One episode's return, which in CartPole is its length."""
     observation, _ = env.reset(seed=int(rng.integers(2**31)))
-    steps, over = 0, False
-    while not over:
+    steps, done = 0, False
+    while not done:
         observation, _, terminated, truncated, _ = env.step(int(observation @ weights > 0))
-        steps, over = steps + 1, terminated or truncated
+        steps, done = steps + 1, terminated or truncated
     return steps
 
 
@@ -28,11 +28,11 @@ def train(steps: int, noise: float, rng: np.random.Generator, folder: Path) -> N
     best, best_return, step = np.zeros(4), 0.0, 0
     while step < steps:
         candidate = best + noise * rng.standard_normal(4)
-        returns = [play(candidate, rng) for _ in range(EPISODES_PER_TRY)]
+        returns = [play(candidate, rng) for _ in range(EPISODES_PER_CANDIDATE)]
         step, mean = step + sum(returns), sum(returns) / len(returns)
         if mean >= best_return:
             best, best_return = candidate, mean
-            # Under a hidden name first, so that the lab never takes half a file for the checkpoint.
+            # Write, then rename, so that the lab never mistakes a partial file for the checkpoint.
             np.save(folder / ".policy.npy", best)
             (folder / ".policy.npy").replace(folder / "policy.npy")
         print(json.dumps({"step": step, "mean_reward": best_return}))

@@ -68,8 +68,8 @@ class CommandEngine(Engine[CommandSettings]):
     def task(self) -> dict[str, Any]:
         settings = self.settings
         task = settings.model_dump(include={"objective", "goal", "objective_window", "eval_command", "eval"})
-        opened = {name.rpartition(".")[0] for name in flatten(settings.knobs)}
-        env = {name: value for name, value in flatten(settings.env, "env.").items() if name not in opened}
+        knob_keys = {name.rpartition(".")[0] for name in flatten(settings.knobs)}
+        env = {name: value for name, value in flatten(settings.env, "env.").items() if name not in knob_keys}
         return {**task, "env": env}
 
     def derive(self, origin: Origin[CommandSettings]) -> dict[str, Derived]:
@@ -88,22 +88,26 @@ class CommandEngine(Engine[CommandSettings]):
         folder_exists = Path(settings.cwd).is_dir()
         if not folder_exists and not origin.host.anywhere:
             yield Problem("cwd", f"{settings.cwd} is not a folder; it is read from the config's own")
-        for key, arguments, own in (
+        for key, arguments, builtin in (
             ("command", settings.command, RUN_PLACEHOLDERS),
             ("eval_command", settings.eval_command, RUN_PLACEHOLDERS + EVAL_PLACEHOLDERS),
             ("events", [settings.events] if settings.events else None, RUN_PLACEHOLDERS),
         ):
             if arguments is None:
                 continue
-            for name in sorted(placeholders(arguments) - {*values, *own}):
-                close = difflib.get_close_matches(name, [*values, *own], 1)
+            for name in sorted(placeholders(arguments) - {*values, *builtin}):
+                close = difflib.get_close_matches(name, [*values, *builtin], 1)
                 remedy = f"did you mean {{{close[0]}}}?" if close else f"write {{{{{name}}}}} to keep it"
                 yield Problem(key, f"{{{name}}} is not a key of this config; {remedy}")
             if key == "events":
                 continue
             if not arguments:
                 yield Problem(key, 'is empty; list the program and its arguments, as ["python", "train.py"]')
-            elif folder_exists and not origin.host.anywhere and not self._finds(arguments[0], origin.host):
+            elif (
+                folder_exists
+                and not origin.host.anywhere
+                and not self._program_exists(arguments[0], origin.host)
+            ):
                 yield Problem(key, f"{arguments[0]} is not a program on PATH or in {settings.cwd}")
         if settings.eval_command and not settings.objective:
             yield Problem("objective", "eval_command needs one; name the metric that it prints")
@@ -117,7 +121,7 @@ class CommandEngine(Engine[CommandSettings]):
                 message = f"the command has no {{{name}}}, so only a script that reads config.json sees this"
                 yield Problem(name, message, "warning")
 
-    def _finds(self, program: str, host: Host) -> bool:
+    def _program_exists(self, program: str, host: Host) -> bool:
         if placeholders([program]) or "PATH" in self.settings.environ or program == "python":
             return True
         return replace(host, folder=Path(self.settings.cwd)).locate(program) is not None
@@ -144,8 +148,8 @@ class CommandEngine(Engine[CommandSettings]):
 
 def _matches(folder: Path, pattern: str) -> Iterator[Path]:
     """The files that a pattern names, and the code in the folders that it names."""
-    whole = Path(os.path.normpath(folder / pattern))
-    for match in Path(whole.anchor).glob(str(whole.relative_to(whole.anchor))):
+    absolute = Path(os.path.normpath(folder / pattern))
+    for match in Path(absolute.anchor).glob(str(absolute.relative_to(absolute.anchor))):
         if not match.is_dir():
             yield match
         for path in match.rglob("*"):

@@ -2,5 +2,5 @@
 
 from platformdirs.unix import Unix
 
-# XDG's on a Mac too: queued runs and the host's name are already kept there.
+# XDG paths on macOS too, because existing installs keep queued runs and the host's name there.
 USER_FOLDERS = Unix("lab")
