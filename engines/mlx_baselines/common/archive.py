@@ -29,7 +29,7 @@ File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 FORMAT = 1
 DOCUMENT = "data.json"
 OURS = "engines.mlx_baselines."
-# Objects that are no more than their attributes.
+# Classes whose instances are saved as their attributes.
 PLAIN = {kind.__name__: kind for kind in (NormalActionNoise, OrnsteinUhlenbeckActionNoise, RunningMeanStd)}
 SPACES: dict[str, tuple[str, ...]] = {
     "Box": ("low", "high", "dtype"),
@@ -46,11 +46,11 @@ BASES = {
 
 
 class Unavailable(ValueError):
-    """A value that the file could only describe."""
+    """A saved value that cannot be loaded, such as a function."""
 
 
 def write(file: File, kind: str, values: Mapping[str, Any], suffix: str = "") -> None:
-    """Replaces a file whole or not at all. A path with no suffix gets `suffix`."""
+    """Writes the file atomically. A path with no suffix gets `suffix`."""
     arrays: list[Any] = []
     stored = {name: _encode(value, arrays) for name, value in values.items()}
     with ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""Networks and distributions take NumPy or MLX arrays, and answer in kind.
+"""Networks and distributions take NumPy or MLX arrays, and return the same type.
 
 Updates run in MLX. Acting runs in NumPy on views of the same weights, since for a few observations
 scheduling a graph takes far longer than the arithmetic.

@@ -1,7 +1,7 @@
 """What every algorithm shares: its environment, policy, logger, and saving and loading.
 
-An algorithm is a dataclass whose fields are its arguments, in Stable-Baselines3's order. The classes above
-it only name the fields that they read.
+An algorithm is a dataclass whose fields are its arguments, in Stable-Baselines3's order. Its base classes
+only declare the fields that they read.
 """
 
 from __future__ import annotations
@@ -114,7 +114,7 @@ class BaseAlgorithm(ABC, Generic[P]):
 
     @abstractmethod
     def _build(self) -> None:
-        """Makes what the algorithm has beside its policy."""
+        """Creates the algorithm's buffers and other state beside the policy."""
 
     @abstractmethod
     def _parts(self) -> dict[str, Any]:
@@ -122,7 +122,7 @@ class BaseAlgorithm(ABC, Generic[P]):
 
     @abstractmethod
     def _step(self, *arguments: Any, **keywords: Any) -> Measures:
-        """One update, as it is compiled. A number that is not among its arguments is read only once."""
+        """One update, for compiling. A number that is not an argument becomes a compile-time constant."""
 
     def _arguments(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]

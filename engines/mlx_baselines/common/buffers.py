@@ -33,7 +33,7 @@ class ReplayBufferSamples(NamedTuple):
     rewards: Array
 
 
-def _each(function: Callable[[Array], Array], store: Array) -> Array:
+def _map_arrays(function: Callable[[Array], Array], store: Array) -> Array:
     return (
         {key: function(part) for key, part in store.items()} if isinstance(store, dict) else function(store)
     )
@@ -111,10 +111,10 @@ class RolloutBuffer(BaseBuffer):
         """Generalised advantage estimation (Schulman et al., 2015)."""
         discounts = self.gamma * (1 - np.concatenate([self.episode_starts[1:], dones[None]]))
         next_values = np.concatenate([self.values[1:], np.asarray(last_values).reshape(1, -1)])
-        errors, carried = self.rewards + discounts * next_values - self.values, discounts * self.gae_lambda
+        deltas, decay = self.rewards + discounts * next_values - self.values, discounts * self.gae_lambda
         advantage = 0.0
         for step in reversed(range(self.buffer_size)):
-            self.advantages[step] = advantage = errors[step] + carried[step] * advantage
+            self.advantages[step] = advantage = deltas[step] + decay[step] * advantage
         self.returns = self.advantages + self.values
 
     def get(self, batch_size: int | None = None) -> Iterator[RolloutBufferSamples]:
@@ -129,7 +129,7 @@ class RolloutBuffer(BaseBuffer):
     def _get_samples(self, batch_inds: Array) -> RolloutBufferSamples:
         envs, steps = np.divmod(batch_inds, self.buffer_size)
         stores = self.observations, self.actions, self.values, self.log_probs, self.advantages, self.returns
-        return RolloutBufferSamples(*(_each(lambda part: part[steps, envs], store) for store in stores))
+        return RolloutBufferSamples(*(_map_arrays(lambda part: part[steps, envs], store) for store in stores))
 
 
 class ReplayBuffer(BaseBuffer):
@@ -173,32 +173,34 @@ class ReplayBuffer(BaseBuffer):
         self.full = self.full or self.pos == 0
 
     def sample(self, batch_size: int, env: VecNormalize | None = None) -> ReplayBufferSamples:
-        """Transitions drawn at random. One that merely ran out of time is not `done`."""
+        """Samples uniformly. A truncated transition is not `done`."""
         if not self.size():
             raise ValueError("the replay buffer is empty; add transitions before sampling")
         return self._get_samples(np.random.randint(0, self.size(), int(batch_size)), env)
 
     def _get_samples(self, batch_inds: Array, env: VecNormalize | None = None) -> ReplayBufferSamples:
         where = batch_inds, np.random.randint(0, self.n_envs, len(batch_inds))
-        before, after = (
-            _each(lambda part: part[where], s) for s in (self.observations, self.next_observations)
+        obs, next_obs = (
+            _map_arrays(lambda part: part[where], s) for s in (self.observations, self.next_observations)
         )
         rewards, dones = self.rewards[where], self.dones[where] * (1 - self.timeouts[where])
         if env is not None:
-            before, after, rewards = (
-                env.normalize_obs(before),
-                env.normalize_obs(after),
+            obs, next_obs, rewards = (
+                env.normalize_obs(obs),
+                env.normalize_obs(next_obs),
                 env.normalize_reward(rewards),
             )
-        return ReplayBufferSamples(before, self.actions[where], after, dones[:, None], rewards[:, None])
+        return ReplayBufferSamples(obs, self.actions[where], next_obs, dones[:, None], rewards[:, None])
 
     def contents(self) -> dict[str, Any]:
         """The filled part of each store."""
-        stores = {name: _each(lambda part: part[: self.size()], getattr(self, name)) for name in self.STORES}
+        stores = {
+            name: _map_arrays(lambda part: part[: self.size()], getattr(self, name)) for name in self.STORES
+        }
         return stores | {name: getattr(self, name) for name in ("pos", "observation_space", "action_space")}
 
     def refill(self, contents: dict[str, Any]) -> None:
-        """Takes in another buffer's contents: all of them, or the latest that there is room for."""
+        """Loads another buffer's contents, keeping the newest transitions if they do not all fit."""
         for name in ("observation_space", "action_space"):
             if contents[name] != getattr(self, name):
                 raise ValueError(f"the replay buffer is for the {name} {contents[name]}; name another")
@@ -210,7 +212,7 @@ class ReplayBuffer(BaseBuffer):
         count = min(held, self.buffer_size)
         latest = np.arange(contents["pos"] - count, contents["pos"])
         for name in self.STORES:
-            put(getattr(self, name), slice(count), _each(lambda part: part[latest], contents[name]))
+            put(getattr(self, name), slice(count), _map_arrays(lambda part: part[latest], contents[name]))
         self.pos, self.full = count % self.buffer_size, count == self.buffer_size
 
 

@@ -1,4 +1,4 @@
-"""The callbacks that come ready: evaluating, saving, stopping and showing progress."""
+"""The built-in callbacks: evaluating, saving, stopping and showing progress."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ __all__ = [
 
 
 class CheckpointCallback(BaseCallback):
-    """`save_freq` counts steps of the VecEnv. Whatever their names say, the files hold no pickle."""
+    """`save_freq` counts steps of the VecEnv. Despite their `.pkl` suffix, the files hold no pickle."""
 
     def __init__(
         self,
@@ -130,9 +130,9 @@ class EvalCallback(EventCallback):
                 successes.append(variables["info"]["is_success"])
 
         sync_envs_normalization(self.training_env, self.eval_env)
-        playing = self.n_eval_episodes, self.deterministic, self.render, note_success
+        arguments = self.n_eval_episodes, self.deterministic, self.render, note_success
         returns, lengths = evaluate_policy(
-            self.model, self.eval_env, *playing, return_episode_rewards=True, warn=self.warn
+            self.model, self.eval_env, *arguments, return_episode_rewards=True, warn=self.warn
         )
         self.last_mean_reward = float(np.mean(returns))
         self.evaluations_timesteps.append(self.num_timesteps)
@@ -245,6 +245,6 @@ class ProgressBarCallback(BaseCallback):
         self.close()
 
     def close(self) -> None:
-        """Gives the terminal back its cursor."""
+        """Stops the bar, which restores the terminal's cursor."""
         if hasattr(self, "_bar"):
             self._bar.stop()

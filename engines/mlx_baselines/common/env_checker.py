@@ -1,4 +1,4 @@
-"""Checks an environment before an algorithm meets it."""
+"""Checks that an environment follows the Gymnasium API."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ STEPS = 10
 
 
 def check_env(env: Env, warn: bool = True, skip_render_check: bool = True) -> None:
-    """Plays a few steps under Gymnasium's own checks. What is doubtful warns, and what is wrong raises."""
+    """Runs a few steps under Gymnasium's passive checkers, which warn or raise."""
     check_observation_space(env.observation_space)
     with warnings.catch_warnings():
         if not warn:

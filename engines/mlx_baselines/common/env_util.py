@@ -1,4 +1,4 @@
-"""Makes environments ready for an algorithm."""
+"""Creates monitored, vectorised environments."""
 
 from __future__ import annotations
 

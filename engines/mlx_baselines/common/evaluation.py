@@ -50,7 +50,7 @@ def evaluate_policy(
             reward, done, info = rewards[i], dones[i], infos[i]
             if callback:
                 callback(locals(), globals())
-            # Under a Monitor only its word counts: a wrapper may call a lost life the end.
+            # With a Monitor, only its episode info counts: a wrapper may set done on a lost life.
             episode = info.get("episode") if monitored else {"r": current_rewards[i], "l": current_lengths[i]}
             if done and episode:
                 episode_rewards.append(float(episode["r"]))

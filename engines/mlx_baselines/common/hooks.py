@@ -1,4 +1,4 @@
-"""How a callback is told what training does. Scripts import these from `callbacks`."""
+"""The callback base classes. Scripts import these from `callbacks`."""
 
 from __future__ import annotations
 
@@ -103,8 +103,8 @@ class CallbackList(BaseCallback):
             callback.on_rollout_start()
 
     def _on_step(self) -> bool:
-        verdicts = [callback.on_step() for callback in self.callbacks]
-        return all(verdicts)
+        results = [callback.on_step() for callback in self.callbacks]
+        return all(results)
 
     def _on_rollout_end(self) -> None:
         for callback in self.callbacks:

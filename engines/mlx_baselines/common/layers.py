@@ -20,7 +20,7 @@ from engines.mlx_baselines.common.preprocessing import (
 from engines.mlx_baselines.common.refusals import unsupported
 from engines.mlx_baselines.common.shortcuts import through
 
-# Channels, kernel and stride of each convolution (Mnih et al., 2015), and the least side that they fit.
+# Channels, kernel and stride of each convolution (Mnih et al., 2015), and the minimum image size.
 CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
 LEAST_SIDE = 36
 

@@ -49,9 +49,9 @@ class OrnsteinUhlenbeckActionNoise(NormalActionNoise):
         self.noise_prev: NDArray[Any] = self.initial_noise
 
     def __call__(self) -> NDArray[Any]:
-        pull = self._theta * self._dt * (self._mu - self.noise_prev)
-        push = self._sigma * self._dt**0.5 * np.random.standard_normal(self._mu.shape)
-        self.noise_prev = self.noise_prev + pull + push
+        drift = self._theta * self._dt * (self._mu - self.noise_prev)
+        diffusion = self._sigma * self._dt**0.5 * np.random.standard_normal(self._mu.shape)
+        self.noise_prev = self.noise_prev + drift + diffusion
         return np.asarray(self.noise_prev, self._dtype)
 
 

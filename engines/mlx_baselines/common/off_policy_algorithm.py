@@ -1,4 +1,4 @@
-"""The off-policy loop: take a few steps, keep them, and learn from all that is kept."""
+"""The off-policy loop: collect a few steps into the replay buffer, then train on samples from it."""
 
 from __future__ import annotations
 
@@ -136,7 +136,7 @@ class OffPolicyAlgorithm(BaseAlgorithm[P]):
         return True
 
     def _on_step(self) -> None:
-        """What an algorithm does by the step rather than by the update."""
+        """Called after each environment step, e.g. to update DQN's target network."""
 
     def _sample_action(self) -> tuple[Array, Array]:
         """Actions for the environment, and the same for the buffer, where bounds are -1 and 1."""
@@ -157,11 +157,11 @@ class OffPolicyAlgorithm(BaseAlgorithm[P]):
         normaliser, original = self.get_vec_normalize_env(), new_obs
         if normaliser:
             original, rewards = normaliser.get_original_obs(), normaliser.get_original_reward()
-        following = copy.deepcopy(original) if dones.any() else original
+        next_obs = copy.deepcopy(original) if dones.any() else original
         for index, info in enumerate(infos):
             if dones[index] and (last := info.get("terminal_observation")) is not None:
-                put(following, index, normaliser.unnormalize_obs(last) if normaliser else last)
-        self.replay_buffer.add(self._last_original_obs, following, actions, rewards, dones, infos)
+                put(next_obs, index, normaliser.unnormalize_obs(last) if normaliser else last)
+        self.replay_buffer.add(self._last_original_obs, next_obs, actions, rewards, dones, infos)
         self._last_obs, self._last_original_obs = new_obs, original
 
     def _end_episode(self, index: int, log_interval: int | None) -> None:

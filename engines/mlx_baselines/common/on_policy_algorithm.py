@@ -95,7 +95,7 @@ class OnPolicyAlgorithm(BaseAlgorithm[ActorCriticPolicy]):
         """Whether the buffer was filled. Callbacks see the local variables, so their names are public."""
         rollout_buffer.reset()
         callback.on_rollout_start()
-        # A small network values a whole rollout for the price of a few steps.
+        # For a small network, one batched value pass over the rollout is far cheaper than one per step.
         at_once = (
             type(rollout_buffer) is RolloutBuffer and self.policy.features_extractor_class is FlattenExtractor
         )
@@ -126,17 +126,17 @@ class OnPolicyAlgorithm(BaseAlgorithm[ActorCriticPolicy]):
         return True
 
     def _appraise(self, buffer: RolloutBuffer) -> Any:
-        """Fills in the rollout's values and log-probabilities, and returns the values of where it ended."""
-        seen = np.concatenate([*buffer.observations, self._last_obs])
+        """Fills in the rollout's values and log-probabilities, and returns the last observations' values."""
+        observations = np.concatenate([*buffer.observations, self._last_obs])
         actions = np.concatenate([*buffer.actions, buffer.actions[-1]])
-        distribution, values = self.policy.heads(seen)
+        distribution, values = self.policy.heads(observations)
         values = values.reshape(-1, buffer.n_envs)
         buffer.values[:] = values[:-1]
         buffer.log_probs[:] = distribution.log_prob(actions).reshape(values.shape)[:-1]
         return values[-1]
 
     def _bootstrapped(self, rewards: Any, infos: list[dict[str, Any]]) -> Any:
-        """An episode that only ran out of time would have gone on earning."""
+        """Adds the discounted value of the terminal observation to the rewards of truncated episodes."""
         for index, info in enumerate(infos):
             if info.get("TimeLimit.truncated") and "terminal_observation" in info:
                 last, _ = as_batch(info["terminal_observation"], self.observation_space)

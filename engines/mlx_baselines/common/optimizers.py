@@ -44,7 +44,7 @@ class Optimizer:
     def minimise(
         self, loss: Callable[[], tuple[mx.array, Measures]], max_grad_norm: mx.array | None = None
     ) -> Measures:
-        """One step down `loss`, which also returns what it measured."""
+        """One gradient step on `loss`, which returns the loss and its metrics."""
         (_, measures), gradients = nn.value_and_grad(self._module, loss)()
         if max_grad_norm is not None:
             gradients = _clipped(gradients, max_grad_norm)
@@ -62,7 +62,7 @@ class Optimizer:
 
 
 def _clipped(gradients: Any, limit: mx.array) -> Any:
-    # Small networks pay by the operation, and MLX's own clipping takes several for each array.
+    # Per-operation overhead dominates on small networks, and MLX's clipping takes several per array.
     joined = mx.concatenate([part.flatten() for _, part in tree_flatten(gradients)])
     norm = mx.sqrt(joined @ joined)
     scale = mx.minimum(limit / (norm + 1e-6), 1.0)

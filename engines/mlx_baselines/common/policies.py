@@ -64,9 +64,9 @@ class BasePolicy(nn.Module):
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[Array, Any]:
-        batch, many = as_batch(observation, self.observation_space)
+        batch, vectorized = as_batch(observation, self.observation_space)
         actions = self.for_environment(self.choose(batch, deterministic))
-        return actions if many else actions[0, ...], state
+        return actions if vectorized else actions[0, ...], state
 
     def for_environment(self, actions: Array) -> Array:
         space = self.action_space
@@ -85,8 +85,8 @@ class BasePolicy(nn.Module):
         return np.minimum(space.low + (scaled_action + 1) / 2 * (space.high - space.low), space.high)
 
     def obs_to_tensor(self, observation: Any) -> tuple[Array, bool]:
-        batch, many = as_batch(observation, self.observation_space)
-        return to_mlx(batch), many
+        batch, vectorized = as_batch(observation, self.observation_space)
+        return to_mlx(batch), vectorized
 
     def set_training_mode(self, mode: bool) -> None:
         self.train(mode)
@@ -145,7 +145,7 @@ class ContinuousCritic(Network):
 
 
 def with_target(make: Callable[[], N]) -> tuple[N, N]:
-    """A network, and a copy to follow it."""
+    """A network, and a target network with the same weights."""
     network, target = make(), make()
     assign(target, named_arrays(network))
     return network, target

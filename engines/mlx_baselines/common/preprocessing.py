@@ -80,14 +80,16 @@ def preprocess_obs(obs: Array, observation_space: Space, normalize_images: bool 
 
 
 def as_batch(observation: Any, space: Space) -> tuple[Array, bool]:
-    """One observation or several as a batch, and whether they were one already."""
+    """One observation or several as a batch, and whether the input was already batched."""
     if isinstance(observation, tuple) and len(observation) == 2 and isinstance(observation[1], dict):
         raise ValueError("this is the pair that a Gymnasium reset returns; write `obs, info = env.reset()`")
     if isinstance(space, spaces.Dict):
         if not isinstance(observation, dict) or set(observation) != set(space):
             raise ValueError(f"the observation does not fit; give a dictionary of {', '.join(space)}")
         parts = {key: as_batch(observation[key], part) for key, part in space.items()}
-        return {key: batch for key, (batch, _) in parts.items()}, any(many for _, many in parts.values())
+        return {key: batch for key, (batch, _) in parts.items()}, any(
+            batched for _, batched in parts.values()
+        )
     array = np.asarray(observation)
     if array.shape == space.shape:
         return array[None], False

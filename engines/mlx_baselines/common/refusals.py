@@ -1,4 +1,4 @@
-"""Says no to the parts of Stable-Baselines3 that are not here, and to values that cannot work."""
+"""Errors for unsupported Stable-Baselines3 features and for invalid arguments."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ POLICY_HOOKS = (
 
 
 class Diverged(ValueError):
-    """Scripts catch the ValueError that PyTorch's distributions raise for NaN, as searches do."""
+    """A ValueError, as PyTorch's distributions raise for NaN, so that tuning scripts still catch it."""
 
 
 def check_subclasses(algorithm: type, policy: type) -> None:

@@ -54,14 +54,16 @@ def restore(
     """Sets up a model that was constructed without a policy."""
     known = {*vars(model), *IDENTITY, *model.progress} - {"env"}
     # Scripts pass one table of stand-ins for pickled schedules, whichever algorithm they load.
-    spare = {*SCHEDULED, "exploration_schedule"} - known
-    instead = {name: value for name, value in custom_objects.items() if name not in spare} | dict(arguments)
+    unused = {*SCHEDULED, "exploration_schedule"} - known
+    overrides = {name: value for name, value in custom_objects.items() if name not in unused} | dict(
+        arguments
+    )
     # Scripts pass both, since Stable-Baselines3 pickles both.
-    if "lr_schedule" in instead:
-        instead.setdefault("learning_rate", instead.pop("lr_schedule"))
-    if unknown := set(instead) - known:
+    if "lr_schedule" in overrides:
+        overrides.setdefault("learning_rate", overrides.pop("lr_schedule"))
+    if unknown := set(overrides) - known:
         raise TypeError(f"{_kind(model)} has no argument {', '.join(sorted(unknown))}; leave it out")
-    values = archive.read(file, _kind(model), ".zip", instead)
+    values = archive.read(file, _kind(model), ".zip", overrides)
     parameters = values.pop("parameters")
     if isinstance(values.get("learning_rate"), str):
         values["learning_rate"] = as_schedule(values["learning_rate"])
@@ -73,7 +75,7 @@ def restore(
 
 
 def take(model: BaseAlgorithm[Any], parameters: dict[str, Any]) -> None:
-    """Sets the parts that both have. They differ when SAC's entropy weight is learned in only one."""
+    """Loads the parts that both model and save have. SAC's learned entropy weight may be in only one."""
     model.set_parameters({name: parameters.get(name, own) for name, own in model.get_parameters().items()})
 
 

@@ -1,4 +1,4 @@
-"""Faster ways through the commonest layers, in both libraries."""
+"""Fast paths for the commonest layers, in MLX and NumPy."""
 
 from __future__ import annotations
 
@@ -17,10 +17,10 @@ def _linear(x: mx.array, weight: mx.array, bias: mx.array) -> mx.array:
 
 
 @_linear.vjp
-def _linear_gradients(inputs: tuple[mx.array, ...], incoming: mx.array, _: mx.array) -> tuple[mx.array, ...]:
+def _linear_gradients(inputs: tuple[mx.array, ...], cotangent: mx.array, _: mx.array) -> tuple[mx.array, ...]:
     """MLX's own leaves the weight's gradient transposed, and the optimiser then strides through it."""
     x, weight, _ = inputs
-    return incoming @ weight, incoming.T @ x, incoming.sum(axis=0)
+    return cotangent @ weight, cotangent.T @ x, cotangent.sum(axis=0)
 
 
 @mx.custom_function
@@ -29,9 +29,9 @@ def _tanh(x: mx.array) -> mx.array:
 
 
 @_tanh.vjp
-def _tanh_gradient(_: mx.array, incoming: mx.array, output: mx.array) -> mx.array:
+def _tanh_gradient(_: mx.array, cotangent: mx.array, output: mx.array) -> mx.array:
     """MLX's own computes a cosh, which costs as much again as the tanh."""
-    return incoming * (1 - output * output)
+    return cotangent * (1 - output * output)
 
 
 Shortcuts = dict[type, Callable[[Any, Array], Array]]

@@ -37,11 +37,11 @@ class Update:
         self.bind(parts)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy compiles its own, which would otherwise train the original."""
+        """Drops the compiled function: in a copy it would still train the original's weights."""
         return vars(self) | {"_compiled": None}
 
     def bind(self, parts: Mapping[str, Any]) -> None:
-        """Names what an update changes. A trace knows nothing of a policy replaced or frozen since."""
+        """Sets the state that an update changes. Recompiles if the policy was replaced or frozen since."""
         self._policy: BasePolicy = parts["policy"]
         self._state = [part.state for part in parts.values()]
         trained = [name for name, _ in tree_flatten(self._policy.trainable_parameters())]
@@ -78,7 +78,7 @@ class Update:
                 with self.while_compiling(), _kernel_cache() if device.type == mx.cpu else nullcontext():
                     mx.eval(measures, self._state)
             elif self._one_core and device.type == mx.cpu:
-                mx.eval(measures, self._state)  # nothing can overlap, and the threads would only trade places
+                mx.eval(measures, self._state)  # on one core, async evaluation only adds thread switches
             else:
                 mx.async_eval(measures, self._state)  # type: ignore[no-untyped-call]
         self.after_each()

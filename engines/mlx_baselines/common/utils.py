@@ -83,8 +83,8 @@ def safe_mean(arr: Collection[Any]) -> float:
 
 def explained_variance(y_pred: Array, y_true: Array) -> float:
     """1 for a perfect prediction, and 0 for one no better than a constant."""
-    spread = float(y_true.var())
-    return 1 - float((y_true - y_pred).var()) / spread if spread else math.nan
+    variance = float(y_true.var())
+    return 1 - float((y_true - y_pred).var()) / variance if variance else math.nan
 
 
 def get_latest_run_id(log_path: str | Path = "", log_name: str = "") -> int:

@@ -24,11 +24,11 @@ def named_arrays(tree: Any) -> dict[str, mx.array]:
 
 
 def assign(tree: Any, values: Mapping[str, Any], strict: bool = True) -> None:
-    """Replaces arrays in place, where compiled updates look for them. On any misfit, nothing changes."""
+    """Replaces arrays in place, where compiled updates look for them. On a mismatch, nothing changes."""
     slots = {name: (holder, key) for name, holder, key in _slots(tree)}
-    if strict and (odd := sorted(set(slots) ^ set(values))):
+    if strict and (mismatched := sorted(set(slots) ^ set(values))):
         raise ValueError(
-            f"the parameters do not fit this model: only one of them has {', '.join(odd[:4])}; "
+            f"the parameters do not fit this model: only one of them has {', '.join(mismatched[:4])}; "
             "build the model with the same policy_kwargs"
         )
     changes = []
@@ -47,6 +47,6 @@ def assign(tree: Any, values: Mapping[str, Any], strict: bool = True) -> None:
 
 
 def follow(target: nn.Module, source: nn.Module, tau: float | mx.array) -> None:
-    """Moves a target network the fraction `tau` of the way to its source."""
+    """Polyak update: moves a target network the fraction `tau` of the way to its source."""
     pairs = target.parameters(), source.parameters()
     target.update(tree_map(lambda old, new: (1 - tau) * old + tau * new, *pairs))

@@ -72,10 +72,10 @@ class DQN(OffPolicyAlgorithm[DQNPolicy]):
     ) -> tuple[Array, Any]:
         if deterministic or np.random.random() >= self.exploration_rate:
             return self.policy.predict(observation, state, episode_start, deterministic)
-        batch, many = as_batch(observation, self.observation_space)
+        batch, vectorized = as_batch(observation, self.observation_space)
         count = len(next(iter(batch.values())) if isinstance(batch, dict) else batch)
         actions = np.array([self.action_space.sample() for _ in range(count)])
-        return actions if many else actions[0, ...], state
+        return actions if vectorized else actions[0, ...], state
 
     def _on_step(self) -> None:
         self._n_calls += 1

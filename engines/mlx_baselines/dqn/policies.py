@@ -1,4 +1,4 @@
-"""A network of action values, and its slow copy."""
+"""The Q-network and its target network."""
 
 from __future__ import annotations
 

@@ -69,7 +69,7 @@ class PPO(OnPolicyAlgorithm):
         self._record_rollout(means(updates) | latest | ranges)
 
     def _epoch(self, numbers: Measures, updates: list[Measures]) -> bool:
-        """Whether the policy stayed within target_kl. The update that finds it outside is taken back."""
+        """Whether the policy stayed within target_kl. The update that finds it exceeded is undone."""
         for batch in self.rollout_buffer.get(self.batch_size):
             before = {} if self.target_kl is None else self.update.snapshot()
             updates.append(self.update(batch, numbers, bool(self.normalize_advantage)))
@@ -89,8 +89,8 @@ class PPO(OnPolicyAlgorithm):
             policy_loss = -mx.minimum(
                 advantages * ratio, advantages * mx.clip(ratio, 1 - clip, 1 + clip)
             ).mean()
-            if (reach := numbers.get("clip_range_vf")) is not None:
-                values = batch.old_values + mx.clip(values - batch.old_values, -reach, reach)
+            if (clip_vf := numbers.get("clip_range_vf")) is not None:
+                values = batch.old_values + mx.clip(values - batch.old_values, -clip_vf, clip_vf)
             value_loss, entropy_loss = mx.square(values - batch.returns).mean(), -entropy.mean()
             total = policy_loss + numbers["ent_coef"] * entropy_loss + numbers["vf_coef"] * value_loss
             return total, {

@@ -1,4 +1,4 @@
-"""A squashed Gaussian actor, critics, and the critics' slow copy."""
+"""A squashed Gaussian actor, critics, and target critics."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Actor(Network):
         self.mu, self.log_std = nn.Linear(*sizes), nn.Linear(*sizes)
 
     def __call__(self, observations: Array) -> tuple[Array, Array]:
-        """The Gaussian's mean and the logarithm of its spread, before squashing."""
+        """The Gaussian's mean and log standard deviation, before squashing."""
         latent = self["latent_pi"](self.extract_features(observations))
         mean, log_std = through(self["mu"], latent), through(self["log_std"], latent)
         return mean, library_of(latent).clip(log_std, *LOG_STD_RANGE)
@@ -57,10 +57,10 @@ class SACPolicy(BasePolicy):
     ) -> None:
         check_arguments({"share_features_extractor": share_features_extractor})
         super().__init__(observation_space, action_space, lr_schedule, **shared)
-        acting, judging = split_arch([256, 256] if net_arch is None else net_arch, "pi", "qf")
-        self.actor = Actor(self, acting, activation_fn)
+        actor_arch, critic_arch = split_arch([256, 256] if net_arch is None else net_arch, "pi", "qf")
+        self.actor = Actor(self, actor_arch, activation_fn)
         self.critic, self.critic_target = with_target(
-            lambda: ContinuousCritic(self, judging, activation_fn, n_critics)
+            lambda: ContinuousCritic(self, critic_arch, activation_fn, n_critics)
         )
         for network in (self.actor, self.critic):
             network.optimizer = self.make_optimizer(network)

@@ -68,9 +68,9 @@ class SAC(OffPolicyAlgorithm[SACPolicy]):
             self.target_entropy = -get_action_dim(self.action_space)
         self.target_entropy = float(self.target_entropy)
         self._entropy, self.ent_coef_optimizer = nn.Module(), None
-        first = _first_ent_coef(self.ent_coef)
+        initial = _initial_ent_coef(self.ent_coef)
         if str(self.ent_coef).startswith("auto"):
-            self._entropy.log_ent_coef = mx.array([math.log(first)])
+            self._entropy.log_ent_coef = mx.array([math.log(initial)])
             self.ent_coef_optimizer = Optimizer(self._entropy, optim.Adam, self.lr_schedule(1), {})
 
     @property
@@ -84,20 +84,22 @@ class SAC(OffPolicyAlgorithm[SACPolicy]):
 
     def _learn_from(self, batch: ReplayBufferSamples, gradient_step: int) -> Measures:
         numbers = {"gamma": self.gamma, "tau": self.tau, "target_entropy": self.target_entropy}
-        fixed = None if self.ent_coef_optimizer else self.ent_coef
+        fixed_ent_coef = None if self.ent_coef_optimizer else self.ent_coef
         noises = [standard_normal(batch.actions.shape) for _ in ("now", "next")]
-        return self.update(batch, noises, numbers, fixed, gradient_step % self.target_update_interval == 0)
+        return self.update(
+            batch, noises, numbers, fixed_ent_coef, gradient_step % self.target_update_interval == 0
+        )
 
     def _step(
         self,
         samples: list[Any],
         noises: list[mx.array],
         numbers: Measures,
-        fixed: mx.array | None,
-        following: bool,
+        fixed_ent_coef: mx.array | None,
+        update_target: bool,
     ) -> Measures:
         batch = ReplayBufferSamples(*samples)
-        ent_coef = mx.exp(self._entropy.log_ent_coef).squeeze() if fixed is None else fixed
+        ent_coef = mx.exp(self._entropy.log_ent_coef).squeeze() if fixed_ent_coef is None else fixed_ent_coef
         next_actions, next_log_prob = squashed_gaussian(*self.actor(batch.next_observations), noise=noises[1])
         soft_next = (
             self.critic_target.least(batch.next_observations, next_actions)
@@ -123,15 +125,15 @@ class SAC(OffPolicyAlgorithm[SACPolicy]):
         measures |= self.actor.optimizer.minimise(actor_loss)
         if self.ent_coef_optimizer:
             measures |= self.ent_coef_optimizer.minimise(ent_coef_loss)
-        if following:
+        if update_target:
             follow(self.critic_target, self.critic, numbers["tau"])
         return measures
 
 
-def _first_ent_coef(ent_coef: str | float) -> float:
+def _initial_ent_coef(ent_coef: str | float) -> float:
     text = "auto_1" if ent_coef == "auto" else str(ent_coef)
     with suppress(ValueError):
-        first = float(text.removeprefix("auto_"))
-        if first > 0 or (first == 0 and not text.startswith("auto")):
-            return first
+        initial = float(text.removeprefix("auto_"))
+        if initial > 0 or (initial == 0 and not text.startswith("auto")):
+            return initial
     raise ValueError(f"ent_coef is {ent_coef!r}; use a number from 0, 'auto', or 'auto_0.1' to start at 0.1")

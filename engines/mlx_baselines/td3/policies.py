@@ -1,4 +1,4 @@
-"""A deterministic actor, critics, and a slow copy of each."""
+"""A deterministic actor, critics, and a target network for each."""
 
 from __future__ import annotations
 
@@ -50,10 +50,10 @@ class TD3Policy(BasePolicy):
         super().__init__(observation_space, action_space, lr_schedule, **shared)
         if net_arch is None:
             net_arch = [256, 256] if self.features_extractor_class is layers.NatureCNN else [400, 300]
-        acting, judging = split_arch(net_arch, "pi", "qf")
-        self.actor, self.actor_target = with_target(lambda: Actor(self, acting, activation_fn))
+        actor_arch, critic_arch = split_arch(net_arch, "pi", "qf")
+        self.actor, self.actor_target = with_target(lambda: Actor(self, actor_arch, activation_fn))
         self.critic, self.critic_target = with_target(
-            lambda: ContinuousCritic(self, judging, activation_fn, n_critics)
+            lambda: ContinuousCritic(self, critic_arch, activation_fn, n_critics)
         )
         for network in (self.actor, self.critic):
             network.optimizer = self.make_optimizer(network)

@@ -67,7 +67,7 @@ class TD3(OffPolicyAlgorithm[TD3Policy]):
         return self.update(batch, noise, self.gamma, self.tau, self._n_updates % self.policy_delay == 0)
 
     def _step(
-        self, samples: list[Any], noise: mx.array, gamma: mx.array, tau: mx.array, acting: bool
+        self, samples: list[Any], noise: mx.array, gamma: mx.array, tau: mx.array, update_actor: bool
     ) -> Measures:
         batch = ReplayBufferSamples(*samples)
         next_actions = mx.clip(self.actor_target(batch.next_observations) + noise, -1, 1)
@@ -84,7 +84,7 @@ class TD3(OffPolicyAlgorithm[TD3Policy]):
             return loss, {"actor_loss": loss}
 
         measures: Measures = self.critic.optimizer.minimise(critic_loss)
-        if acting:
+        if update_actor:
             measures |= self.actor.optimizer.minimise(actor_loss)
             follow(self.critic_target, self.critic, tau)
             follow(self.actor_target, self.actor, tau)

@@ -1,4 +1,4 @@
-"""Environments that take turns in this process."""
+"""Environments that are stepped sequentially in this process."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A VecEnv of Gymnasium environments, wherever they run."""
+"""The base of DummyVecEnv and SubprocVecEnv."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ Env: TypeAlias = gymnasium.Env[Any, Any]
 
 
 class EnvGroup(VecEnv):
-    """Subclasses say how a function reaches each environment."""
+    """Subclasses implement how a function is called on each environment."""
 
     def __init__(self, num_envs: int) -> None:
         if num_envs < 1:

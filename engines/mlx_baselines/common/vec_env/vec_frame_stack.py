@@ -1,4 +1,4 @@
-"""The latest observations as one."""
+"""Frame stacking for a VecEnv."""
 
 from __future__ import annotations
 

@@ -34,7 +34,7 @@ ARGUMENTS = (
 
 
 class VecNormalize(VecEnvWrapper):
-    """Observations get mean 0 and variance 1. Rewards are divided by the spread of the discounted return."""
+    """Observations get mean 0 and variance 1. Rewards are divided by the std of the discounted return."""
 
     def __init__(
         self,
