@@ -16,10 +16,10 @@ Record = Any  # one element of a DRONE array; Numba reads its fields as attribut
 
 # The task. These numbers define what a score means.
 HALF_WIDTH, CEILING = 10.0, 10.0
-REACH, GENTLE_SPEED = 0.35, 1.0
+GRIP_DISTANCE, MAX_GRIP_SPEED = 0.35, 1.0
 COLLISION_DISTANCE = 0.5
 MIN_CARRY_DISTANCE = 3.0
-LIGHTEST_BOX, HEAVIEST_BOX = 0.1, 0.3
+MIN_BOX_MASS, MAX_BOX_MASS = 0.1, 0.3
 STEP_SECONDS, EPISODE_STEPS = 0.05, 400
 HANDLE_HEIGHT = 0.5  # of a box that stands on the floor or on its pad
 SPAWN_HALF_WIDTH = 8.0
@@ -28,14 +28,14 @@ SPAWN_HALF_WIDTH = 8.0
 GRAVITY, MASS = 9.81, 1.0
 MOTOR_THRUST = MASS * GRAVITY / 2
 MOTOR_LAG_SECONDS = 0.05
-LEVER, YAW_TORQUE_PER_NEWTON = 0.12, 0.03
+MOMENT_ARM, YAW_TORQUE_PER_NEWTON = 0.12, 0.03
 TILT_INERTIA, YAW_INERTIA = 0.02, 0.035
 DRAG, SPIN_DRAG = 0.3, 0.06
 SUBSTEPS = 2
 
-# What a drone is told, and how it is paid.
+# Observations and rewards.
 SENSOR_RANGE, LOOKAHEAD_SECONDS = 5.0, 1.2
-COMFORT_DISTANCE, DANGER_PENALTY = 1.4, 0.1
+SAFE_DISTANCE, DANGER_PENALTY = 1.4, 0.1
 CRUISE_SPEED, APPROACH_GAIN = 3.0, 1.2
 GRIP_REWARD, DELIVERY_REWARD, CRASH_REWARD = 0.7, 1.0, -1.0
 OBSERVATIONS = 30
@@ -63,13 +63,13 @@ def _to_target(drone: Record) -> tuple[float, float, float]:
 @njit(cache=True, fastmath=True)
 def _nearest(arena: NDArray[Any], index: int) -> tuple[int, float]:
     """The closest other drone and its distance; the drone itself when it flies alone."""
-    drone, nearest, least = arena[index], index, 1e6
+    drone, nearest, min_squared = arena[index], index, 1e6
     for other in range(len(arena)):
-        there = arena[other]
-        squared = (there.x - drone.x) ** 2 + (there.y - drone.y) ** 2 + (there.z - drone.z) ** 2
-        if other != index and squared < least:
-            nearest, least = other, squared
-    return nearest, math.sqrt(least)
+        candidate = arena[other]
+        squared = (candidate.x - drone.x) ** 2 + (candidate.y - drone.y) ** 2 + (candidate.z - drone.z) ** 2
+        if other != index and squared < min_squared:
+            nearest, min_squared = other, squared
+    return nearest, math.sqrt(min_squared)
 
 
 @njit(cache=True, fastmath=True)
@@ -82,24 +82,24 @@ def _near_miss(drone: Record, other: Record) -> tuple[float, float, float, float
     seconds = min(LOOKAHEAD_SECONDS, max(0.0, -(x * vx + y * vy + z * vz) / (vx**2 + vy**2 + vz**2 + 1e-6)))
     x, y, z = x + seconds * vx, y + seconds * vy, z + seconds * vz
     miss = _norm(x, y, z) + 1e-6
-    return max(0.0, 1 - miss / COMFORT_DISTANCE), x / miss, y / miss, z / miss
+    return max(0.0, 1 - miss / SAFE_DISTANCE), x / miss, y / miss, z / miss
 
 
 @njit(cache=True, fastmath=True)
 def _potential(drone: Record, neighbour: Record) -> float:
     """Higher when close to the target, level, calm, out of danger, and moving as a careful pilot would.
 
-    Drones are paid its change, never its value, so there is nothing to gain by lingering.
+    The shaping reward is its change, never its value, so hovering in a good state earns nothing.
     """
     dx, dy, dz = _to_target(drone)
     distance = _norm(dx, dy, dz)
     # The pilot keeps clear of the floor until nearly above the target.
     climb = dz + min(1.5, 0.4 * _norm(dx, dy, 0.0))
     gain = min(APPROACH_GAIN, CRUISE_SPEED / (_norm(dx, dy, climb) + 1e-6))
-    off_course = _norm(drone.vx - gain * dx, drone.vy - gain * dy, drone.vz - gain * climb)
+    velocity_error = _norm(drone.vx - gain * dx, drone.vy - gain * dy, drone.vz - gain * climb)
     tilt = 2 * (drone.qx**2 + drone.qy**2)
     spin = _norm(drone.wx, drone.wy, drone.wz)
-    progress = -0.08 * distance + 0.5 / (1 + 2 * distance) - 0.08 * off_course
+    progress = -0.08 * distance + 0.5 / (1 + 2 * distance) - 0.08 * velocity_error
     return float(progress - 0.3 * tilt - 0.02 * spin - 0.5 * _near_miss(drone, neighbour)[0])
 
 
@@ -120,7 +120,7 @@ def _spawn(arena: NDArray[Any], index: int, generator: Generator) -> None:
     drone.qw, drone.qx, drone.qy, drone.qz = math.cos(heading / 2), 0.0, 0.0, math.sin(heading / 2)
     drone.vx = drone.vy = drone.vz = drone.wx = drone.wy = drone.wz = 0.0
     drone.motor0 = drone.motor1 = drone.motor2 = drone.motor3 = 0.5
-    drone.box_mass = MASS * uniform(generator, LIGHTEST_BOX, HEAVIEST_BOX)
+    drone.box_mass = MASS * uniform(generator, MIN_BOX_MASS, MAX_BOX_MASS)
     drone.carrying = drone.steps = drone.total_reward = 0.0
     drone.potential = _potential(drone, arena[_nearest(arena, index)[0]])
 
@@ -131,8 +131,8 @@ def _throttle(command: float) -> float:
 
 
 @njit(cache=True, fastmath=True)
-def _fly(drone: Record, commands: Floats) -> None:
-    """Semi-implicit Euler for a rigid body. Spin is in the body's frame, velocity in the arena's."""
+def _integrate(drone: Record, commands: Floats) -> None:
+    """Semi-implicit Euler for a rigid body. Spin is in the body's frame, velocity in the world's."""
     dt = STEP_SECONDS / SUBSTEPS
     response = 1 - math.exp(-dt / MOTOR_LAG_SECONDS)
     mass = MASS + drone.carrying * drone.box_mass
@@ -145,8 +145,8 @@ def _fly(drone: Record, commands: Floats) -> None:
         m0, m1, m2, m3 = drone.motor0, drone.motor1, drone.motor2, drone.motor3
         wx, wy, wz = drone.wx, drone.wy, drone.wz
         gyroscopic = (YAW_INERTIA - TILT_INERTIA) * wz
-        roll = MOTOR_THRUST * LEVER * (m0 + m1 - m2 - m3) - gyroscopic * wy
-        pitch = MOTOR_THRUST * LEVER * (m1 + m2 - m0 - m3) + gyroscopic * wx
+        roll = MOTOR_THRUST * MOMENT_ARM * (m0 + m1 - m2 - m3) - gyroscopic * wy
+        pitch = MOTOR_THRUST * MOMENT_ARM * (m1 + m2 - m0 - m3) + gyroscopic * wx
         yaw = MOTOR_THRUST * YAW_TORQUE_PER_NEWTON * (m0 - m1 + m2 - m3)
         drone.wx = wx = wx + dt * (roll - SPIN_DRAG * wx) / TILT_INERTIA
         drone.wy = wy = wy + dt * (pitch - SPIN_DRAG * wy) / TILT_INERTIA
@@ -170,53 +170,57 @@ def _fly(drone: Record, commands: Floats) -> None:
 
 
 @njit(cache=True, fastmath=True, inline="always")
-def _sense(drone: Record, x: float, y: float, z: float, scale: float, seen: Floats, at: int) -> None:
-    """Writes an arena vector, scaled and turned into the drone's own frame."""
+def _write_body_frame(
+    drone: Record, x: float, y: float, z: float, scale: float, obs: Floats, at: int
+) -> None:
+    """Writes a world-frame vector to `obs[at : at + 3]`, scaled and rotated into the body frame."""
     tx = 2 * (drone.qz * y - drone.qy * z)
     ty = 2 * (drone.qx * z - drone.qz * x)
     tz = 2 * (drone.qy * x - drone.qx * y)
-    seen[at] = scale * (x + drone.qw * tx + drone.qz * ty - drone.qy * tz)
-    seen[at + 1] = scale * (y + drone.qw * ty + drone.qx * tz - drone.qz * tx)
-    seen[at + 2] = scale * (z + drone.qw * tz + drone.qy * tx - drone.qx * ty)
+    obs[at] = scale * (x + drone.qw * tx + drone.qz * ty - drone.qy * tz)
+    obs[at + 1] = scale * (y + drone.qw * ty + drone.qx * tz - drone.qz * tx)
+    obs[at + 2] = scale * (z + drone.qw * tz + drone.qy * tx - drone.qx * ty)
 
 
 @njit(cache=True, fastmath=True)
 def _observe(arena: NDArray[Any], observations: Floats) -> None:
     for index in range(len(arena)):
-        drone, seen = arena[index], observations[index]
+        drone, obs = arena[index], observations[index]
         dx, dy, dz = _to_target(drone)
         distance = _norm(dx, dy, dz)
-        _sense(drone, dx, dy, dz, 1 / max(1.5, distance / 2), seen, 0)
-        _sense(drone, drone.vx, drone.vy, drone.vz, 0.5, seen, 3)
-        _sense(drone, 0.0, 0.0, 1.0, 2.0, seen, 6)
-        seen[8] -= 2.0  # zero in level flight
-        seen[9], seen[10], seen[11] = drone.wx / 3, drone.wy / 3, drone.wz / 3
-        seen[12], seen[13] = 2 * drone.motor0 - 1, 2 * drone.motor1 - 1
-        seen[14], seen[15] = 2 * drone.motor2 - 1, 2 * drone.motor3 - 1
-        seen[16] = drone.carrying
-        seen[17] = drone.carrying * drone.box_mass / HEAVIEST_BOX
-        seen[18] = min(drone.z, 3.0) - 1.5
-        seen[19] = distance / 8
+        _write_body_frame(drone, dx, dy, dz, 1 / max(1.5, distance / 2), obs, 0)
+        _write_body_frame(drone, drone.vx, drone.vy, drone.vz, 0.5, obs, 3)
+        _write_body_frame(drone, 0.0, 0.0, 1.0, 2.0, obs, 6)
+        obs[8] -= 2.0  # zero in level flight
+        obs[9], obs[10], obs[11] = drone.wx / 3, drone.wy / 3, drone.wz / 3
+        obs[12], obs[13] = 2 * drone.motor0 - 1, 2 * drone.motor1 - 1
+        obs[14], obs[15] = 2 * drone.motor2 - 1, 2 * drone.motor3 - 1
+        obs[16] = drone.carrying
+        obs[17] = drone.carrying * drone.box_mass / MAX_BOX_MASS
+        obs[18] = min(drone.z, 3.0) - 1.5
+        obs[19] = distance / 8
         nearest, gap = _nearest(arena, index)
         other, closeness = arena[nearest], max(0.0, 1 - gap / SENSOR_RANGE)
         bearing = 2 * closeness / (gap + 1e-6)
-        _sense(drone, other.x - drone.x, other.y - drone.y, other.z - drone.z, bearing, seen, 20)
-        _sense(drone, other.vx - drone.vx, other.vy - drone.vy, other.vz - drone.vz, closeness / 2, seen, 23)
+        _write_body_frame(drone, other.x - drone.x, other.y - drone.y, other.z - drone.z, bearing, obs, 20)
+        _write_body_frame(
+            drone, other.vx - drone.vx, other.vy - drone.vy, other.vz - drone.vz, closeness / 2, obs, 23
+        )
         danger, passing_x, passing_y, passing_z = _near_miss(drone, other)
-        _sense(drone, passing_x, passing_y, passing_z, 3 * danger, seen, 26)
-        seen[29] = closeness
+        _write_body_frame(drone, passing_x, passing_y, passing_z, 3 * danger, obs, 26)
+        obs[29] = closeness
 
 
 @njit(cache=True, fastmath=True)
-def _judge(drone: Record, neighbour: Record, gap: float, outcome: Floats) -> tuple[float, bool]:
-    """Grips, releases and pays. Fills `outcome`, in the order of OUTCOMES, when the episode ends."""
+def _reward_and_done(drone: Record, neighbour: Record, gap: float, outcome: Floats) -> tuple[float, bool]:
+    """Picks up or delivers the box, and returns (reward, done). When done, fills `outcome` as in OUTCOMES."""
     potential = _potential(drone, neighbour)
     reward = potential - drone.potential - DANGER_PENALTY * _near_miss(drone, neighbour)[0]
     drone.potential = potential
     drone.steps += 1
     outside = max(abs(drone.x), abs(drone.y)) > HALF_WIDTH or not 0 < drone.z < CEILING
     dx, dy, dz = _to_target(drone)
-    settled = _norm(dx, dy, dz) < REACH and _norm(drone.vx, drone.vy, drone.vz) < GENTLE_SPEED
+    settled = _norm(dx, dy, dz) < GRIP_DISTANCE and _norm(drone.vx, drone.vy, drone.vz) < MAX_GRIP_SPEED
     collided, delivered = gap < COLLISION_DISTANCE, False
     if outside or collided:
         reward = CRASH_REWARD
@@ -257,11 +261,13 @@ def step(
         arena = arenas[number]
         first = number * len(arena)
         for index in range(len(arena)):
-            _fly(arena[index], actions[first + index])
+            _integrate(arena[index], actions[first + index])
         for index in range(len(arena)):
             agent = first + index
             nearest, gap = _nearest(arena, index)
-            rewards[agent], terminals[agent] = _judge(arena[index], arena[nearest], gap, outcomes[agent])
+            rewards[agent], terminals[agent] = _reward_and_done(
+                arena[index], arena[nearest], gap, outcomes[agent]
+            )
         for index in range(len(arena)):
             if terminals[first + index]:
                 _spawn(arena, index, generator)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engines.envs.hockey import rules
-from engines.envs.hockey.geometry import CONTACT, MOST_CONTACTS
+from engines.envs.hockey.geometry import CONTACT, MAX_CONTACTS
 from engines.envs.hockey.rink import bodies_at_rest
 from engines.envs.hockey.rules import OBSERVATIONS, Floats, Mode
 from engines.envs.randomness import generator_from
@@ -29,7 +29,7 @@ class Games(Protocol):
     def over(self) -> NDArray[np.bool_]: ...
 
     def reset(self, which: Indices, servers: Indices) -> None:
-        """Starts these games anew, each served by side 0 or 1."""
+        """Resets these games. `servers` gives the side, 0 or 1, that starts with the puck in each."""
 
     def step(self, actions: Floats) -> None:
         """Advances every game that is not over."""
@@ -42,7 +42,7 @@ class FastGames:
         self.bodies = np.tile(bodies_at_rest(), (count, 1))
         self.observations = np.zeros((count, 2, OBSERVATIONS), np.float32)
         self.generator = generator_from(seed)
-        self._contacts = np.zeros(MOST_CONTACTS, CONTACT)
+        self._contacts = np.zeros(MAX_CONTACTS, CONTACT)
 
     @property
     def winners(self) -> NDArray[np.int64]:

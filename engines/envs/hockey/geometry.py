@@ -11,19 +11,26 @@ from numpy.typing import NDArray
 from engines.envs.hockey.rink import CORNER_COUNTS, CORNERS, NORMALS, PUCK_SHAPE, Record, kernel
 
 Contacts = NDArray[Any]
-MOST_CONTACTS = 16
+MAX_CONTACTS = 16
 # A corner of body `second` against a plane of body `first`, each given in its own body's frame.
-_PLACE = "normal_x normal_y plane_x plane_y corner_x corner_y friction restitution"
-_SOLVER = "nx ny first_x first_y second_x second_y normal_mass tangent_mass bounce push drag"
+_GEOMETRY_FIELDS = "normal_x normal_y plane_x plane_y corner_x corner_y friction restitution"
+_SOLVER_FIELDS = (
+    "nx ny first_x first_y second_x second_y normal_mass tangent_mass "
+    "bounce_speed normal_impulse tangent_impulse"
+)
 CONTACT = np.dtype(
-    [("first", np.int64), ("second", np.int64), *((name, float) for name in f"{_PLACE} {_SOLVER}".split())]
+    [
+        ("first", np.int64),
+        ("second", np.int64),
+        *((name, float) for name in f"{_GEOMETRY_FIELDS} {_SOLVER_FIELDS}".split()),
+    ]
 )
 # Of two faces that separate about as well, the first shape's is used, so that the choice does not flicker.
 FACE_PREFERENCE = 0.0005
 
 
 @kernel
-def turn(body: Record, angle: float) -> None:
+def set_angle(body: Record, angle: float) -> None:
     body.angle = angle
     body.cos, body.sin = body.facing * math.cos(angle), body.facing * math.sin(angle)
 
@@ -75,8 +82,8 @@ def distance_to_point(shape: int, x: float, y: float) -> tuple[float, float, flo
 
 
 @kernel
-def _best_face(body: Record, shape: int, other: Record, other_shape: int) -> tuple[float, int]:
-    """The face of a polygon that keeps another furthest out, and how far."""
+def _max_separation(body: Record, shape: int, other: Record, other_shape: int) -> tuple[float, int]:
+    """The separating-axis test: the largest separation from another polygon, and the face that gives it."""
     face, gap = 0, -math.inf
     for edge in range(CORNER_COUNTS[shape]):
         nx, ny = rotated(body, NORMALS[shape, edge, 0], NORMALS[shape, edge, 1])
@@ -92,8 +99,8 @@ def distance(ground: Record, solid: int, body: Record) -> tuple[float, float, fl
     """From a wall or goal to a body, without skin or radius, and the direction towards the body."""
     if body.shape == PUCK_SHAPE:
         return distance_to_point(solid, body.x, body.y)
-    gap, face = _best_face(ground, solid, body, body.shape)
-    own_gap, own_face = _best_face(body, body.shape, ground, solid)
+    gap, face = _max_separation(ground, solid, body, body.shape)
+    own_gap, own_face = _max_separation(body, body.shape, ground, solid)
     if own_gap <= gap:
         return gap, NORMALS[solid, face, 0], NORMALS[solid, face, 1]
     nx, ny = rotated(body, NORMALS[body.shape, own_face, 0], NORMALS[body.shape, own_face, 1])
@@ -101,7 +108,7 @@ def distance(ground: Record, solid: int, body: Record) -> tuple[float, float, fl
 
 
 @kernel
-def touch_puck(bodies: NDArray[Any], first: int, shape: int, second: int, contact: Record) -> bool:
+def collide_puck(bodies: NDArray[Any], first: int, shape: int, second: int, contact: Record) -> bool:
     """Whether a polygon touches the puck. If so, `contact` says where."""
     body, puck = bodies[first], bodies[second]
     x, y = to_local(body, puck.x, puck.y)
@@ -114,15 +121,15 @@ def touch_puck(bodies: NDArray[Any], first: int, shape: int, second: int, contac
 
 
 @kernel
-def touch_racket(
+def collide_racket(
     bodies: NDArray[Any], first: int, shape: int, second: int, contacts: Contacts, count: int
 ) -> int:
     """Adds the two points or fewer at which a polygon touches a racket, and returns the new count."""
     other_shape, margin = bodies[second].shape, bodies[first].radius + bodies[second].radius
-    gap, face = _best_face(bodies[first], shape, bodies[second], other_shape)
+    gap, face = _max_separation(bodies[first], shape, bodies[second], other_shape)
     if gap > margin:
         return count
-    other_gap, other_face = _best_face(bodies[second], other_shape, bodies[first], shape)
+    other_gap, other_face = _max_separation(bodies[second], other_shape, bodies[first], shape)
     if other_gap > margin:
         return count
     if other_gap > gap + FACE_PREFERENCE:
@@ -147,7 +154,7 @@ def touch_racket(
     for along in (along_from, along_to):
         share = (min(max(along, low), high) - along_from) / (along_to - along_from)
         x, y = from_x + share * (to_x - from_x), from_y + share * (to_y - from_y)
-        if nx * (x - start_x) + ny * (y - start_y) <= margin and count < MOST_CONTACTS - 1:
+        if nx * (x - start_x) + ny * (y - start_y) <= margin and count < MAX_CONTACTS - 1:
             contact = contacts[count]
             contact.first, contact.second = first, second
             contact.normal_x, contact.normal_y = NORMALS[shape, face, 0], NORMALS[shape, face, 1]

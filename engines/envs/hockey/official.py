@@ -24,17 +24,17 @@ class OfficialGames:
     def reset(self, which: NDArray[np.int64], servers: NDArray[np.int64]) -> None:
         for index, server in zip(which.tolist(), servers.tolist(), strict=True):
             env = self._envs[index]
-            # Timers would survive, an unseeded reset forgets the seed, and no seed fixes the serve.
+            # Its reset keeps the timers and drops an earlier seed, and a seed does not decide the serve.
             env.player1_has_puck = env.player2_has_puck = 0
-            seen, _ = env.reset(one_starting=server == 0, seed=int(self._seeds.integers(2**31)))
-            self._show(index, seen)
+            obs, _ = env.reset(one_starting=server == 0, seed=int(self._seeds.integers(2**31)))
+            self._store_observations(index, obs)
         self.winners[which], self.over[which] = 0, False
 
     def step(self, actions: Floats) -> None:
         for index in np.flatnonzero(~self.over).tolist():
-            seen, _, over, _, info = self._envs[index].step(actions[index, :, : self._actions].ravel())
+            obs, _, over, _, info = self._envs[index].step(actions[index, :, : self._actions].ravel())
             self.winners[index], self.over[index] = info["winner"], over
-            self._show(index, seen)
+            self._store_observations(index, obs)
 
-    def _show(self, index: int, seen: NDArray[np.float64]) -> None:
-        self.observations[index, :, : len(seen)] = seen, self._envs[index].obs_agent_two()
+    def _store_observations(self, index: int, obs: NDArray[np.float64]) -> None:
+        self.observations[index, :, : len(obs)] = obs, self._envs[index].obs_agent_two()

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engines.envs.hockey.geometry import (
-    MOST_CONTACTS,
+    MAX_CONTACTS,
     Contacts,
+    collide_puck,
+    collide_racket,
     distance,
     extent,
-    touch_puck,
-    touch_racket,
-    turn,
+    set_angle,
 )
 from engines.envs.hockey.rink import (
     BOUNDS,
@@ -35,10 +35,10 @@ from engines.envs.hockey.solver import SLOP, solve_positions, solve_velocities
 Bodies = NDArray[Any]
 FRICTION_ROOTS = (1.0, 1.0, math.sqrt(0.1), math.sqrt(0.1))  # by body; a pair's is their product
 PUCK_RESTITUTION = 0.95
-LONGEST_MOVE, WIDEST_TURN = 2.0, math.pi / 2
-MOST_IMPACTS, IMPACT_TOLERANCE = 9, SLOP / 4
+MAX_TRANSLATION, MAX_ROTATION = 2.0, math.pi / 2
+MAX_IMPACTS, IMPACT_TOLERANCE = 9, SLOP / 4
 REST_SPEED, REST_SPIN, REST_SECONDS = 0.01, math.radians(2), 0.5
-_variable: Any = np.int64  # given a constant, Numba would compile the callee anew for it
+_non_literal: Any = np.int64  # given a constant, Numba would compile the callee anew for it
 
 
 @kernel
@@ -56,11 +56,11 @@ def _solids_in_reach(body: Record, index: int) -> int:
 
 
 @kernel
-def _touch(bodies: Bodies, first: int, shape: int, second: int, contacts: Contacts, count: int) -> int:
+def _collide(bodies: Bodies, first: int, shape: int, second: int, contacts: Contacts, count: int) -> int:
     if second != PUCK:
-        added = touch_racket(bodies, first, shape, second, contacts, count)
+        added = collide_racket(bodies, first, shape, second, contacts, count)
     else:
-        added = min(count + touch_puck(bodies, first, shape, second, contacts[count]), MOST_CONTACTS - 1)
+        added = min(count + collide_puck(bodies, first, shape, second, contacts[count]), MAX_CONTACTS - 1)
     for index in range(count, added):
         contacts[index].friction = FRICTION_ROOTS[first] * FRICTION_ROOTS[second]
         contacts[index].restitution = PUCK_RESTITUTION if second == PUCK else 0.0
@@ -68,90 +68,93 @@ def _touch(bodies: Bodies, first: int, shape: int, second: int, contacts: Contac
 
 
 @kernel
-def _touch_solids(bodies: Bodies, index: int, contacts: Contacts, count: int) -> int:
+def _collide_solids(bodies: Bodies, index: int, contacts: Contacts, count: int) -> int:
     body = bodies[index]
     body.start_x, body.start_y, body.start_angle = body.x, body.y, body.angle
     near = _solids_in_reach(body, index)
     if near:
         for solid in range(RACKET_SHAPE):
             if near >> solid & 1:
-                count = _touch(bodies, _variable(GROUND), solid, index, contacts, count)
+                count = _collide(bodies, _non_literal(GROUND), solid, index, contacts, count)
     return count
 
 
 @kernel
 def find_contacts(bodies: Bodies, contacts: Contacts) -> tuple[int, int]:
     """How many contacts there are, and a bit for each racket that touches the puck."""
-    count = touching = _variable(0)
+    count = touching = _non_literal(0)
     for second in range(PUCK + 1):
-        count = _touch_solids(bodies, second, contacts, count)
+        count = _collide_solids(bodies, second, contacts, count)
         for first in range(second):
             one, other = bodies[first], bodies[second]
             if (one.x - other.x) ** 2 + (one.y - other.y) ** 2 < (one.reach + other.reach) ** 2:
-                before, count = count, _touch(bodies, first, one.shape, second, contacts, count)
+                before, count = count, _collide(bodies, first, one.shape, second, contacts, count)
                 touching |= (second == PUCK and count > before) << first
     return count, touching
 
 
 @kernel
 def _advance(body: Record, index: int, seconds: float) -> None:
-    move, swing = seconds**2 * (body.vx**2 + body.vy**2), seconds * abs(body.spin)
-    if move > LONGEST_MOVE**2:
-        body.vx *= LONGEST_MOVE / math.sqrt(move)
-        body.vy *= LONGEST_MOVE / math.sqrt(move)
-    if swing > WIDEST_TURN:
-        body.spin *= WIDEST_TURN / swing
+    move, rotation = seconds**2 * (body.vx**2 + body.vy**2), seconds * abs(body.spin)
+    if move > MAX_TRANSLATION**2:
+        body.vx *= MAX_TRANSLATION / math.sqrt(move)
+        body.vy *= MAX_TRANSLATION / math.sqrt(move)
+    if rotation > MAX_ROTATION:
+        body.spin *= MAX_ROTATION / rotation
     body.x += seconds * body.vx
     body.y += seconds * body.vy
     if index != PUCK:
-        turn(body, body.angle + seconds * body.spin)
+        set_angle(body, body.angle + seconds * body.spin)
 
 
 @kernel
-def _rewind(body: Record, x: float, y: float, angle: float, share: float) -> None:
-    """Puts the body a share of the way from its start to (x, y, angle)."""
-    body.x, body.y = body.start_x + share * (x - body.start_x), body.start_y + share * (y - body.start_y)
+def _rewind(body: Record, x: float, y: float, angle: float, fraction: float) -> None:
+    """Puts the body a fraction of the way from its start to (x, y, angle)."""
+    body.x, body.y = (
+        body.start_x + fraction * (x - body.start_x),
+        body.start_y + fraction * (y - body.start_y),
+    )
     if angle != body.start_angle:
-        turn(body, body.start_angle + share * (angle - body.start_angle))
+        set_angle(body, body.start_angle + fraction * (angle - body.start_angle))
 
 
 @kernel
-def _impact(ground: Record, solid: int, body: Record) -> float:
-    """The share of its move after which a body meets a solid; 1 if it does not."""
+def _time_of_impact(ground: Record, solid: int, body: Record) -> float:
+    """The time of impact with a solid, as a fraction of the body's move; 1 if there is none."""
     x, y, angle, cos, sin = body.x, body.y, body.angle, body.cos, body.sin
-    target, share = max(SLOP, body.radius + SKIN - 3 * SLOP), 0.0
+    target, fraction = max(SLOP, body.radius + SKIN - 3 * SLOP), 0.0
     for _ in range(20):
-        _rewind(body, x, y, angle, share)
+        _rewind(body, x, y, angle, fraction)
         gap, nx, ny = distance(ground, solid, body)
         body.x, body.y, body.angle, body.cos, body.sin = x, y, angle, cos, sin
         if gap < target + IMPACT_TOLERANCE:
-            return share if gap > 0 or share > 0 else 1.0
+            return fraction if gap > 0 or fraction > 0 else 1.0
         last_gap = -extent(body, body.shape, -nx, -ny) - extent(ground, solid, nx, ny)
         if last_gap > target - IMPACT_TOLERANCE:
             break
-        share += (1 - share) * (gap - target) / (gap - last_gap)
+        fraction += (1 - fraction) * (gap - target) / (gap - last_gap)
     return 1.0
 
 
 @kernel
 def _bounce_off_solids(bodies: Bodies, index: int, contacts: Contacts) -> None:
-    """Takes a body back to where it first hit a solid, resolves that, and spends the time that is left."""
+    """Continuous collision: rewinds a body to its first impact, resolves it, and simulates the rest."""
     body, seconds = bodies[index], STEP_SECONDS
-    for _ in range(MOST_IMPACTS):
-        share = 1.0
+    for _ in range(MAX_IMPACTS):
+        fraction = 1.0
         near = _solids_in_reach(body, index)
         if near:
             for solid in range(RACKET_SHAPE):
                 if near >> solid & 1:
-                    share = min(share, _impact(bodies[GROUND], solid, body))
-        if share == 1.0:
+                    fraction = min(fraction, _time_of_impact(bodies[GROUND], solid, body))
+        if fraction == 1.0:
             return
-        _rewind(body, body.x, body.y, body.angle, share)
-        count = _touch_solids(bodies, index, contacts, _variable(0))
-        solve_positions(bodies, contacts, count, 0.75, 1.5 * SLOP, _variable(20))
+        _rewind(body, body.x, body.y, body.angle, fraction)
+        count = _collide_solids(bodies, index, contacts, _non_literal(0))
+        solve_positions(bodies, contacts, count, 0.75, 1.5 * SLOP, _non_literal(20))
         body.start_x, body.start_y, body.start_angle = body.x, body.y, body.angle
         solve_velocities(bodies, contacts, count)
-        seconds *= 1 - share
+        seconds *= 1 - fraction
         _advance(body, index, seconds)
 
 
@@ -171,7 +174,7 @@ def move(bodies: Bodies, contacts: Contacts, count: int) -> None:
     for index in range(PUCK + 1):
         _advance(bodies[index], index, STEP_SECONDS)
     if count:
-        solve_positions(bodies, contacts, count, 0.2, 3 * SLOP, _variable(60))
+        solve_positions(bodies, contacts, count, 0.2, 3 * SLOP, _non_literal(60))
     for index in range(PUCK + 1):
         _come_to_rest(bodies[index])
         _bounce_off_solids(bodies, index, contacts)

@@ -38,9 +38,11 @@ BOUNDS = np.concatenate([CORNERS.min(1), CORNERS.max(1)], axis=1)
 
 # Bodies, by index: the two rackets, the puck, and everything that stands still.
 PUCK, GROUND = 2, 3
-_MOTION = "x y angle cos sin vx vy spin start_x start_y start_angle rest_seconds"
-_BUILD = "facing inverse_mass inverse_inertia radius reach"
-BODY = np.dtype([*((name, np.float64) for name in f"{_MOTION} {_BUILD}".split()), ("shape", np.int64)])
+_STATE_FIELDS = "x y angle cos sin vx vy spin start_x start_y start_angle rest_seconds"
+_CONSTANT_FIELDS = "facing inverse_mass inverse_inertia radius reach"
+BODY = np.dtype(
+    [*((name, np.float64) for name in f"{_STATE_FIELDS} {_CONSTANT_FIELDS}".split()), ("shape", np.int64)]
+)
 
 
 def bodies_at_rest() -> Any:

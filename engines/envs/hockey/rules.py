@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engines.envs.hockey.geometry import Contacts, distance_to_point, turn
+from engines.envs.hockey.geometry import Contacts, distance_to_point, set_angle
 from engines.envs.hockey.physics import Bodies, find_contacts, move
 from engines.envs.hockey.rink import (
     FIRST_GOAL,
@@ -31,7 +31,7 @@ Floats = NDArray[np.float32]
 OBSERVATIONS, ACTIONS = 18, 4
 GOAL_REWARD = 10.0
 FORCE, TORQUE = 6000.0, 400.0
-TOP_SPEED, WIDEST_ANGLE = 10.0, math.pi / 3
+MAX_SPEED, MAX_ANGLE = 10.0, math.pi / 3
 FAST_PUCK, SHOT_SPEED, HOLD_STEPS = 25.0, 60.0, 15
 
 
@@ -65,7 +65,7 @@ def _origin(racket: Record) -> tuple[float, float]:
 
 
 @kernel
-def _unit(value: float) -> float:
+def _clip_unit(value: float) -> float:
     return min(max(value, -1.0), 1.0)
 
 
@@ -75,10 +75,10 @@ def _drive(racket: Record, ax: float, ay: float) -> tuple[float, float, float]:
     sign, gain = racket.facing, FORCE * STEP_SECONDS / RACKET_MASS
     x, y = _origin(racket)
     x, y, vx, vy = sign * x, sign * y, sign * racket.vx, sign * racket.vy
-    dx, dy, damping = gain * _unit(ax), gain * _unit(ay), 20.0
+    dx, dy, damping = gain * _clip_unit(ax), gain * _clip_unit(ay), 20.0
     if x > -0.5:
         dx = -(2 * max(vx, 0.0) + x * vx)
-    elif vx**2 + vy**2 < TOP_SPEED**2:
+    elif vx**2 + vy**2 < MAX_SPEED**2:
         damping = 5.0
     elif (vx + dx) ** 2 + (vy + dy) ** 2 >= vx**2 + vy**2:
         return 0.0, 0.0, damping
@@ -90,9 +90,9 @@ def _drive(racket: Record, ax: float, ay: float) -> tuple[float, float, float]:
 
 
 @kernel
-def _twist(racket: Record, command: float) -> None:
-    torque, damping = TORQUE * _unit(command), 2.0
-    if abs(racket.angle) > WIDEST_ANGLE:
+def _apply_torque(racket: Record, command: float) -> None:
+    torque, damping = TORQUE * _clip_unit(command), 2.0
+    if abs(racket.angle) > MAX_ANGLE:
         outward = racket.spin if racket.angle * racket.spin > 0 else 0.0
         torque, damping = -290 * (racket.angle + outward), 10.0
     racket.spin = (racket.spin + STEP_SECONDS * torque / RACKET_INERTIA) * (1 - STEP_SECONDS * damping)
@@ -105,7 +105,7 @@ def _accelerate(body: Record, dx: float, dy: float, damping: float) -> None:
 
 
 @kernel
-def _hold(game: Record, side: int, racket: Record, puck: Record, shoot: float) -> None:
+def _hold_puck(game: Record, side: int, racket: Record, puck: Record, shoot: float) -> None:
     puck.x, puck.y = _origin(racket)
     puck.vx, puck.vy = racket.vx, racket.vy
     game.timers[side] -= 1
@@ -122,18 +122,18 @@ def _step(game: Record, bodies: Bodies, actions: Floats, keep_mode: bool, contac
     puck_damping = 10.0 if puck.vx**2 + puck.vy**2 > FAST_PUCK**2 else 0.05
     for side in range(2):
         if keep_mode and game.timers[side] > 1:
-            _hold(game, side, bodies[side], puck, actions[side, 3])
+            _hold_puck(game, side, bodies[side], puck, actions[side, 3])
 
     count, touching = find_contacts(bodies, contacts)
     for side in range(2):
-        racket, met = bodies[side], (touching & ~game.touching) >> side & 1
-        if keep_mode and met and game.timers[side] == 0 and racket.facing * puck.vx < 0.1:
+        racket, new_contact = bodies[side], (touching & ~game.touching) >> side & 1
+        if keep_mode and new_contact and game.timers[side] == 0 and racket.facing * puck.vx < 0.1:
             game.timers[side] = HOLD_STEPS
         near_goal = -racket.facing * puck.x > HALF_LENGTH - PUCK_RADIUS
         if near_goal and distance_to_point(FIRST_GOAL + side, puck.x, puck.y)[0] < PUCK_RADIUS + SKIN:
             game.winner = 2 * side - 1
         _accelerate(racket, *drives[side])
-        _twist(racket, actions[side, 2])
+        _apply_torque(racket, actions[side, 2])
     game.touching = touching
     _accelerate(puck, game.launch[0], game.launch[1], puck_damping)
     game.launch[0] = game.launch[1] = 0.0
@@ -141,18 +141,18 @@ def _step(game: Record, bodies: Bodies, actions: Floats, keep_mode: bool, contac
 
 
 @kernel
-def _observe(game: Record, bodies: Bodies, seen: Floats) -> None:
+def _observe(game: Record, bodies: Bodies, obs: Floats) -> None:
     puck = bodies[PUCK]
     for side in range(2):
         sign = bodies[side].facing
-        for whose in range(2):
-            racket, at = bodies[side ^ whose], 6 * whose
+        for player in range(2):
+            racket, at = bodies[side ^ player], 6 * player
             x, y = _origin(racket)
-            seen[side, at], seen[side, at + 1], seen[side, at + 2] = sign * x, sign * y, racket.angle
-            seen[side, at + 3], seen[side, at + 4] = sign * racket.vx, sign * racket.vy
-            seen[side, at + 5], seen[side, 16 + whose] = racket.spin, game.timers[side ^ whose]
-        seen[side, 12], seen[side, 13] = sign * puck.x, sign * puck.y
-        seen[side, 14], seen[side, 15] = sign * puck.vx, sign * puck.vy
+            obs[side, at], obs[side, at + 1], obs[side, at + 2] = sign * x, sign * y, racket.angle
+            obs[side, at + 3], obs[side, at + 4] = sign * racket.vx, sign * racket.vy
+            obs[side, at + 5], obs[side, 16 + player] = racket.spin, game.timers[side ^ player]
+        obs[side, 12], obs[side, 13] = sign * puck.x, sign * puck.y
+        obs[side, 14], obs[side, 15] = sign * puck.vx, sign * puck.vy
 
 
 @entry_kernel
@@ -177,7 +177,7 @@ def step(
 
 @kernel
 def _place(body: Record, x: float, y: float, angle: float, vx: float, vy: float, spin: float) -> None:
-    turn(body, angle)
+    set_angle(body, angle)
     offset = RACKET_CENTRE if body.radius == SKIN else 0.0
     body.x, body.y = x + offset * body.cos, y + offset * body.sin
     body.vx, body.vy, body.spin, body.rest_seconds = vx, vy, spin, 0.0
@@ -212,9 +212,9 @@ def reset(
         game.timers[0] = game.timers[1] = game.launch[0] = game.launch[1] = 0.0
         game.touching = game.time = game.winner = 0
         game.over = False
-        rival_x, rival_y = 3.0, 0.0
+        opponent_x, opponent_y = 3.0, 0.0
         if mode != Mode.NORMAL.value:
-            rival_x, rival_y = uniform(generator, -1 / 3, 14 / 3), uniform(generator, -2.0, 2.0)
+            opponent_x, opponent_y = uniform(generator, -1 / 3, 14 / 3), uniform(generator, -2.0, 2.0)
         if mode == Mode.TRAIN_DEFENSE.value:
             x, y = uniform(generator, 0.0, 10 / 3), uniform(generator, -3.2, 3.2)
             heading = math.atan2(uniform(generator, -0.75, 0.75) - y, -5 - x)
@@ -223,14 +223,16 @@ def reset(
             half = 1 if mode == Mode.NORMAL.value and servers[place] == 1 else -1
             x, y = half * uniform(generator, 1.0, 2.0), uniform(generator, -1.0, 1.0)
         _place(bodies[index, 0], -3.0, 0.0, 0.0, 0.0, 0.0, 0.0)
-        _place(bodies[index, 1], rival_x, rival_y, 0.0, 0.0, 0.0, 0.0)
+        _place(bodies[index, 1], opponent_x, opponent_y, 0.0, 0.0, 0.0, 0.0)
         _place(bodies[index, PUCK], x, y, 0.0, 0.0, 0.0, 0.0)
         _observe(game, bodies[index], observations[index])
 
 
 def closeness(observations: NDArray[Any], limit: int) -> NDArray[Any]:
-    """The game's own small penalty for being far from a puck that is one's to play."""
-    apart = np.hypot(
+    """The official penalty for distance from the puck while it is in one's own half and not leaving."""
+    puck_distance = np.hypot(
         observations[..., 12] - observations[..., 0], observations[..., 13] - observations[..., 1]
     )
-    return np.where((observations[..., 12] < 0) & (observations[..., 14] <= 0), -14.4 / limit * apart, 0.0)
+    return np.where(
+        (observations[..., 12] < 0) & (observations[..., 14] <= 0), -14.4 / limit * puck_distance, 0.0
+    )

@@ -29,14 +29,14 @@ _RINK = [
 ]
 
 
-def rink_scene(seen: NDArray[Any], caption: str = "", steps: int = 1) -> Scene:
+def rink_scene(obs: NDArray[Any], caption: str = "", steps: int = 1) -> Scene:
     """From one player's observation. That player is on the left, in blue."""
     shapes: list[list[Any]] = list(_RINK)
     for side, facing in enumerate((1, -1)):
-        x, y, angle = seen[6 * side : 6 * side + 3].tolist()
+        x, y, angle = obs[6 * side : 6 * side + 3].tolist()
         cos, sin = facing * math.cos(angle), facing * math.sin(angle)
         outline = np.array(RACKET_OUTLINE) @ [[cos, sin], [-sin, cos]] + (x, y)
         shapes.append(["polygon", RACKETS[side], 0, outline.round(3).tolist()])
-    shapes.append(["disc", PUCK, PUCK_RADIUS, [seen[12:14].tolist()]])
+    shapes.append(["disc", PUCK, PUCK_RADIUS, [obs[12:14].tolist()]])
     view = [-4.45, -3.56, 4.45, 3.56]
     return Scene(view=view, background=ICE, shapes=shapes, caption=caption, seconds=steps * STEP_SECONDS)

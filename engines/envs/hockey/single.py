@@ -104,14 +104,14 @@ class HockeyEnv(gymnasium.Env[Floats, Any]):
         return self._observation(0), self._info(0)
 
     def step(self, action: ArrayLike) -> Step:
-        given, paid = np.asarray(action, np.float32).ravel(), self.done
+        given, already_done = np.asarray(action, np.float32).ravel(), self.done
         if len(given) < 2 * self.num_actions or np.isnan(given).any():
             raise ValueError(f"step takes {self.num_actions} numbers for each player, and got {given}")
         actions = np.zeros((1, 2, ACTIONS), np.float32)
         actions[0, :, : self.num_actions] = given[: 2 * self.num_actions].reshape(2, -1)
         self._games.step(actions)
         info = self._info(0)
-        return self._observation(0), 0.0 if paid else self.get_reward(info), self.done, False, info
+        return self._observation(0), 0.0 if already_done else self.get_reward(info), self.done, False, info
 
     def obs_agent_two(self) -> Floats:
         return self._observation(1)
@@ -130,12 +130,12 @@ class HockeyEnv(gymnasium.Env[Floats, Any]):
         size, given = len(self._observation(0)), np.asarray(state, np.float32).ravel()
         if len(given) < size or not np.isfinite(given).all():
             raise ValueError(f"a state is an observation of {size} finite numbers, and this is {given}")
-        whole = np.pad(given[:size], (0, OBSERVATIONS - size))
-        self._games.set_state(whole[None])
+        padded = np.pad(given[:size], (0, OBSERVATIONS - size))
+        self._games.set_state(padded[None])
         if self.winner:
             self._games.winners[0], self._games.over[0] = 0, self.time > self.max_timesteps
         # Whoever holds the puck touches it already, or a shot would be caught again at once.
-        self._games.state["touching"] = int(whole[16] > 0) | int(whole[17] > 0) << 1
+        self._games.state["touching"] = int(padded[16] > 0) | int(padded[17] > 0) << 1
 
     def discrete_to_continous_action(self, discrete_action: int) -> list[float]:
         """0 does nothing; 1 to 6 are -x, +x, -y, +y, -turn and +turn; 7 shoots."""
@@ -155,12 +155,12 @@ class HockeyEnv(gymnasium.Env[Floats, Any]):
         return self._games.observations[0, side, : OBSERVATIONS if self.keep_mode else 16].copy()
 
     def _info(self, side: int) -> Info:
-        seen = self._games.observations[0, side]
+        obs = self._games.observations[0, side]
         return {
             "winner": -self.winner if side else self.winner,
-            "reward_closeness_to_puck": float(rules.closeness(seen, self.max_timesteps)),
-            "reward_touch_puck": float(seen[16] == HOLD_STEPS),
-            "reward_puck_direction": float(seen[14]) / (FAST_PUCK * self.max_timesteps),
+            "reward_closeness_to_puck": float(rules.closeness(obs, self.max_timesteps)),
+            "reward_touch_puck": float(obs[16] == HOLD_STEPS),
+            "reward_puck_direction": float(obs[14]) / (FAST_PUCK * self.max_timesteps),
         }
 
 
@@ -172,11 +172,11 @@ class BasicOpponent:
         self.phase = self._uniform(math.pi)
 
     def act(self, obs: ArrayLike, verbose: bool = False) -> NDArray[np.float64]:
-        seen, action = np.ascontiguousarray(obs, np.float64), np.zeros(ACTIONS)
-        if seen.ndim != 1 or len(seen) < 16:
-            raise ValueError(f"an observation is 16 or 18 numbers, and this has shape {seen.shape}")
+        observation, action = np.ascontiguousarray(obs, np.float64), np.zeros(ACTIONS)
+        if observation.ndim != 1 or len(observation) < 16:
+            raise ValueError(f"an observation is 16 or 18 numbers, and this has shape {observation.shape}")
         self.phase += self._uniform(0.2)
-        bots.decide(seen, bots.GAINS["weak" if self.weak else "strong"], float(self.phase), action)
+        bots.decide(observation, bots.GAINS["weak" if self.weak else "strong"], float(self.phase), action)
         return action if self.keep_mode else action[:3]
 
     def _uniform(self, high: float) -> float:
@@ -214,6 +214,6 @@ class HockeyEnv_BasicOpponent(HockeyEnv):
     def step(self, action: ArrayLike) -> Step:
         if np.size(action) != self.num_actions:
             raise ValueError(f"step takes {self.num_actions} numbers, and got {action!r}")
-        seen, reward, over, _, info = super().step(np.append(action, self.opponent.act(self.obs_agent_two())))
+        obs, reward, over, _, info = super().step(np.append(action, self.opponent.act(self.obs_agent_two())))
         drawn = self._truncate_draws and over and not self.winner
-        return seen, reward, over and not drawn, drawn, info
+        return obs, reward, over and not drawn, drawn, info

@@ -6,12 +6,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from engines.envs.hockey.geometry import Contacts, rotated, to_world, turn
+from engines.envs.hockey.geometry import Contacts, rotated, set_angle, to_world
 from engines.envs.hockey.rink import GROUND, PUCK, Record, kernel
 
 SLOP = 0.005  # overlap that is left alone, so that resting bodies keep touching
-LONGEST_PUSH = 0.2
-SLOWEST_BOUNCE = 1.0
+MAX_CORRECTION = 0.2
+RESTITUTION_THRESHOLD = 1.0
 VELOCITY_ITERATIONS, SETTLED_SPEED = 180, 1e-4
 
 
@@ -36,22 +36,22 @@ def _levers(contact: Record, dx: float, dy: float) -> tuple[float, float]:
 
 
 @kernel
-def _mass(first: Record, second: Record, contact: Record, dx: float, dy: float) -> float:
-    """What the contact point weighs when pushed in a direction."""
+def _effective_mass(first: Record, second: Record, contact: Record, dx: float, dy: float) -> float:
+    """The effective mass at the contact point along a direction."""
     first_lever, second_lever = _levers(contact, dx, dy)
     turning = first.inverse_inertia * first_lever**2 + second.inverse_inertia * second_lever**2
     return float(1 / (first.inverse_mass + second.inverse_mass + turning))
 
 
 @kernel
-def _parting_speed(first: Record, second: Record, contact: Record, dx: float, dy: float) -> float:
+def _relative_speed(first: Record, second: Record, contact: Record, dx: float, dy: float) -> float:
     first_lever, second_lever = _levers(contact, dx, dy)
     linear = (second.vx - first.vx) * dx + (second.vy - first.vy) * dy
     return float(linear + second.spin * second_lever - first.spin * first_lever)
 
 
 @kernel
-def _kick(first: Record, second: Record, contact: Record, dx: float, dy: float) -> None:
+def _apply_impulse(first: Record, second: Record, contact: Record, dx: float, dy: float) -> None:
     first_lever, second_lever = _levers(contact, dx, dy)
     first.vx -= first.inverse_mass * dx
     first.vy -= first.inverse_mass * dy
@@ -69,27 +69,29 @@ def solve_velocities(bodies: NDArray[Any], contacts: Contacts, count: int) -> No
         x, y, gap = _locate(first, second, contact)
         midway = (first.radius - gap - second.radius) / 2
         _set_arms(first, second, contact, x + midway * contact.nx, y + midway * contact.ny)
-        contact.normal_mass = _mass(first, second, contact, contact.nx, contact.ny)
-        contact.tangent_mass = _mass(first, second, contact, contact.ny, -contact.nx)
-        approach = -_parting_speed(first, second, contact, contact.nx, contact.ny)
-        contact.bounce = contact.restitution * approach if approach > SLOWEST_BOUNCE else 0.0
-        contact.push = contact.drag = 0.0
+        contact.normal_mass = _effective_mass(first, second, contact, contact.nx, contact.ny)
+        contact.tangent_mass = _effective_mass(first, second, contact, contact.ny, -contact.nx)
+        approach = -_relative_speed(first, second, contact, contact.nx, contact.ny)
+        contact.bounce_speed = contact.restitution * approach if approach > RESTITUTION_THRESHOLD else 0.0
+        contact.normal_impulse = contact.tangent_impulse = 0.0
     for _ in range(VELOCITY_ITERATIONS):
-        unsettled = 0.0
+        residual = 0.0
         for index in range(count):
             contact = contacts[index]
             first, second, nx, ny = bodies[contact.first], bodies[contact.second], contact.nx, contact.ny
-            grip = contact.friction * contact.push
-            wanted = contact.drag - contact.tangent_mass * _parting_speed(first, second, contact, ny, -nx)
-            drag = min(max(wanted, -grip), grip) - contact.drag
-            _kick(first, second, contact, drag * ny, -drag * nx)
-            shortfall = contact.bounce - _parting_speed(first, second, contact, nx, ny)
-            push = max(contact.normal_mass * shortfall, -contact.push)
-            _kick(first, second, contact, push * nx, push * ny)
-            contact.drag += drag
-            contact.push += push
-            unsettled += abs(drag) / contact.tangent_mass + abs(push) / contact.normal_mass
-        if unsettled < SETTLED_SPEED:
+            max_friction = contact.friction * contact.normal_impulse
+            wanted = contact.tangent_impulse - contact.tangent_mass * _relative_speed(
+                first, second, contact, ny, -nx
+            )
+            tangent_change = min(max(wanted, -max_friction), max_friction) - contact.tangent_impulse
+            _apply_impulse(first, second, contact, tangent_change * ny, -tangent_change * nx)
+            shortfall = contact.bounce_speed - _relative_speed(first, second, contact, nx, ny)
+            normal_change = max(contact.normal_mass * shortfall, -contact.normal_impulse)
+            _apply_impulse(first, second, contact, normal_change * nx, normal_change * ny)
+            contact.tangent_impulse += tangent_change
+            contact.normal_impulse += normal_change
+            residual += abs(tangent_change) / contact.tangent_mass + abs(normal_change) / contact.normal_mass
+        if residual < SETTLED_SPEED:
             return
 
 
@@ -99,7 +101,7 @@ def _shift(bodies: NDArray[Any], index: int, dx: float, dy: float, moment: float
     body.x += body.inverse_mass * dx
     body.y += body.inverse_mass * dy
     if index != PUCK and index != GROUND and abs(moment) > 1e-12:
-        turn(body, body.angle + body.inverse_inertia * moment)
+        set_angle(body, body.angle + body.inverse_inertia * moment)
 
 
 @kernel
@@ -117,8 +119,8 @@ def solve_positions(
             deepest = max(deepest, overlap)
             if overlap > SLOP:
                 _set_arms(first, second, contact, x, y)
-                mass = _mass(first, second, contact, contact.nx, contact.ny)
-                push = mass * min(stiffness * (overlap - SLOP), LONGEST_PUSH)
+                mass = _effective_mass(first, second, contact, contact.nx, contact.ny)
+                push = mass * min(stiffness * (overlap - SLOP), MAX_CORRECTION)
                 dx, dy = push * contact.nx, push * contact.ny
                 first_lever, second_lever = _levers(contact, dx, dy)
                 _shift(bodies, contact.first, -dx, -dy, -first_lever)
