@@ -22,11 +22,13 @@ def action_codec(space: spaces.Space[Any]) -> tuple[spaces.Space[Any], Callable[
         return flat, lambda action: action.reshape(space.shape).astype(space.dtype)
     if isinstance(space, spaces.Box):
         bounded = space.is_bounded()
-        centre, half = ((space.high + space.low) / 2, (space.high - space.low) / 2) if bounded else (0, 1)
+        centre, half_range = (
+            ((space.high + space.low) / 2, (space.high - space.low) / 2) if bounded else (0, 1)
+        )
         limit = 1.0 if bounded else np.inf
 
         def decode(action: NDArray[Any]) -> Any:
-            scaled = centre + half * action.reshape(space.shape)
+            scaled = centre + half_range * action.reshape(space.shape)
             return np.clip(scaled, space.low, space.high).astype(space.dtype)
 
         return spaces.Box(-limit, limit, (spaces.flatdim(space),), np.float32), decode

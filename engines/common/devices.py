@@ -1,4 +1,4 @@
-"""Whether PyTorch can use the GPU that the machine has. A child process tries, so a spec stays light."""
+"""Whether PyTorch can use this machine's GPU. A child process checks, so specs need not import torch."""
 
 from __future__ import annotations
 
@@ -15,40 +15,40 @@ from engines.util.gpus import driver_version, present_devices, unusable_gpu_reme
 JOB = "engines.common.torch_setup:try_devices"
 
 
-def problems(asked: str, python: str | None, environ: Mapping[str, str]) -> Iterator[Problem]:
+def problems(requested: str, python: str | None, environ: Mapping[str, str]) -> Iterator[Problem]:
     """For `train.device`, in a job that runs under `python`."""
-    if asked == "cpu":
+    if requested == "cpu":
         return
     present = present_devices()
-    if asked not in ("auto", *present):
-        message = f"this machine has no {asked} device; use auto or {' or '.join(present)}"
+    if requested not in ("auto", *present):
+        message = f"this machine has no {requested} device; use auto or {' or '.join(present)}"
         yield Problem("train.device", message, nearest="auto")
     elif python and len(present) > 1:
         for device, fault in _faults(python, tuple(environ.items())).items():
-            if fault and asked == device:
+            if fault and requested == device:
                 yield Problem("train.device", f"{fault}; {unusable_gpu_remedy(device)}", nearest="cpu")
-            elif fault and asked == "auto":
+            elif fault and requested == "auto":
                 message = f"{fault}, so auto trains on the CPU; {unusable_gpu_remedy(device)}"
                 yield Problem("train.device", message, "warning", "cpu")
 
 
 def diagnose(python: str) -> Iterator[Finding]:
     """Runs a small operation on each device, and takes nothing from the cache."""
-    answer = _ask(python, {}, cacheable=False)
-    if "error" in answer:
-        yield Finding("device", f"PyTorch does not load: {answer['error']}", f"reinstall it in {python}")
-    for device, fault in answer.get("faults", {}).items():
-        works = f"a matrix product works with torch {answer['torch']}"
+    result = _probe(python, {}, cacheable=False)
+    if "error" in result:
+        yield Finding("device", f"PyTorch does not load: {result['error']}", f"reinstall it in {python}")
+    for device, fault in result.get("faults", {}).items():
+        works = f"a matrix product works with torch {result['torch']}"
         yield Finding(f"device {device}", fault or works, unusable_gpu_remedy(device) if fault else "")
 
 
 @cache
 def _faults(python: str, environ: tuple[tuple[str, str], ...]) -> dict[str, str | None]:
-    return dict(_ask(python, dict(environ), cacheable=True).get("faults", {}))
+    return dict(_probe(python, dict(environ), cacheable=True).get("faults", {}))
 
 
-def _ask(python: str, environ: dict[str, str], cacheable: bool) -> dict[str, Any]:
-    # The machine is part of the question, since a cluster's nodes share one cache.
+def _probe(python: str, environ: dict[str, str], cacheable: bool) -> dict[str, Any]:
+    # The machine is part of the cache key, since a cluster's nodes share one cache.
     machine = [platform.node(), driver_version(), visible_gpus(), os.environ.get("LD_LIBRARY_PATH")]
-    question = {"devices": present_devices(), "machine": machine, "cacheable": cacheable}
-    return env_probe.ask(python, JOB, "", question, environ)
+    request = {"devices": present_devices(), "machine": machine, "cacheable": cacheable}
+    return env_probe.ask(python, JOB, "", request, environ)

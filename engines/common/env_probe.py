@@ -1,4 +1,4 @@
-"""Asks an interpreter about an environment, in a child process, and remembers the answer."""
+"""Inspects an environment in a child process under a given interpreter, and caches the result."""
 
 from __future__ import annotations
 
@@ -28,22 +28,22 @@ def ask(
         "environ": environ,
         "autopilot": {"save_strategy": "best"},
     }
-    question = [python, job, config, os.environ.get("PYTHONPATH"), ":" in env_name and str(Path.cwd())]
-    digest = hashlib.sha256(json.dumps(question, sort_keys=True).encode()).hexdigest()[:24]
+    cache_key = [python, job, config, os.environ.get("PYTHONPATH"), ":" in env_name and str(Path.cwd())]
+    digest = hashlib.sha256(json.dumps(cache_key, sort_keys=True).encode()).hexdigest()[:24]
     cache = USER_FOLDERS.user_cache_path / f"{digest}.json"
     cached = read_object(cache)
-    if cached and cached.get("stamps") == _stamps(cached.get("sources", [])):
+    if cached and cached.get("stamps") == _mtimes(cached.get("sources", [])):
         return cached
-    answer = _run(python, job, config)
-    if "sources" in answer:
-        answer["stamps"] = _stamps(answer["sources"])
+    result = _run(python, job, config)
+    if "sources" in result:
+        result["stamps"] = _mtimes(result["sources"])
         with suppress(OSError):
             cache.parent.mkdir(parents=True, exist_ok=True)
-            write_json(cache, answer)
-    return answer
+            write_json(cache, result)
+    return result
 
 
-def _stamps(paths: list[str]) -> list[int]:
+def _mtimes(paths: list[str]) -> list[int]:
     return [Path(path).stat().st_mtime_ns if Path(path).exists() else 0 for path in paths]
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 
-def own_factory(name: str) -> Callable[..., Any] | None:
+def user_factory(name: str) -> Callable[..., Any] | None:
     """The factory of `module:factory`. The module may lie in the folder that the run started from."""
     module, _, attribute = name.rpartition(":")
     if module and str(Path.cwd()) not in sys.path:
@@ -25,4 +25,4 @@ def gymnasium_factory(name: str) -> Callable[..., Any]:
 
     if name.startswith("lab/"):
         importlib.import_module("engines.envs.hockey")
-    return own_factory(name) or partial(gymnasium.make, name)
+    return user_factory(name) or partial(gymnasium.make, name)

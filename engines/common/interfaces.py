@@ -1,4 +1,8 @@
-"""How a learner and its environments meet. Arrays run over the games that are played at once."""
+"""The interface between a learner and its environments.
+
+An array's first axis is the parallel environment, called a game. `inputs` are preprocessed observations,
+and `first` marks the first step of an episode.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +24,7 @@ Weights = dict[str, Any]  # tensors on the CPU, by name
 
 @dataclass(frozen=True)
 class Transition:
-    """One decision in each game. Its arrays are never written to again, so they may be kept."""
+    """One agent step in each game. Its arrays are never modified afterwards, so they need no copying."""
 
     inputs: Floats
     first: Flags
@@ -29,17 +33,17 @@ class Transition:
     terminated: Flags
     truncated: Flags
     reached: Floats
-    """The inputs that the action led to, before any reset."""
-    rival_actions: Floats
-    """The other player's, in a game that has one; otherwise of width 0."""
+    """The next inputs, before any automatic reset."""
+    opponent_actions: Floats
+    """Of width 0 in a single-player environment."""
 
 
 class Policy(Protocol):
     def act(self, inputs: Floats, games: Indices, first: Flags) -> Actions:
-        """Plays without exploring. Any memory is kept for each of `games`, and cleared at `first`."""
+        """Deterministic actions. Recurrent state is kept for each of `games`, and reset at `first`."""
 
 
-PolicyFrom = Callable[[Weights, Config], Policy]
+PolicyFactory = Callable[[Weights, Config], Policy]
 
 
 class EnvBatch(Protocol):
@@ -49,7 +53,7 @@ class EnvBatch(Protocol):
     input_size: int
     action_size: int
     """The width of a continuous action, or the number of choices."""
-    rival_action_size: int
+    opponent_action_size: int
     discrete: bool
     inputs: Floats
     first: Flags
@@ -76,7 +80,7 @@ class Learner(Protocol):
     def metrics(self) -> dict[str, float]: ...
 
     def weights(self) -> Weights:
-        """A copy of all that acting needs."""
+        """A copy of the policy's weights."""
 
     def state(self) -> State:
         """Every network and optimiser."""
@@ -84,4 +88,4 @@ class Learner(Protocol):
     def replay_state(self) -> State: ...
 
     def restore(self, weights: Weights, state: State | None, replay: State | None) -> None:
-        """Takes back what was saved, as far as there is any. Rates and sizes stay this config's."""
+        """Loads the parts that are given. Learning rates and buffer sizes come from the current config."""

@@ -1,4 +1,4 @@
-"""The files that a probing job's answer depends on."""
+"""The source files on which a cached probe result depends."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import sysconfig
 from pathlib import Path
 
 
-def loaded_own_code(*also_under: str) -> set[str]:
+def loaded_user_files(*also_under: str) -> set[str]:
     """The loaded files that are the user's rather than an installed package's."""
     installed = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib"))
     files = (

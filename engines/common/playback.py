@@ -12,12 +12,12 @@ from engines.checkpoints import Checkpoint, CheckpointError, kept
 from engines.runtime import Job
 from engines.util.scenes import Scene
 
-Episodes = Callable[[], Iterator[Scene]]
+PlayEpisode = Callable[[], Iterator[Scene]]
 LAST_SCENE_SECONDS = 0.6
 
 
-def show(job: Job, load: Callable[[Checkpoint], Episodes]) -> None:
-    """`load` readies a checkpoint, and returns what plays its next episode."""
+def show(job: Job, load: Callable[[Checkpoint], PlayEpisode]) -> None:
+    """`load` loads a checkpoint, and returns a function that plays its next episode."""
     arguments, showing = job.arguments, None
     for _ in range(arguments["episodes"]) if arguments["episodes"] else itertools.count():
         while (path := _newest(job)) != (showing and showing.path) or showing is None:
@@ -28,10 +28,10 @@ def show(job: Job, load: Callable[[Checkpoint], Episodes]) -> None:
                 if path == _newest(job):  # otherwise training replaced it meanwhile
                     raise
         label, due = "" if showing.step is None else f"step {showing.step:,}   ", time.monotonic()
-        for scene, following in itertools.pairwise(itertools.chain(episode(), [None])):
+        for scene, next_scene in itertools.pairwise(itertools.chain(episode(), [None])):
             if job.stopping or scene is None:
                 return
-            seconds = scene["seconds"] if following else LAST_SCENE_SECONDS
+            seconds = scene["seconds"] if next_scene else LAST_SCENE_SECONDS
             print(json.dumps({**scene, "caption": label + scene["caption"], "seconds": seconds}))
             if arguments["live"]:
                 due = max(due + seconds, time.monotonic())

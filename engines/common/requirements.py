@@ -1,4 +1,4 @@
-"""What a spec says when a package that its jobs import is not installed."""
+"""Problems and `lab doctor` findings for packages that an engine's jobs need and that are missing."""
 
 from __future__ import annotations
 

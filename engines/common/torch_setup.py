@@ -16,11 +16,13 @@ from engines.runtime import Job, JobError
 from engines.util.gpus import present_devices, unusable_gpu_remedy
 
 
-def pick_device(asked: str) -> str:
-    if asked != "auto":
-        if asked != "cpu" and (fault := device_fault(asked)):
-            raise JobError(f"train.device is {asked}, but {fault}; set it to auto, or install another torch")
-        return asked
+def pick_device(requested: str) -> str:
+    if requested != "auto":
+        if requested != "cpu" and (fault := device_fault(requested)):
+            raise JobError(
+                f"train.device is {requested}, but {fault}; set it to auto, or install another torch"
+            )
+        return requested
     for device in ("cuda", "mps"):
         if not (fault := device_fault(device)):
             return device
@@ -51,18 +53,18 @@ def _is_built_for(device: str) -> bool:
 
 def try_devices(job: Job) -> dict[str, Any]:
     """The job behind `engines.common.devices`."""
-    question = job.config["env"]
-    faults = {device: device_fault(device) for device in question["devices"]}
-    answer = {"torch": torch.__version__, "faults": faults}
+    request = job.config["env"]
+    faults = {device: device_fault(device) for device in request["devices"]}
+    result = {"torch": torch.__version__, "faults": faults}
     # A GPU that fails under a build made for it may only be busy, so that answer is not to be cached.
-    lasting = not any(fault and _is_built_for(device) for device, fault in faults.items())
-    return answer | ({"sources": [torch.__file__]} if lasting and question["cacheable"] else {})
+    permanent = not any(fault and _is_built_for(device) for device, fault in faults.items())
+    return result | ({"sources": [torch.__file__]} if permanent and request["cacheable"] else {})
 
 
-def set_deterministic(wanted: bool) -> None:
-    torch.backends.cudnn.deterministic = wanted
-    torch.backends.cudnn.benchmark = not wanted
-    torch.use_deterministic_algorithms(wanted, warn_only=True)
+def set_deterministic(enabled: bool) -> None:
+    torch.backends.cudnn.deterministic = enabled
+    torch.backends.cudnn.benchmark = not enabled
+    torch.use_deterministic_algorithms(enabled, warn_only=True)
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
 
 
@@ -74,7 +76,7 @@ def write_policy(weights: dict[str, Any], config: dict[str, Any], path: Path) ->
 def read_tensors(path: Path) -> Any:
     """Loads tensors, numbers and plain containers only, so a checkpoint can never run code."""
     try:
-        with torch.serialization.safe_globals(_numpy_numbers()):
+        with torch.serialization.safe_globals(_numpy_safe_globals()):
             return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:
         raise CheckpointError(
@@ -82,7 +84,7 @@ def read_tensors(path: Path) -> Any:
         ) from None
 
 
-def _numpy_numbers() -> list[Any]:
+def _numpy_safe_globals() -> list[Any]:
     """People save win rates and the like beside their weights, under either major version of NumPy."""
     builders: list[Any] = [np.float64(0).__reduce__()[0], np.zeros(0).__reduce__()[0]]
     kinds = [np.ndarray, np.dtype, *(type(np.dtype(code)) for code in "?bhilqBHILQefd")]

@@ -17,11 +17,11 @@ MEAN_LIMIT = 2.5
 MAX_STD = 1.0
 
 
-class Choice(NamedTuple):
-    """An action as the world model takes it, and the draw behind it, from which `score` works."""
+class ActionSample(NamedTuple):
+    """An action as the world model takes it, and the raw sample (noise or class index) behind it."""
 
     action: Tensor
-    drawn: Tensor
+    raw_sample: Tensor
 
 
 class TanhNormalActor(nn.Module):
@@ -30,22 +30,22 @@ class TanhNormalActor(nn.Module):
         self.head = Head(sizes, model.hidden_size, model.behaviour_layers, 2 * action_size, gain=0.01)
         self.action_size, self.min_std = action_size, model.min_std
 
-    def choose(self, output: Tensor) -> Choice:
+    def sample(self, output: Tensor) -> ActionSample:
         mean, std = self._moments(output)
         noise = torch.randn_like(mean)
-        return Choice(torch.addcmul(mean, std, noise).tanh(), noise)
+        return ActionSample(torch.addcmul(mean, std, noise).tanh(), noise)
 
-    def best(self, output: Tensor) -> Tensor:
+    def mode(self, output: Tensor) -> Tensor:
         return self._moments(output)[0].tanh()
 
-    def score(self, output: Tensor, drawn: Tensor) -> tuple[Tensor, Tensor]:
-        """The log-probability of the draw, short of terms without a gradient, and the entropy after tanh."""
+    def log_prob_and_entropy(self, output: Tensor, raw_sample: Tensor) -> tuple[Tensor, Tensor]:
+        """The sample's log-probability up to a constant, and the entropy after tanh."""
         mean, std = self._moments(output)
-        raw = torch.addcmul(mean, std, drawn)
+        raw = torch.addcmul(mean, std, raw_sample)
         log_std = std.log()
         log_probability = -0.5 * ((raw.detach() - mean) / std).square() - log_std
-        log_slope = 2 * (math.log(2) - raw - functional.softplus(-2 * raw))
-        entropy = 0.5 * math.log(2 * math.pi * math.e) + log_std + log_slope
+        log_jacobian = 2 * (math.log(2) - raw - functional.softplus(-2 * raw))
+        entropy = 0.5 * math.log(2 * math.pi * math.e) + log_std + log_jacobian
         return log_probability.sum(-1), entropy.sum(-1)
 
     def randomness(self, entropy: Tensor) -> Tensor:
@@ -65,28 +65,32 @@ class CategoricalActor(nn.Module):
         self.head = Head(sizes, model.hidden_size, model.behaviour_layers, action_size, gain=0.01)
         self.action_size, self.uniform_share = action_size, model.unimix
 
-    def choose(self, output: Tensor) -> Choice:
+    def sample(self, output: Tensor) -> ActionSample:
         probabilities = unimix(output, self.uniform_share)
         indices = draw(probabilities)
-        return Choice(straight_through(indices, probabilities), indices)
+        return ActionSample(straight_through(indices, probabilities), indices)
 
-    def best(self, output: Tensor) -> Tensor:
+    def mode(self, output: Tensor) -> Tensor:
         return one_hot(output.argmax(-1), self.action_size)
 
-    def score(self, output: Tensor, drawn: Tensor) -> tuple[Tensor, Tensor]:
-        """The log-probability of the draw, and the entropy."""
+    def log_prob_and_entropy(self, output: Tensor, raw_sample: Tensor) -> tuple[Tensor, Tensor]:
+        """The sample's log-probability, and the entropy."""
         probabilities = unimix(output, self.uniform_share)
-        logs = probabilities.log()
-        return logs.gather(-1, drawn.unsqueeze(-1)).squeeze(-1), -(probabilities * logs).sum(-1)
+        log_probs = probabilities.log()
+        return log_probs.gather(-1, raw_sample.unsqueeze(-1)).squeeze(-1), -(probabilities * log_probs).sum(
+            -1
+        )
 
     def randomness(self, entropy: Tensor) -> Tensor:
-        """Where the entropy lies between the least that unimix leaves and the most there can be."""
+        """The entropy, scaled to 0 at the minimum that unimix allows and 1 at the uniform maximum."""
         count = max(self.action_size, 2)
-        rare = self.uniform_share / count
-        least = -sum(
-            share * math.log(share) for share in (1 - rare * (count - 1), *[rare] * (count - 1)) if share
+        min_probability = self.uniform_share / count
+        min_entropy = -sum(
+            share * math.log(share)
+            for share in (1 - min_probability * (count - 1), *[min_probability] * (count - 1))
+            if share
         )
-        return (entropy - least) / max(math.log(count) - least, 1e-6)
+        return (entropy - min_entropy) / max(math.log(count) - min_entropy, 1e-6)
 
 
 Actor = TanhNormalActor | CategoricalActor

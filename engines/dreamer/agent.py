@@ -18,7 +18,7 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def keep_freed_memory() -> None:
-    """glibc hands large blocks back at once, and every update would fault its pages in again."""
+    """Stops glibc returning large blocks to the OS, which makes every update page-fault them in again."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_TRIM_THRESHOLD, 1 << 30)
@@ -33,19 +33,19 @@ class Agent(nn.Module):
 
 
 class Optimiser:
-    """Adam with clipping, for one part. A loss reaches that part's parameters and no others."""
+    """Adam with gradient clipping for one module. `backward` only computes that module's gradients."""
 
-    def __init__(self, part: nn.Module, rate: float, max_norm: float) -> None:
-        self.parameters, self.rate, self.max_norm = list(part.parameters()), rate, max_norm
-        self.adam = torch.optim.Adam(self.parameters, rate, betas=(0.9, 0.99), fused=True)
+    def __init__(self, module: nn.Module, lr: float, max_norm: float) -> None:
+        self.parameters, self.lr, self.max_norm = list(module.parameters()), lr, max_norm
+        self.adam = torch.optim.Adam(self.parameters, lr, betas=(0.9, 0.99), fused=True)
 
     def backward(self, loss: Tensor, keep_graph: bool = False) -> None:
         loss.backward(inputs=self.parameters, retain_graph=keep_graph)
 
-    def step(self, rate_share: float) -> Tensor:
+    def step(self, lr_scale: float) -> Tensor:
         """Returns the gradient's norm before clipping."""
         norm = nn.utils.clip_grad_norm_(self.parameters, self.max_norm)
-        self.adam.param_groups[0]["lr"] = self.rate * rate_share
+        self.adam.param_groups[0]["lr"] = self.lr * lr_scale
         self.adam.step()
         self.adam.zero_grad()
         return norm
@@ -65,30 +65,30 @@ class Trainer:
             train.mixed_precision and device == "cuda" and torch.cuda.is_bf16_supported(False)
         )
 
-    def update(self, batch: Batch, rate_share: float = 1.0) -> Metrics:
+    def update(self, batch: Batch, lr_scale: float = 1.0) -> Metrics:
         """One step each for the world model, the actor and the critic. Nothing here waits for the device."""
         world, actor, critic = self.optimisers.values()
-        with self._precision():
+        with self._autocast():
             loss, states, metrics = self.agent.world.loss(batch, self.train)
         world.backward(loss)
-        metrics["grad_norm/world"] = world.step(rate_share)
+        metrics["grad_norm/world"] = world.step(lr_scale)
 
-        with self._precision():
+        with self._autocast():
             actor_loss, critic_loss, imagined = self.agent.behaviour.losses(
-                self.agent.world, *self._starts(states, batch), self.train
+                self.agent.world, *self._imagination_starts(states, batch), self.train
             )
-        # Through the dynamics, the actor's gradient passes the critic, so neither moves until both are known.
+        # The dynamics gradient flows through the critic, so both backward passes come before either step.
         actor.backward(actor_loss, keep_graph=self.train.actor_gradient == "dynamics")
         critic.backward(critic_loss)
-        metrics["grad_norm/actor"] = actor.step(rate_share)
-        metrics["grad_norm/critic"] = critic.step(rate_share)
-        self.agent.behaviour.follow_critic(self.train.tau)
+        metrics["grad_norm/actor"] = actor.step(lr_scale)
+        metrics["grad_norm/critic"] = critic.step(lr_scale)
+        self.agent.behaviour.update_slow_critic(self.train.tau)
         return {name: value.detach() for name, value in (metrics | imagined).items()}
 
-    def _starts(self, states: State, batch: Batch) -> tuple[State, Tensor]:
+    def _imagination_starts(self, states: State, batch: Batch) -> tuple[State, Tensor]:
         alive = (~batch.terminal).flatten().float()
         picks = torch.randperm(len(alive), device=alive.device)[: self.train.imagine_batch_size]
         return State(*(part.flatten(0, 1)[picks] for part in states)), alive[picks]
 
-    def _precision(self) -> AbstractContextManager[object]:
+    def _autocast(self) -> AbstractContextManager[object]:
         return torch.autocast(self.device, torch.bfloat16) if self.mixed_precision else nullcontext()

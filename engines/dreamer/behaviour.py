@@ -16,12 +16,12 @@ from engines.dreamer.world import Metrics, WorldModel
 
 
 class Rollout(NamedTuple):
-    """Steps of imagination, as [time, batch]: where the actor stood, what it did, and where that led."""
+    """An imagined trajectory, as [time, batch]. `outputs` are the actor's distribution parameters."""
 
     states: State
-    reached: State
+    next_states: State
     outputs: Tensor
-    drawn: Tensor
+    raw_samples: Tensor
 
 
 class Behaviour(nn.Module):
@@ -35,28 +35,30 @@ class Behaviour(nn.Module):
 
     def imagine(self, world: WorldModel, start: State, horizon: int, differentiable: bool) -> Rollout:
         """The actor's graph is kept as it acts, so that its loss needs no second pass."""
-        states, outputs, drawn = [start if differentiable else world.rssm.sparse(start)], [], []
+        states, outputs, raw_samples = [start if differentiable else world.rssm.sparse(start)], [], []
         for _ in range(horizon):
             outputs.append(self.actor.head(states[-1].detach()))
             with torch.set_grad_enabled(differentiable):
-                choice = self.actor.choose(outputs[-1])
-                states.append(world.rssm.imagine(states[-1], choice.action))
-            drawn.append(choice.drawn)
-        return Rollout(stack(states[:-1]), stack(states[1:]), torch.stack(outputs), torch.stack(drawn))
+                sampled = self.actor.sample(outputs[-1])
+                states.append(world.rssm.imagine(states[-1], sampled.action))
+            raw_samples.append(sampled.raw_sample)
+        return Rollout(stack(states[:-1]), stack(states[1:]), torch.stack(outputs), torch.stack(raw_samples))
 
     def losses(
         self, world: WorldModel, start: State, alive: Tensor, train: Train
     ) -> tuple[Tensor, Tensor, Metrics]:
         """The actor's loss and the critic's. `alive` is 0 for a start at which its episode had ended."""
         differentiable = train.actor_gradient == "dynamics"
-        states, reached, outputs, drawn = self.imagine(
+        states, next_states, outputs, raw_samples = self.imagine(
             world, start, train.imagination_horizon, differentiable
         )
         logits = self.critic(states)
         with torch.set_grad_enabled(differentiable):
-            rewards, continues = world.reward(reached), world.continues(reached)
+            rewards, continues = world.reward(next_states), world.continues(next_states)
             values, discounts = self.two_hot.mean(logits), train.gamma * continues
-            last_value = self.two_hot.mean(self.critic(State(reached.memory[-1:], reached.latent[-1:])))
+            last_value = self.two_hot.mean(
+                self.critic(State(next_states.memory[-1:], next_states.latent[-1:]))
+            )
             next_values = torch.cat([values[1:], last_value])
             returns = lambda_returns(rewards, discounts, next_values, train.return_lambda)
             advantages = (returns - values.detach()) / self.return_scale(returns)
@@ -65,9 +67,9 @@ class Behaviour(nn.Module):
             slow_values = self.two_hot.mean(self.slow_critic(states))
             targets = torch.stack([returns, slow_values], -1)
 
-        log_probabilities, entropies = self.actor.score(outputs, drawn)
-        gains = advantages if differentiable else log_probabilities * advantages
-        actor_loss = -(weights * (gains + train.entropy_scale * entropies)).mean()
+        log_probabilities, entropies = self.actor.log_prob_and_entropy(outputs, raw_samples)
+        objective = advantages if differentiable else log_probabilities * advantages
+        actor_loss = -(weights * (objective + train.entropy_scale * entropies)).mean()
         critic_loss = (weights * self.two_hot.loss(logits, targets)).mean()
         with torch.no_grad():
             metrics = {
@@ -85,6 +87,6 @@ class Behaviour(nn.Module):
         return actor_loss, critic_loss, metrics
 
     @torch.no_grad()
-    def follow_critic(self, rate: float) -> None:
+    def update_slow_critic(self, tau: float) -> None:
         for slow, fast in zip(self.slow_critic.parameters(), self.critic.parameters(), strict=True):
-            slow.lerp_(fast, rate)
+            slow.lerp_(fast, tau)

@@ -14,17 +14,17 @@ from engines.offpolicy import training
 from engines.runtime import Job
 
 
-def policy_from(weights: Weights, config: Config) -> Policy:
+def build_policy(weights: Weights, config: Config) -> Policy:
     return Player.load(weights, config)
 
 
 def load_policy(checkpoint: Checkpoint, config: Config) -> Policy:
-    return policy_from(read_tensors(checkpoint.path), config)
+    return build_policy(read_tensors(checkpoint.path), config)
 
 
 def train(job: Job) -> None:
-    training.Training(job, partial(Dreamer, beat=job.beat), policy_from).run()
+    training.Training(job, partial(Dreamer, beat=job.beat), build_policy).run()
 
 
 def evaluate(job: Job) -> dict[str, Any]:
-    return training.evaluate(job, policy_from)
+    return training.evaluate(job, build_policy)

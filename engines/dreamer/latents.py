@@ -18,10 +18,10 @@ def unimix(logits: Tensor, share: float) -> Tensor:
 
 
 def draw(probabilities: Tensor) -> Tensor:
-    """One index per distribution. It takes one random number each, where Gumbel noise takes one a class."""
-    chance = torch.rand_like(probabilities[..., :1])
-    passed = torch.searchsorted(probabilities.detach().cumsum(-1), chance)
-    return passed.squeeze(-1).clamp_(max=probabilities.shape[-1] - 1)
+    """Inverse-CDF sampling: one random number per distribution, where Gumbel-max needs one per class."""
+    uniform = torch.rand_like(probabilities[..., :1])
+    indices = torch.searchsorted(probabilities.detach().cumsum(-1), uniform)
+    return indices.squeeze(-1).clamp_(max=probabilities.shape[-1] - 1)
 
 
 def one_hot(indices: Tensor, classes: int) -> Tensor:
@@ -92,7 +92,7 @@ Latent = Categorical | Gaussian
 def balanced_kl(
     latent: Latent, posterior: Tensor, prior: Tensor, free_nats: float, pull: float
 ) -> tuple[Tensor, Tensor]:
-    """The loss, and the plain KL. The prior moves to the posterior, which moves back by `pull` as much."""
+    """The KL-balancing loss, and the plain KL. `pull` is the weight of the representation loss."""
     # Both of the paper's terms have the same value, so one KL with a damped gradient serves for the two.
     kl = latent.kl(torch.lerp(posterior.detach(), posterior, pull), prior)
     floored = kl.clamp(min=free_nats)

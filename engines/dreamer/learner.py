@@ -1,4 +1,4 @@
-"""Dreamer's learner plays, fills its replay, and makes the updates that the replay ratio asks for."""
+"""Dreamer's learner: collects experience, and makes the updates that the replay ratio asks for."""
 
 from __future__ import annotations
 
@@ -32,13 +32,13 @@ class Dreamer:
         self._games, self._device, self._beat = np.arange(envs.count), device, beat
         self._standardise = model.standardise
         self._warmup_left = self.settings.warmup_steps
-        self._steps_owed = 0.0
-        self._sums: Metrics = {}
-        self._summed = 0
+        self._pending_replay_steps = 0.0
+        self._metric_sums: Metrics = {}
+        self._metric_count = 0
 
     def explore(self, inputs: Floats, first: Flags) -> Actions:
         """An untrained actor is close to uniform, so the warm-up needs no policy of its own."""
-        return self.player.played(self.player.decide(inputs, self._games, first, exploring=True))
+        return self.player.to_env_actions(self.player.policy_step(inputs, self._games, first, exploring=True))
 
     def remember(self, transition: Transition) -> None:
         actions = transition.actions
@@ -49,23 +49,25 @@ class Dreamer:
         if self._warmup_left > 0:
             self._warmup_left -= len(actions)
         elif self.replay.held.min() >= self.settings.sequence_length:
-            self._steps_owed += len(actions) * self.settings.replay_ratio
+            self._pending_replay_steps += len(actions) * self.settings.replay_ratio
 
     def learn(self, progress: float) -> None:
         train = self.settings
-        rate_share = schedule.rate_share(progress, train.final_lr_scale)
-        while self._steps_owed >= train.batch_size * train.sequence_length:
-            self._steps_owed -= train.batch_size * train.sequence_length
+        lr_scale = schedule.lr_scale(progress, train.final_lr_scale)
+        while self._pending_replay_steps >= train.batch_size * train.sequence_length:
+            self._pending_replay_steps -= train.batch_size * train.sequence_length
             if self._standardise:
                 self._standardise = False
-                self.agent.world.rssm.symlog.fit(self._batch(STANDARDISING_SEQUENCES).inputs.flatten(0, 1))
-            for name, value in self.trainer.update(self._batch(train.batch_size), rate_share).items():
-                self._sums[name] = value + self._sums.get(name, 0)
+                self.agent.world.rssm.symlog.fit(
+                    self._sample_batch(STANDARDISING_SEQUENCES).inputs.flatten(0, 1)
+                )
+            for name, value in self.trainer.update(self._sample_batch(train.batch_size), lr_scale).items():
+                self._metric_sums[name] = value + self._metric_sums.get(name, 0)
             self.updates += 1
-            self._summed += 1
+            self._metric_count += 1
             self._beat()
 
-    def _batch(self, count: int) -> Batch:
+    def _sample_batch(self, count: int) -> Batch:
         train = self.settings
         columns = self.replay.sample(
             count, train.sequence_length, train.rewarding_share, train.reward_smoothing
@@ -74,8 +76,8 @@ class Dreamer:
 
     def metrics(self) -> dict[str, float]:
         """Means over the updates since the last call."""
-        means = {name: total.item() / self._summed for name, total in self._sums.items()}
-        self._sums, self._summed = {}, 0
+        means = {name: total.item() / self._metric_count for name, total in self._metric_sums.items()}
+        self._metric_sums, self._metric_count = {}, 0
         return means | {"updates": self.updates, "replay_size": int(self.replay.held.sum())}
 
     def weights(self) -> Weights:
@@ -98,6 +100,6 @@ class Dreamer:
             self.player.load_state_dict(weights)
         if replay:
             self.replay.restore({name: column.numpy() for name, column in replay.items()})
-        # Trained weights depend on the scales that they were trained with.
+        # Trained weights depend on their input statistics, so those must not be refitted.
         self._standardise &= bool(state) and not self.updates
         self._warmup_left = min(self._warmup_left, self.settings.buffer_size) - int(self.replay.held.sum())

@@ -45,10 +45,10 @@ class TwoHot(nn.Module):
         return -(logits.log_softmax(-1).gather(-1, bins.flatten(-2)) * weights.flatten(-2)).sum(-1)
 
 
-def lambda_returns(rewards: Tensor, discounts: Tensor, values: Tensor, trace: float) -> Tensor:
-    """Returns of steps 0..H-1, given the reward, discount and value that each of them arrives at."""
-    immediate = (rewards + discounts * (1 - trace) * values).unbind()
-    carried = (discounts * trace).unbind()
+def lambda_returns(rewards: Tensor, discounts: Tensor, values: Tensor, lambda_: float) -> Tensor:
+    """TD(lambda) returns of steps 0..H-1, given each step's next reward, discount and value."""
+    immediate = (rewards + discounts * (1 - lambda_) * values).unbind()
+    carried = (discounts * lambda_).unbind()
     returns = [values[-1]]
     for now, carry in zip(reversed(immediate), reversed(carried), strict=True):
         returns.append(torch.addcmul(now, carry, returns[-1]))

@@ -11,7 +11,10 @@ from torch.nn import functional
 
 
 class State(NamedTuple):
-    """The model's state. An integer `latent` holds the positions of a categorical sample's ones."""
+    """The RSSM's state: the deterministic `memory` and the stochastic `latent`.
+
+    An integer `latent` is a sparse sample: the indices of the ones in its one-hot form.
+    """
 
     memory: Tensor
     latent: Tensor
@@ -37,7 +40,7 @@ class Dense(nn.Module):
 
 
 class _SumOfRows(torch.autograd.Function):
-    """`embedding_bag` on the CPU, with a backward pass that is one too: several times faster than its own."""
+    """`embedding_bag` on the CPU. Its backward is an `embedding_bag` too: several times faster."""
 
     @staticmethod
     def forward(context: Any, indices: Tensor, weight: Tensor) -> Tensor:
@@ -48,9 +51,9 @@ class _SumOfRows(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
         # NumPy sorts 16-bit integers by radix.
         used = context.indices.numpy().ravel().astype(np.min_scalar_type(context.rows))
-        users = torch.from_numpy(used.argsort(kind="stable") // context.indices.shape[1])
+        batch_rows = torch.from_numpy(used.argsort(kind="stable") // context.indices.shape[1])
         counts = torch.from_numpy(np.bincount(used, minlength=context.rows))
-        return None, functional.embedding_bag(users, gradient, counts.cumsum(0) - counts, mode="sum")
+        return None, functional.embedding_bag(batch_rows, gradient, counts.cumsum(0) - counts, mode="sum")
 
 
 class StateLayer(nn.Module):
@@ -74,7 +77,7 @@ class StateLayer(nn.Module):
 
 
 class Head(nn.Module):
-    """An MLP from the state. `gain` scales its first outputs; 0 makes them all zero."""
+    """An MLP from the state. `gain` scales the output layer's initial weights."""
 
     def __init__(
         self, sizes: tuple[int, int], width: int, layers: int, outputs: int, gain: float = 1

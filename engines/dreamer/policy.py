@@ -1,4 +1,4 @@
-"""Acting: the RSSM follows each game, and the actor reads its state."""
+"""The acting policy: the RSSM tracks each game's state, and the actor maps it to an action."""
 
 from __future__ import annotations
 
@@ -36,14 +36,14 @@ class Player(nn.Module):
         return player
 
     def act(self, inputs: Floats, games: Indices, first: Flags) -> Actions:
-        return self.played(self.decide(inputs, games, first, exploring=False))
+        return self.to_env_actions(self.policy_step(inputs, games, first, exploring=False))
 
-    def played(self, actions: Floats) -> Actions:
+    def to_env_actions(self, actions: Floats) -> Actions:
         return actions.argmax(-1) if self.discrete else actions
 
     @torch.no_grad()
-    def decide(self, inputs: Floats, games: Indices, first: Flags, exploring: bool) -> Floats:
-        """Actions as the world model takes them. Unless it explores, nothing is drawn at random."""
+    def policy_step(self, inputs: Floats, games: Indices, first: Flags, exploring: bool) -> Floats:
+        """Actions as the world model takes them (one-hot if discrete). Deterministic unless `exploring`."""
         rssm, actor, rows = self.rssm, self.actor, self._rows(games)
         memory, latent, action = self._games[rows].split(self._widths, -1)
         embedding = rssm.encoder(rssm.symlog(self._tensor(inputs)))
@@ -52,7 +52,7 @@ class Player(nn.Module):
         )
         state = State(memory, rssm.latent.sample(posterior) if exploring else rssm.latent.mode(posterior))
         output = actor.head(state)
-        action = actor.choose(output).action if exploring else actor.best(output)
+        action = actor.sample(output).action if exploring else actor.mode(output)
         self._games[rows] = torch.cat([*state, action], -1)
         return action.cpu().numpy()
 

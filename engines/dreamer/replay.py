@@ -1,4 +1,4 @@
-"""Replay of sequences: one ring of steps for each game, of fixed size."""
+"""A replay buffer of sequences: one fixed-size ring buffer for each game."""
 
 from __future__ import annotations
 
@@ -12,27 +12,27 @@ from engines.common.interfaces import Indices
 
 Array = NDArray[Any]
 COLUMNS = "inputs", "actions", "rewards", "first", "terminal"
-CANDIDATES = 256
+CANDIDATES_PER_SAMPLE = 256
 
 
 class Replay:
-    """A step holds inputs, and the action, reward and ending that led to them.
+    """A step holds inputs, and the action, reward and termination that led to them.
 
     An episode of n decisions takes n + 1 steps, so each game has a count of its own. A sequence may run
-    from one episode into the next, which `first` marks, but never across the seam of its ring.
+    from one episode into the next, which `first` marks, but never across the ring buffer's write position.
     """
 
     def __init__(self, capacity: int, games: int, input_size: int, action_size: int, seed: int) -> None:
         self.length = capacity // games
         shape = games, self.length
-        # Unlike zeros, `full` takes its memory at once, so that any later growth is a leak.
+        # Unlike `zeros`, `full` commits its memory at once, so any later growth is a real leak.
         self.inputs = np.full((*shape, input_size), 0, np.float32)
         self.actions = np.full((*shape, action_size), 0, np.float32)
         self.rewards = np.zeros(shape, np.float32)
         self.first = np.zeros(shape, np.bool_)
         self.terminal = np.zeros(shape, np.bool_)
         self.written = np.zeros(games, np.int64)
-        self._random = np.random.default_rng(seed)
+        self._rng = np.random.default_rng(seed)
 
     @property
     def held(self) -> Indices:
@@ -50,14 +50,14 @@ class Replay:
         self, count: int, length: int, rewarding_share: float = 0, smoothing: float = 0
     ) -> tuple[Array, ...]:
         """Inputs, actions, rewards, first and terminal, each [length, count]."""
-        games, centres = self._anywhere(count)
-        if favoured := self._random.binomial(count, rewarding_share):
-            games[:favoured], centres[:favoured] = self._rewarding(favoured)
-        starts = centres - self._random.integers(length, size=count)
+        games, centres = self._sample_uniform(count)
+        if num_prioritised := self._rng.binomial(count, rewarding_share):
+            games[:num_prioritised], centres[:num_prioritised] = self._sample_by_reward(num_prioritised)
+        starts = centres - self._rng.integers(length, size=count)
         starts = starts.clip((self.written - self.held)[games], self.written[games] - length)
         steps = starts + np.arange(length)[:, None]
         at = games, steps % self.length
-        rewards = self._smoothed(games, steps, smoothing) if smoothing else self.rewards[at]
+        rewards = self._smoothed_rewards(games, steps, smoothing) if smoothing else self.rewards[at]
         return self.inputs[at], self.actions[at], rewards, self.first[at], self.terminal[at]
 
     def state(self) -> dict[str, Array]:
@@ -70,16 +70,16 @@ class Replay:
         return state
 
     def restore(self, state: Mapping[str, Array]) -> None:
-        """Deals the steps out evenly, so the number of games and the capacity may have changed."""
+        """Splits the steps evenly among the games, whose number and capacity may have changed."""
         games = len(self.written)
-        share = len(state["first"]) // games
-        each = min(share, self.length)
+        per_game = len(state["first"]) // games
+        num_kept = min(per_game, self.length)
         for name in COLUMNS:
-            column = getattr(self, name)[:, :each]
-            dealt = state[name][: games * share].reshape(games, share, *column.shape[2:])
-            column[:] = dealt[:, share - each :]
+            column = getattr(self, name)[:, :num_kept]
+            split = state[name][: games * per_game].reshape(games, per_game, *column.shape[2:])
+            column[:] = split[:, per_game - num_kept :]
         self.first[:, 0] = True
-        self.written[:] = each
+        self.written[:] = num_kept
 
     def _write(self, games: Indices, *values: Array | float) -> None:
         at = games, self.written[games] % self.length
@@ -87,30 +87,30 @@ class Replay:
             getattr(self, name)[at] = value
         self.written[games] += 1
 
-    def _anywhere(self, count: int) -> tuple[Indices, Indices]:
-        games = self._random.integers(len(self.written), size=count)
-        return games, self.written[games] - 1 - self._random.integers(self.held[games])
+    def _sample_uniform(self, count: int) -> tuple[Indices, Indices]:
+        games = self._rng.integers(len(self.written), size=count)
+        return games, self.written[games] - 1 - self._rng.integers(self.held[games])
 
-    def _rewarding(self, count: int) -> tuple[Indices, Indices]:
+    def _sample_by_reward(self, count: int) -> tuple[Indices, Indices]:
         """Steps drawn by their squared reward from many candidates, which needs no index to maintain."""
-        games, steps = self._anywhere(count * CANDIDATES)
+        games, steps = self._sample_uniform(count * CANDIDATES_PER_SAMPLE)
         weights = self.rewards[games, steps % self.length].astype(np.float64) ** 2 + 1e-12
-        picks = self._random.choice(len(weights), count, replace=False, p=weights / weights.sum())
+        picks = self._rng.choice(len(weights), count, replace=False, p=weights / weights.sum())
         return games[picks], steps[picks]
 
-    def _smoothed(self, games: Indices, steps: Indices, sigma: float) -> Array:
-        """A Gaussian blur in time. Steps trade reward only within their episode, so its sum is unchanged."""
-        reach = int(np.ceil(2 * sigma))
-        kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
+    def _smoothed_rewards(self, games: Indices, steps: Indices, sigma: float) -> Array:
+        """Gaussian smoothing of rewards over time, within each episode, so that its return is unchanged."""
+        radius = int(np.ceil(2 * sigma))
+        kernel = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
         kernel /= kernel.sum()
         oldest, newest = (self.written - self.held)[games], self.written[games] - 1
-        own = self.rewards[games, steps % self.length]
-        smoothed = own.copy()
+        rewards = self.rewards[games, steps % self.length]
+        smoothed = rewards.copy()
         for direction in (-1, 1):
-            joined = ~self.first[games, steps % self.length]
-            for distance in range(1, reach + 1):
+            same_episode = ~self.first[games, steps % self.length]
+            for distance in range(1, radius + 1):
                 others = steps + direction * distance
                 at = games, others % self.length
-                joined &= (others >= oldest) & (others <= newest) & ~self.first[at]
-                smoothed += kernel[reach + distance] * joined * (self.rewards[at] - own)
+                same_episode &= (others >= oldest) & (others <= newest) & ~self.first[at]
+                smoothed += kernel[radius + distance] * same_episode * (self.rewards[at] - rewards)
         return smoothed

@@ -1,4 +1,4 @@
-"""The recurrent state-space model: what the agent believes, and how that moves when it acts."""
+"""The recurrent state-space model (RSSM): the latent state and its dynamics."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from engines.dreamer.maths import symexp, symlog
 from engines.dreamer.networks import Dense, State, StateLayer, stack
 from engines.dreamer.settings import Model
 
-MIN_SPREAD = 0.05
+MIN_INPUT_STD = 0.05
 
 
 class Symlog(nn.Module):
-    """Inputs in symlog, and optionally in units of their spread, so that each is reconstructed as well."""
+    """Symlog of the inputs, optionally standardised so that all weigh equally in reconstruction."""
 
     centre: Tensor
     spread: Tensor
@@ -28,13 +28,13 @@ class Symlog(nn.Module):
     def fit(self, inputs: Tensor) -> None:
         spread, centre = torch.std_mean(symlog(inputs), 0, correction=0)
         self.centre.copy_(centre)
-        self.spread.copy_(spread.clamp(min=MIN_SPREAD))
+        self.spread.copy_(spread.clamp(min=MIN_INPUT_STD))
 
     def forward(self, inputs: Tensor) -> Tensor:
         return (symlog(inputs) - self.centre) / self.spread
 
-    def undo(self, squashed: Tensor) -> Tensor:
-        return symexp(squashed * self.spread + self.centre)
+    def inverse(self, symlog_inputs: Tensor) -> Tensor:
+        return symexp(symlog_inputs * self.spread + self.centre)
 
 
 class RSSM(nn.Module):
@@ -71,8 +71,8 @@ class RSSM(nn.Module):
 
     def advance(self, state: State, action: Tensor) -> Tensor:
         """The GRU: the memory after an action."""
-        entered = self.entry(action, state.latent)
-        gates = self.gate_norm(self.gates(torch.cat([entered, state.memory], -1))).float()
+        gru_input = self.entry(action, state.latent)
+        gates = self.gate_norm(self.gates(torch.cat([gru_input, state.memory], -1))).float()
         reset, candidate, update = gates.chunk(3, -1)
         return torch.lerp(state.memory, torch.tanh(reset.sigmoid() * candidate), update.sigmoid())
 
@@ -80,19 +80,19 @@ class RSSM(nn.Module):
         return self.latent.stats(self.prior_net(memory).float())
 
     def posterior(
-        self, state: State, action: Tensor, embedding: Tensor, kept: Tensor
+        self, state: State, action: Tensor, embedding: Tensor, not_first: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The next memory and the latent's distribution. Where `kept` is 0, an episode starts afresh."""
-        memory = self.advance(state, action) * kept
+        """The next memory and the latent's posterior. `not_first` is 0 where an episode starts."""
+        memory = self.advance(state, action) * not_first
         hidden = functional.silu(self.posterior_norm(self.recall(memory) + embedding), inplace=True)
         return memory, self.latent.stats(self.posterior_output(hidden).float())
 
-    def observe(self, squashed: Tensor, actions: Tensor, first: Tensor) -> tuple[State, Tensor]:
+    def observe(self, symlog_inputs: Tensor, actions: Tensor, first: Tensor) -> tuple[State, Tensor]:
         """The states along sequences [time, batch], and their posteriors. Each action led to its input."""
-        state, states, posteriors = self.initial(squashed.shape[1]), [], []
-        kept = (~first).float().unsqueeze(-1)
-        kept[0] = 0
-        for step in zip(actions, self.encoder(squashed), kept, strict=True):
+        state, states, posteriors = self.initial(symlog_inputs.shape[1]), [], []
+        not_first = (~first).float().unsqueeze(-1)
+        not_first[0] = 0
+        for step in zip(actions, self.encoder(symlog_inputs), not_first, strict=True):
             memory, posterior = self.posterior(state, *step)
             state = State(memory, self.latent.sample(posterior))
             states.append(state)
@@ -107,7 +107,7 @@ class RSSM(nn.Module):
         return State(memory, self.latent.sample(self.prior(memory)))
 
     def sparse(self, state: State) -> State:
-        """The same state, cheaper to read but closed to gradients. Accelerators prefer to multiply."""
+        """The state with a sparse latent, faster on a CPU but not differentiable. GPUs keep it dense."""
         if isinstance(self.latent, Categorical) and state.latent.is_cpu:
             return State(state.memory, self.latent.sparse(state.latent))
         return state

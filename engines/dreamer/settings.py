@@ -1,4 +1,4 @@
-"""The keys of a Dreamer config. Steps of the model are decisions, which action repeat may lengthen."""
+"""The keys of a Dreamer config. One step of the model spans `env.action_repeat` environment steps."""
 
 from __future__ import annotations
 

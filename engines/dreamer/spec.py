@@ -11,8 +11,8 @@ from engines.host import Host
 from engines.offpolicy.spec import OffPolicyEngine
 from engines.spec import Origin, Problem, Values
 
-LEAST_RANDOMNESS = 0.06
-LEAST_KL = 0.05
+MIN_RANDOMNESS = 0.06
+MIN_KL = 0.05
 
 
 class DreamerEngine(OffPolicyEngine):
@@ -40,26 +40,26 @@ class DreamerEngine(OffPolicyEngine):
     def problems(self, origin: Origin[Any]) -> Iterator[Problem]:
         yield from super().problems(origin)
         train: Train = self.settings.train
-        one_each = train.sequence_length * self.settings.env.num_envs
-        if train.buffer_size < one_each:
-            message = f"{train.buffer_size} cannot hold a sequence of every game; use {one_each} or more"
-            yield Problem("train.buffer_size", message, nearest=one_each)
+        min_steps = train.sequence_length * self.settings.env.num_envs
+        if train.buffer_size < min_steps:
+            message = f"{train.buffer_size} cannot hold a sequence of every game; use {min_steps} or more"
+            yield Problem("train.buffer_size", message, nearest=min_steps)
         if train.imagine_batch_size > (steps := train.batch_size * train.sequence_length):
             message = f"each rollout starts from one of a batch's {steps} steps; use {steps} or fewer"
             yield Problem("train.imagine_batch_size", message, nearest=steps)
         if train.warmup_steps >= train.total_timesteps:
             message = f"{train.warmup_steps} random steps leave none of {train.total_timesteps} to learn from"
             yield Problem("train.warmup_steps", f"{message}; lower it", nearest=train.total_timesteps // 10)
-        elif one_each >= train.total_timesteps:
-            message = f"learning starts after a sequence of every game, which is {one_each} steps"
+        elif min_steps >= train.total_timesteps:
+            message = f"learning starts after a sequence of every game, which is {min_steps} steps"
             yield Problem("train.total_timesteps", f"{message}; raise it, or lower env.num_envs")
 
     def health(self, history: History) -> Iterator[Alert]:
-        """Growing memory is the lab's own check. Replay takes all of its memory at the start to suit it."""
+        """The lab itself checks for memory growth, which is why the replay buffer is allocated up front."""
         randomness, kl = recent_mean(history, "behavior/randomness"), recent_mean(history, "world/kl")
-        if randomness is not None and randomness < LEAST_RANDOMNESS:
+        if randomness is not None and randomness < MIN_RANDOMNESS:
             message = f"the actor keeps {randomness:.1%} of its randomness, so it has stopped exploring"
             yield Alert("entropy collapse", message, "raise train.entropy_scale")
-        if kl is not None and kl < LEAST_KL:
+        if kl is not None and kl < MIN_KL:
             message = f"KL is {kl:.2g} nats, so the latent learns nothing from what it sees"
             yield Alert("KL collapse", message, "raise train.free_nats or train.reconstruction_scale")

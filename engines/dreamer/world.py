@@ -18,7 +18,7 @@ Metrics = dict[str, Tensor]
 
 
 class Batch(NamedTuple):
-    """Sequences, as [time, batch]. A step's action, reward and ending are those that led to its inputs."""
+    """Sequences, as [time, batch]. A step's action, reward and terminal flag led to its inputs."""
 
     inputs: Tensor
     actions: Tensor
@@ -38,7 +38,7 @@ class WorldModel(nn.Module):
         self.two_hot = TwoHot(model.bins, model.max_return)
 
     def inputs(self, state: State) -> Tensor:
-        return self.rssm.symlog.undo(self.decoder(state))
+        return self.rssm.symlog.inverse(self.decoder(state))
 
     def reward(self, state: State) -> Tensor:
         return self.two_hot.mean(self.reward_head(state))
@@ -47,24 +47,24 @@ class WorldModel(nn.Module):
         return torch.sigmoid(self.continue_head(state).squeeze(-1))
 
     def loss(self, batch: Batch, train: Train) -> tuple[Tensor, State, Metrics]:
-        squashed = self.rssm.symlog(batch.inputs)
-        states, posteriors = self.rssm.observe(squashed, batch.actions, batch.first)
+        symlog_inputs = self.rssm.symlog(batch.inputs)
+        states, posteriors = self.rssm.observe(symlog_inputs, batch.actions, batch.first)
         priors = self.rssm.prior(states.memory[1:])
         kl_loss, kl = balanced_kl(
             self.rssm.latent, posteriors[1:], priors, train.free_nats, train.representation_scale
         )
-        # Nothing led to a first step, so neither its latent nor its reward can be foreseen.
-        follows = (~batch.first[1:]).float()
-        follows = follows / follows.sum().clamp(min=1)
+        # An episode's first step has no predecessor, so its latent and reward cannot be predicted.
+        weights = (~batch.first[1:]).float()
+        weights = weights / weights.sum().clamp(min=1)
         reward = self.two_hot.loss(self.reward_head(states), batch.rewards.unsqueeze(-1))
         parts = {
-            "world/reconstruction_loss": (self.decoder(states) - squashed).square().sum(-1).mean(),
-            "world/reward_loss": (reward[1:] * follows).sum(),
+            "world/reconstruction_loss": (self.decoder(states) - symlog_inputs).square().sum(-1).mean(),
+            "world/reward_loss": (reward[1:] * weights).sum(),
             "world/continue_loss": functional.binary_cross_entropy_with_logits(
                 self.continue_head(states).squeeze(-1), (~batch.terminal).float()
             ),
-            "world/kl_loss": (kl_loss * follows).sum(),
+            "world/kl_loss": (kl_loss * weights).sum(),
         }
         scales = train.reconstruction_scale, train.reward_scale, train.reward_scale, 1.0
         loss = torch.stack([scale * part for scale, part in zip(scales, parts.values(), strict=True)]).sum()
-        return loss, states.detach(), {"world/loss": loss, **parts, "world/kl": (kl * follows).sum()}
+        return loss, states.detach(), {"world/loss": loss, **parts, "world/kl": (kl * weights).sum()}

@@ -1,1 +1,1 @@
-"""Hockey as every engine meets it: players, opponents, shaping, evaluation, the league and the tournament."""
+"""Hockey code that all engines share: players, opponents, shaping, evaluation and the league."""

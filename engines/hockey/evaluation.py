@@ -10,7 +10,7 @@ import numpy as np
 
 from engines.common.interfaces import Policy
 from engines.envs.hockey.rules import Mode
-from engines.hockey.matches import Terms, play
+from engines.hockey.matches import MatchSettings, play
 from engines.hockey.opponents import OUTCOMES
 from engines.hockey.player_names import BOTS, MIXED, short_name
 from engines.hockey.players import Player, load_player, trained
@@ -18,45 +18,50 @@ from engines.runtime import Job, seed_everything
 from engines.scores import by_episode, summarise
 
 
-def terms_for(config: dict[str, Any], player: Player) -> Terms:
-    """A player that has never seen possession plays without it."""
+def match_settings_for(config: dict[str, Any], player: Player) -> MatchSettings:
+    """A player that was trained without keep mode is evaluated without it."""
     keep_mode = config["env"]["keep_mode"] and player.keep_mode is not False
-    return Terms(
+    return MatchSettings(
         config["eval"]["backend"], Mode[config["env"]["mode"]], keep_mode, config["eval"]["alternate"]
     )
 
 
 def score(job: Job, player: Player, seed: int, episodes: int, backend: str | None = None) -> dict[str, Any]:
-    terms, opponent = terms_for(job.config, player), job.config["eval"]["opponent"]
-    terms = replace(terms, backend=backend or terms.backend)
-    shares = (
+    match_settings, opponent = match_settings_for(job.config, player), job.config["eval"]["opponent"]
+    match_settings = replace(match_settings, backend=backend or match_settings.backend)
+    games_per_opponent = (
         zip(BOTS, (episodes - episodes // 2, episodes // 2), strict=True)
         if opponent == MIXED
         else [(opponent, episodes)]
     )
-    by_rival = {
-        name: play(player, load_player(name), terms, games, seed * len(BOTS) + place, job.beat)
-        for place, (name, games) in enumerate(shares)
+    by_opponent = {
+        name: play(player, load_player(name), match_settings, games, seed * len(BOTS) + index, job.beat)
+        for index, (name, games) in enumerate(games_per_opponent)
         if games
     }
-    results = np.concatenate(list(by_rival.values()))
+    results = np.concatenate(list(by_opponent.values()))
     samples = {
         name: (results["winner"] == winner).astype(float).tolist() for name, winner in OUTCOMES.items()
     }
     samples |= {"mean_reward": results["reward"].tolist(), "episode_length": results["steps"].tolist()}
     if opponent == MIXED:
         samples |= {
-            f"{name}/win_rate": (own["winner"] == 1).astype(float).tolist() for name, own in by_rival.items()
+            f"{name}/win_rate": (played["winner"] == 1).astype(float).tolist()
+            for name, played in by_opponent.items()
         }
     details = {
-        "opponent": [short_name(name) for name, own in by_rival.items() for _ in own],
+        "opponent": [short_name(name) for name, played in by_opponent.items() for _ in played],
         "side": (results["side"] + 1).tolist(),
         "result": [("loss", "draw", "win")[winner + 1] for winner in results["winner"].tolist()],
         "reward": samples["mean_reward"],
         "steps": samples["episode_length"],
     }
-    about = {"opponent": short_name(opponent), "backend": terms.backend, "keep_mode": terms.keep_mode}
-    return summarise(samples, episodes) | about | by_episode(details, job.arguments.get("verbose", False))
+    metadata = {
+        "opponent": short_name(opponent),
+        "backend": match_settings.backend,
+        "keep_mode": match_settings.keep_mode,
+    }
+    return summarise(samples, episodes) | metadata | by_episode(details, job.arguments.get("verbose", False))
 
 
 def score_policy(job: Job, policy: Policy, seed: int, episodes: int) -> dict[str, Any]:
@@ -74,7 +79,7 @@ def evaluate(job: Job) -> dict[str, Any]:
         try:
             importlib.import_module("hockey.hockey_env")
             document["also"] = [score(job, player, seed, episodes, "official")]
-        except Exception as error:  # a second opinion must not cost the run its score
+        except Exception as error:  # a failure of this extra evaluation must not lose the main score
             if not (isinstance(error, ModuleNotFoundError) and str(error.name).startswith("hockey")):
                 print(f"not scored in the official game: {type(error).__name__}: {error}")
     return document

@@ -1,4 +1,4 @@
-"""The jobs that are about players rather than engines."""
+"""The hockey jobs that work with players of any engine: `watch` and `league`."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from engines.checkpoints import Checkpoint
-from engines.common.playback import Episodes, show
+from engines.common.playback import PlayEpisode, show
 from engines.envs.hockey.scene import rink_scene
 from engines.hockey import ratings
-from engines.hockey.evaluation import terms_for
-from engines.hockey.matches import Match, Terms, play
+from engines.hockey.evaluation import match_settings_for
+from engines.hockey.matches import Match, MatchSettings, play
 from engines.hockey.player_names import BOTS, MIXED, short_name
 from engines.hockey.players import load_player
 from engines.runtime import Job, seed_everything
@@ -26,13 +26,16 @@ STEPS_PER_SCENE = 2
 def watch(job: Job) -> None:
     opponent, seeds = job.config["eval"]["opponent"], itertools.count(job.arguments["seed"])
     names = BOTS if opponent == MIXED else (opponent,)
-    rivals = {short_name(name): load_player(name) for name in names}
+    opponents = {short_name(name): load_player(name) for name in names}
 
-    def load(checkpoint: Checkpoint) -> Episodes:
+    def load(checkpoint: Checkpoint) -> PlayEpisode:
         player, tally = load_player(str(checkpoint.path)), Counter[int]()
-        terms = terms_for(job.config, player)
+        match_settings = match_settings_for(job.config, player)
         matches = itertools.cycle(
-            [(name, Match(player, rival, terms, 1, next(seeds))) for name, rival in rivals.items()]
+            [
+                (name, Match(player, opponent_player, match_settings, 1, next(seeds)))
+                for name, opponent_player in opponents.items()
+            ]
         )
 
         def game() -> Iterator[Scene]:
@@ -57,32 +60,32 @@ def league(job: Job) -> dict[str, Any]:
     names, games, seed = list(job.arguments["players"]), job.arguments["games"], job.arguments["seed"]
     players = [load_player(located) for located in job.arguments["players"].values()]
     seed_everything(seed)
-    learnt = {player.keep_mode for player in players} - {None}
-    terms = Terms(job.arguments["backend"], keep_mode=learnt != {False})
+    keep_modes = {player.keep_mode for player in players} - {None}
+    match_settings = MatchSettings(job.arguments["backend"], keep_mode=keep_modes != {False})
     results = np.zeros((len(names), len(names), 3), int)
     for one, other in itertools.combinations(range(len(names)), 2):
-        winners = play(players[one], players[other], terms, games, seed, job.beat)["winner"]
+        winners = play(players[one], players[other], match_settings, games, seed, job.beat)["winner"]
         results[one, other] = [np.sum(winners == winner) for winner in (1, 0, -1)]
         results[other, one] = results[one, other, ::-1]
         print("{} v {}: won {}, drew {}, lost {}".format(names[one], names[other], *results[one, other]))
-    rated, intervals = ratings.rate(results), ratings.intervals(results, seed)
+    elo, intervals = ratings.rate(results), ratings.intervals(results, seed)
     table = [
         {
-            "player": names[place],
-            "rating": rated[place],
-            "interval": intervals[place].tolist(),
-            **_record(results[place].sum(0)),
+            "player": names[index],
+            "rating": elo[index],
+            "interval": intervals[index].tolist(),
+            **_record(results[index].sum(0)),
             "against": {
-                name: _record(row) for name, row in zip(names, results[place], strict=True) if row.any()
+                name: _record(row) for name, row in zip(names, results[index], strict=True) if row.any()
             },
         }
-        for place in np.argsort(-rated, kind="stable")
+        for index in np.argsort(-elo, kind="stable")
     ]
     return {
         "games": games,
         "seed": seed,
-        "backend": terms.backend,
-        "keep_mode": terms.keep_mode,
+        "backend": match_settings.backend,
+        "keep_mode": match_settings.keep_mode,
         "players": table,
     }
 

@@ -13,12 +13,12 @@ from engines.envs.hockey.games import Games, make_games
 from engines.envs.hockey.rules import ACTIONS, GOAL_REWARD, Mode
 from engines.hockey.players import Player
 
-OFFICIAL_GAMES_AT_ONCE = 64
+MAX_PARALLEL_OFFICIAL_GAMES = 64
 RESULT = np.dtype([("winner", np.int64), ("side", np.int64), ("reward", np.float64), ("steps", np.int64)])
 
 
 @dataclass(frozen=True)
-class Terms:
+class MatchSettings:
     backend: str = "fast"
     mode: Mode = Mode.NORMAL
     keep_mode: bool = True
@@ -26,33 +26,35 @@ class Terms:
 
 
 class Match:
-    """Rounds of `count` games at once. Sides and serves take turns, so four games make a fair set."""
+    """Rounds of `count` parallel games. Sides and serves alternate, so every four games are balanced."""
 
-    def __init__(self, player: Player, rival: Player, terms: Terms, count: int, seed: int) -> None:
+    def __init__(
+        self, player: Player, opponent: Player, settings: MatchSettings, count: int, seed: int
+    ) -> None:
         seeds = np.random.SeedSequence(seed).generate_state(3).tolist()
-        self.games: Games = make_games(terms.backend, count, terms.mode, terms.keep_mode, seeds[0])
-        self._seated = (
-            player.seat(count, seeds[1], terms.keep_mode),
-            rival.seat(count, seeds[2], terms.keep_mode),
+        self.games: Games = make_games(settings.backend, count, settings.mode, settings.keep_mode, seeds[0])
+        self._policies = (
+            player.make_policy(count, seeds[1], settings.keep_mode),
+            opponent.make_policy(count, seeds[2], settings.keep_mode),
         )
-        self._terms, self._played = terms, 0
+        self._settings, self._played = settings, 0
         self.results = np.zeros(count, RESULT)
 
     def round(self) -> Iterator[None]:
         """Yields after each step. At its end `results` are complete, as the first player sees them."""
-        games, count, limit = self.games, len(self.results), rules.time_limit(self._terms.mode)
+        games, count, limit = self.games, len(self.results), rules.time_limit(self._settings.mode)
         numbers, self._played = self._played + np.arange(count), self._played + count
         results = self.results = np.zeros(count, RESULT)
         # The training modes start the two sides differently.
         sides = results["side"] = (
-            numbers // 2 % 2 * (self._terms.alternate and self._terms.mode is Mode.NORMAL)
+            numbers // 2 % 2 * (self._settings.alternate and self._settings.mode is Mode.NORMAL)
         )
         games.reset(np.arange(count), numbers % 2)
         actions = np.zeros((count, 2, ACTIONS), np.float32)
         while len(live := np.flatnonzero(~games.over)):
             first = results["steps"][live] == 0
-            for side, seated in zip((sides[live], 1 - sides[live]), self._seated, strict=True):
-                actions[live, side] = seated.act(games.observations[live, side], live, first)
+            for side, policy in zip((sides[live], 1 - sides[live]), self._policies, strict=True):
+                actions[live, side] = policy.act(games.observations[live, side], live, first)
             games.step(actions)
             results["steps"][live] += 1
             results["reward"][live] += rules.closeness(games.observations[live, sides[live]], limit)
@@ -62,13 +64,15 @@ class Match:
 
 
 def play(
-    player: Player, rival: Player, terms: Terms, games: int, seed: int, beat: Callable[[], None]
+    player: Player, opponent: Player, settings: MatchSettings, games: int, seed: int, beat: Callable[[], None]
 ) -> NDArray[np.void]:
-    most = min(
-        player.most_games, rival.most_games, OFFICIAL_GAMES_AT_ONCE if terms.backend == "official" else games
+    max_parallel = min(
+        player.max_parallel_games,
+        opponent.max_parallel_games,
+        MAX_PARALLEL_OFFICIAL_GAMES if settings.backend == "official" else games,
     )
-    rounds = -(-games // most)
-    match, results = Match(player, rival, terms, -(-games // rounds), seed), []
+    rounds = -(-games // max_parallel)
+    match, results = Match(player, opponent, settings, -(-games // rounds), seed), []
     for _ in range(rounds):
         for _ in match.round():
             beat()

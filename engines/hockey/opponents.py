@@ -1,4 +1,4 @@
-"""Who is on the other side of each training game, and how the learner has fared against them."""
+"""Assigns an opponent to each training game, and tracks the learner's results against them."""
 
 from __future__ import annotations
 
@@ -23,49 +23,51 @@ class Opponents:
     def __init__(self, env: dict[str, Any], seed: int, pool: Pool | None) -> None:
         count, names = env["num_envs"], BOTS if env["opponent"] in (MIXED, SELF) else (env["opponent"],)
         self._rng = np.random.default_rng(seed)
-        self._anchors = {
-            name if name in BOTS else "other": load_player(name).seat(count, seed + place, env["keep_mode"])
-            for place, name in enumerate(names)
+        self._fixed_opponents = {
+            name if name in BOTS else "other": load_player(name).make_policy(
+                count, seed + index, env["keep_mode"]
+            )
+            for index, name in enumerate(names)
         }
         self._pool = pool
-        self._drawn: list[Snapshot] = []
-        self._facing: list[str | Snapshot] = [""] * count
-        self._games_of: dict[str | Snapshot, Flags] = defaultdict(lambda: np.zeros(count, bool))
+        self._sampled_snapshots: list[Snapshot] = []
+        self._opponent_of: list[str | Snapshot] = [""] * count
+        self._game_masks: dict[str | Snapshot, Flags] = defaultdict(lambda: np.zeros(count, bool))
         self._recent: dict[str, deque[int]] = defaultdict(lambda: deque(maxlen=RECENT_GAMES))
 
     def assign(self, games: Indices) -> None:
-        anchors = list(self._anchors)
-        for game, (kind, which) in zip(
+        fixed_names = list(self._fixed_opponents)
+        for game, (pool_draw, fixed_draw) in zip(
             games.tolist(), self._rng.random((len(games), 2)).tolist(), strict=True
         ):
-            rival: str | Snapshot = anchors[int(which * len(anchors))]
-            if self._pool and self._pool.snapshots and kind >= self._pool.settings["weak_ratio"]:
-                if not self._drawn:
-                    self._drawn = [self._pool.draw(self._rng)] * max(
-                        1, len(self._facing) // SNAPSHOTS_IN_PLAY
+            opponent: str | Snapshot = fixed_names[int(fixed_draw * len(fixed_names))]
+            if self._pool and self._pool.snapshots and pool_draw >= self._pool.settings["weak_ratio"]:
+                if not self._sampled_snapshots:
+                    self._sampled_snapshots = [self._pool.sample(self._rng)] * max(
+                        1, len(self._opponent_of) // SNAPSHOTS_IN_PLAY
                     )
-                rival = self._drawn.pop()
-            self._facing[game] = rival
-            self._games_of[rival][game] = True
+                opponent = self._sampled_snapshots.pop()
+            self._opponent_of[game] = opponent
+            self._game_masks[opponent][game] = True
 
     def act(self, observations: Floats, first: Flags) -> Floats:
         actions = np.empty((len(observations), ACTIONS), np.float32)
-        for rival, facing in self._games_of.items():
-            player: Policy = self._anchors[rival] if isinstance(rival, str) else rival.player
-            games = np.flatnonzero(facing)
+        for opponent, mask in self._game_masks.items():
+            player: Policy = self._fixed_opponents[opponent] if isinstance(opponent, str) else opponent.player
+            games = np.flatnonzero(mask)
             actions[games] = player.act(observations[games], games, first[games])
         return actions
 
     def finish(self, games: Indices, winners: Indices) -> None:
         for game, winner in zip(games.tolist(), winners.tolist(), strict=True):
-            rival = self._facing[game]
-            self._games_of[rival][game] = False
-            if isinstance(rival, Snapshot):
-                rival.record(winner)
+            opponent = self._opponent_of[game]
+            self._game_masks[opponent][game] = False
+            if isinstance(opponent, Snapshot):
+                opponent.record(winner)
             self._recent["stats"].append(winner)
-            self._recent[f"stats/{rival if isinstance(rival, str) else SELF}"].append(winner)
-        for rival in [rival for rival, facing in self._games_of.items() if not facing.any()]:
-            del self._games_of[rival]
+            self._recent[f"stats/{opponent if isinstance(opponent, str) else SELF}"].append(winner)
+        for opponent in [opponent for opponent, mask in self._game_masks.items() if not mask.any()]:
+            del self._game_masks[opponent]
         if self._pool:
             self._pool.count_episodes(len(games))
 

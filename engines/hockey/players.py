@@ -13,7 +13,7 @@ import numpy as np
 
 from engines import registry
 from engines.checkpoints import Checkpoint, CheckpointError
-from engines.common.factories import own_factory
+from engines.common.factories import user_factory
 from engines.common.interfaces import Flags, Floats, Indices, Policy
 from engines.common.policy_files import config_of, load_policy
 from engines.envs.hockey.bots import Bots
@@ -23,16 +23,16 @@ from engines.hockey.player_names import BOTS, HOCKEY, require_hockey
 from engines.runtime import JobError
 from engines.util.references import is_factory
 
-SCRIPTS_AT_ONCE = 16
+MAX_PARALLEL_SCRIPTED_GAMES = 16
 
 
 @dataclass(frozen=True)
 class Player:
-    seat: Callable[[int, int, bool], Policy]
-    """Readies it for so many games at once, given a seed and the games' keep mode."""
+    make_policy: Callable[[int, int, bool], Policy]
+    """Builds its policy, given the number of parallel games, a seed and the games' keep mode."""
     keep_mode: bool | None = None
-    """The kind of game that it learnt; None if it plays both."""
-    most_games: int = 1024
+    """The keep mode that it was trained with; None if it plays both."""
+    max_parallel_games: int = 1024
 
 
 def load_player(name: str) -> Player:
@@ -40,17 +40,17 @@ def load_player(name: str) -> Player:
     if name in BOTS:
         return Player(lambda count, seed, _: Bots(name, count, seed))
     if name == "random":
-        return Player(lambda count, seed, _: _Random(seed))
+        return Player(lambda count, seed, _: _RandomPolicy(seed))
     if is_factory(name):
         return _scripted(name)
     checkpoint = Checkpoint.read(Path(name))
-    own_config = config_of(checkpoint)
-    config = own_config or registry.adopted_config(checkpoint) or _refuse(checkpoint)
+    saved_config = config_of(checkpoint)
+    config = saved_config or registry.adopted_config(checkpoint) or _raise_unreadable(checkpoint)
     require_hockey(name, config["env_name"])
     policy = load_policy(checkpoint, dict(config))
-    if own_config is None:
-        return Player(lambda *_: _Bounded(deepcopy(policy)), keep_mode=policy.observed == OBSERVATIONS)
-    make_policy = partial(deepcopy, policy)  # it may remember the games that it plays
+    if saved_config is None:
+        return Player(lambda *_: _ClippedPolicy(deepcopy(policy)), keep_mode=policy.observed == OBSERVATIONS)
+    make_policy = partial(deepcopy, policy)  # a recurrent policy keeps state for each game
     if config["env_name"] == HOCKEY:
         return trained(make_policy, config["env"])
     keep_mode, repeat = config["env"].get("keep_mode", True), config["env"].get("action_repeat", 1)
@@ -58,13 +58,13 @@ def load_player(name: str) -> Player:
     def inputs(observations: Floats) -> Floats:
         return np.asarray(observations[:, : OBSERVATIONS if keep_mode else 16], np.float32)
 
-    return Player(lambda count, *_: _Trained(make_policy(), inputs, repeat, count), keep_mode)
+    return Player(lambda count, *_: _ActionRepeatPolicy(make_policy(), inputs, repeat, count), keep_mode)
 
 
-def _refuse(checkpoint: Checkpoint) -> NoReturn:
+def _raise_unreadable(checkpoint: Checkpoint) -> NoReturn:
     from engines.common.torch_setup import read_tensors
 
-    read_tensors(checkpoint.path)  # which says if it is damaged
+    read_tensors(checkpoint.path)  # raises a more specific error if the file is damaged
     raise CheckpointError(
         f"{checkpoint.path} holds no hockey actor that an engine can read; docs/td3.md lists the layouts"
     )
@@ -73,26 +73,28 @@ def _refuse(checkpoint: Checkpoint) -> NoReturn:
 def trained(make_policy: Callable[[], Policy], env: dict[str, Any]) -> Player:
     """A network, with the inputs and the action repeat of the `env` table that it was trained under."""
     repeat = env["action_repeat"]
-    return Player(lambda count, *_: _Trained(make_policy(), Inputs(env), repeat, count), env["keep_mode"])
+    return Player(
+        lambda count, *_: _ActionRepeatPolicy(make_policy(), Inputs(env), repeat, count), env["keep_mode"]
+    )
 
 
-class _Bounded:
+class _ClippedPolicy:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
 
     def act(self, inputs: Floats, games: Indices, first: Flags) -> Floats:
-        wanted, actions = (
+        raw_actions, actions = (
             self._policy.act(inputs, games, first)[:, :ACTIONS],
             np.zeros((len(games), ACTIONS), np.float32),
         )
-        actions[:, : wanted.shape[1]] = np.where(np.isnan(wanted), 0, wanted.clip(-1, 1))
+        actions[:, : raw_actions.shape[1]] = np.where(np.isnan(raw_actions), 0, raw_actions.clip(-1, 1))
         return actions
 
 
-class _Trained:
+class _ActionRepeatPolicy:
     def __init__(self, policy: Policy, inputs: Callable[[Floats], Floats], repeat: int, count: int) -> None:
-        self._policy, self._inputs, self._repeat = _Bounded(policy), inputs, repeat
-        self._held = np.zeros((count, ACTIONS), np.float32)
+        self._policy, self._inputs, self._repeat = _ClippedPolicy(policy), inputs, repeat
+        self._last_actions = np.zeros((count, ACTIONS), np.float32)
         self._steps = np.zeros(count, np.int64)
 
     def act(self, observations: Floats, games: Indices, first: Flags) -> Floats:
@@ -100,11 +102,13 @@ class _Trained:
         self._steps[games] = steps
         due = steps % self._repeat == 0
         if due.any():
-            self._held[games[due]] = self._policy.act(self._inputs(observations[due]), games[due], first[due])
-        return self._held[games]
+            self._last_actions[games[due]] = self._policy.act(
+                self._inputs(observations[due]), games[due], first[due]
+            )
+        return self._last_actions[games]
 
 
-class _Random:
+class _RandomPolicy:
     def __init__(self, seed: int) -> None:
         self._rng = np.random.default_rng(seed)
 
@@ -114,18 +118,20 @@ class _Random:
 
 def _scripted(name: str) -> Player:
     try:
-        factory: Any = own_factory(name)
+        factory: Any = user_factory(name)
     except (AttributeError, ImportError) as error:
         raise JobError(
             f"cannot load the player {name}: {error}; run from its folder, or install it"
         ) from None
     return Player(
-        lambda count, _, keep_mode: _Bounded(_Scripts(name, factory, keep_mode)), None, SCRIPTS_AT_ONCE
+        lambda count, _, keep_mode: _ClippedPolicy(_ScriptedPolicy(name, factory, keep_mode)),
+        None,
+        MAX_PARALLEL_SCRIPTED_GAMES,
     )
 
 
-class _Scripts:
-    """Somebody's own agent, one for each game: a function of an observation, or an object with `act`."""
+class _ScriptedPolicy:
+    """A user's agent, one for each game: a function of an observation, or an object with `act`."""
 
     def __init__(self, name: str, factory: Callable[[], Any], keep_mode: bool) -> None:
         self._name, self._factory, self._observed = name, factory, OBSERVATIONS if keep_mode else 16

@@ -15,11 +15,11 @@ class Shaping:
         self._weights = np.array([-scale, scale * velocity_weight / FAST_PUCK], np.float32)
         self._gamma = gamma
 
-    def potential(self, seen: Floats) -> Floats:
+    def potential(self, obs: Floats) -> Floats:
         """A column for each term: nearness to the puck, and its speed towards the other goal."""
-        apart = np.hypot(seen[:, 12] - seen[:, 0], seen[:, 13] - seen[:, 1])
-        return np.stack([apart, seen[:, 14]], axis=1) * self._weights
+        puck_distance = np.hypot(obs[:, 12] - obs[:, 0], obs[:, 13] - obs[:, 1])
+        return np.stack([puck_distance, obs[:, 14]], axis=1) * self._weights
 
-    def rewards(self, before: Floats, after: Floats, final: Flags) -> Floats:
-        """From two potentials. That of a final state is 0, so an episode's sum depends on its start alone."""
-        return np.where(final[:, None], 0, self._gamma * after) - before
+    def rewards(self, before: Floats, after: Floats, terminated: Flags) -> Floats:
+        """From two potentials. A terminal one is 0, so an episode's sum depends only on its start."""
+        return np.where(terminated[:, None], 0, self._gamma * after) - before

@@ -45,7 +45,7 @@ def task(settings: Any) -> dict[str, Any]:
 
 
 def for_evaluation(sets: Values) -> Values:
-    """The opponent and the backend are evaluation's own. The opponent of its training may be gone."""
+    """Maps the opponent and backend to their `eval` keys, and drops the training opponent: it may be gone."""
     return {EVALUATION_KEYS.get(name, name): value for name, value in sets.items()} | {"env.opponent": MIXED}
 
 

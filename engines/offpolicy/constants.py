@@ -1,6 +1,6 @@
 """Shared by an off-policy engine's spec and its jobs: the files of a checkpoint, and what they hold."""
 
 STATE, REPLAY = ".state.pt", ".replay.pt"
-# The key in the state file under which the environments keep their own.
+# The state file's key for the environments' state. Existing checkpoints use this spelling.
 ENV_STATE = "arena"
 HOLDS = ("weights", "optimiser", "replay", "step", "schedule", "pool")

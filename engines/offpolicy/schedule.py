@@ -1,6 +1,6 @@
 """The learning rates' schedule."""
 
 
-def rate_share(progress: float, final_share: float) -> float:
-    """1 for the first half of a run, then falling evenly to `final_share`."""
-    return 1 - (1 - final_share) * max(0.0, 2 * progress - 1)
+def lr_scale(progress: float, final_scale: float) -> float:
+    """The learning rate's multiplier: 1 for the first half of a run, then linearly down to `final_scale`."""
+    return 1 - (1 - final_scale) * max(0.0, 2 * progress - 1)

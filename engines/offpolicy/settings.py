@@ -7,12 +7,12 @@ from typing import Any
 from engines.hockey.settings import HockeyEvaluation, Rink, SelfPlay
 from engines.settings import MAX_SEED, Device, OpenTable, Settings, Table, setting, table
 
-MOST_STEPS = 10_000_000_000
+MAX_STEPS = 10_000_000_000
 
 
 class OffPolicyTrain(Table):
     total_timesteps: int = setting(
-        100_000, "Decisions to train for, over all games", 1, MOST_STEPS, tunable=True
+        100_000, "Decisions to train for, over all games", 1, MAX_STEPS, tunable=True
     )
     max_episodes: int | None = setting(None, "Also end once this many episodes are played", 1, tunable=True)
     seed: int = setting(42, "Seeds weights, actions and environments", 0, MAX_SEED, tunable=True)

@@ -20,7 +20,7 @@ from engines.scores import Objective
 from engines.spec import Derived, Engine, Finding, Origin, Problem, Restoration, Values
 from engines.util.dotted_keys import flatten
 
-# Replayed steps mean something else once one of these differs.
+# Changing one of these invalidates a stored replay buffer.
 EXPERIENCE_KEYS = (
     "env_name",
     "env.action_repeat",
@@ -37,7 +37,7 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
     shape_keys: ClassVar[tuple[str, ...]]
     """The keys that decide the shapes of its networks."""
     replay_keys: ClassVar[tuple[str, ...]] = ()
-    """Its own keys that decide what a stored replay means."""
+    """Further keys of this engine whose change invalidates a stored replay buffer."""
     takes_discrete_actions: ClassVar[bool] = True
 
     @classmethod
@@ -94,7 +94,7 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
         for name in self._env_arguments:
             if f"env.{name}" in origin.tunable_keys:
                 yield Problem(f"env.{name}", "scores depend on it, so it cannot be a knob; use --set")
-        name, found = self.settings.env_name, self._description(host)
+        name, found = self.settings.env_name, self._probe_env(host)
         if "error" in found:
             yield Problem(
                 "env_name", f"cannot make {name}: {found['error'].rstrip('.?')}; check [env], or install it"
@@ -105,7 +105,7 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
                 f"{name} has discrete actions, and {self.name} needs continuous ones; use another engine",
             )
 
-    def _description(self, host: Host) -> dict[str, Any]:
+    def _probe_env(self, host: Host) -> dict[str, Any]:
         if host.anywhere or self.plays_hockey:
             return {}
         settings, job = self.settings, "engines.offpolicy.gymnasium_batch:describe"
@@ -153,4 +153,4 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
         shared = [
             path for folder in ("envs", "hockey", "offpolicy") for path in (root / folder).rglob("*.py")
         ]
-        return [*super().sources(host), *shared, *map(Path, self._description(host).get("sources", []))]
+        return [*super().sources(host), *shared, *map(Path, self._probe_env(host).get("sources", []))]

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from engines.checkpoints import Checkpoint, Writers
-from engines.common.interfaces import Config, EnvBatch, Learner, Policy, PolicyFrom
+from engines.common.interfaces import Config, EnvBatch, Learner, Policy, PolicyFactory
 from engines.common.policy_files import config_of
 from engines.common.torch_setup import pick_device, read_tensors, write_policy
 from engines.hockey.player_names import HOCKEY
@@ -19,23 +19,23 @@ from engines.offpolicy.constants import ENV_STATE, HOLDS, REPLAY, STATE
 from engines.runtime import Job, JobError, seed_everything, use_threads
 from engines.scores import by_episode, summarise
 
-LearnerFor = Callable[[Config, EnvBatch, str], Learner]
+LearnerFactory = Callable[[Config, EnvBatch, str], Learner]
 
 
 class Training:
     """Plays, learns, reports, evaluates and saves, until the run is complete or asked to stop."""
 
-    def __init__(self, job: Job, learner_for: LearnerFor, policy_from: PolicyFrom) -> None:
-        self.job, self.settings, self._policy_from = job, job.config["train"], policy_from
+    def __init__(self, job: Job, make_learner: LearnerFactory, build_policy: PolicyFactory) -> None:
+        self.job, self.settings, self._build_policy = job, job.config["train"], build_policy
         use_threads(self.settings["threads"])
-        torch.set_flush_denormal(True)  # the tails of a softmax would slow a CPU many times over
+        torch.set_flush_denormal(True)  # denormals in a softmax's tails slow a CPU many times over
         checkpoint, device = job.checkpoint, pick_device(self.settings["device"])
         self.step = (checkpoint.step or 0) if checkpoint and job.restores("step") else 0
         # A resumed run must not play its first games over again.
         seed = int(np.random.SeedSequence([self.settings["seed"], self.step]).generate_state(1)[0])
         seed_everything(seed)
         self.envs = self._make_envs(seed)
-        self.learner = learner_for(job.config, self.envs, device)
+        self.learner = make_learner(job.config, self.envs, device)
         if checkpoint:
             self._restore(checkpoint)
         print(f"training {job.config['env_name']} on {device}: {self.envs.count} games at once")
@@ -49,7 +49,7 @@ class Training:
 
         pool = None
         if config["env"]["opponent"] == "self":
-            pool = Pool(config, lambda: self.learner.weights(), self._policy_from)
+            pool = Pool(config, lambda: self.learner.weights(), self._build_policy)
         return HockeyEnvBatch(config["env"], self.settings["gamma"], seed, pool)
 
     def _restore(self, checkpoint: Checkpoint) -> None:
@@ -100,7 +100,7 @@ class Training:
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             job.diverged("the weights are no longer finite")
         if evaluating:
-            settings, policy = job.config["eval"], self._policy_from(weights, job.config)
+            settings, policy = job.config["eval"], self._build_policy(weights, job.config)
             with job.warming_up():
                 evaluation = score(job, policy, settings["seed"], settings["episodes"])["metrics"]
         state = {
@@ -129,7 +129,7 @@ def score(job: Job, policy: Policy, seed: int, episodes: int) -> dict[str, Any]:
     return summarise(samples, episodes) | by_episode(samples, job.arguments.get("verbose", False))
 
 
-def evaluate(job: Job, policy_from: PolicyFrom) -> dict[str, Any]:
+def evaluate(job: Job, build_policy: PolicyFactory) -> dict[str, Any]:
     use_threads(job.config["train"]["threads"])
     if job.config["env_name"] == HOCKEY:
         from engines.hockey import evaluation
@@ -137,5 +137,5 @@ def evaluate(job: Job, policy_from: PolicyFrom) -> dict[str, Any]:
         return evaluation.evaluate(job)
     if (checkpoint := job.checkpoint) is None:
         raise JobError("there is no checkpoint to evaluate")
-    policy = policy_from(read_tensors(checkpoint.path), config_of(checkpoint) or job.config)
+    policy = build_policy(read_tensors(checkpoint.path), config_of(checkpoint) or job.config)
     return score(job, policy, job.arguments["seed"], job.arguments["episodes"])

@@ -1,4 +1,4 @@
-"""Imports whichever PufferLib 3.0 this interpreter has (core, upstream or a fork) and evens them out."""
+"""Imports this interpreter's PufferLib 3.0 (core, upstream or a fork) and hides their differences."""
 
 from __future__ import annotations
 
@@ -38,13 +38,13 @@ def load() -> ModuleType:
     if not has_ocean():
         _stub_kernel()  # pufferlib-core's was built for another torch
         return importlib.import_module("pufferlib")
-    home = Path.cwd()
+    cwd = Path.cwd()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         try:
             return importlib.import_module("pufferlib")
         finally:
-            os.chdir(home)
+            os.chdir(cwd)
 
 
 @cache
@@ -69,7 +69,7 @@ def _stub_kernel() -> None:
     sys.modules["pufferlib._C"] = ModuleType("pufferlib._C")
 
 
-def stock_arguments(env_name: str) -> dict[str, Any]:
+def default_arguments(env_name: str) -> dict[str, Any]:
     """A foreign environment's settings, as its own PufferLib reads them from its INI files."""
     argv, sys.argv = sys.argv, sys.argv[:1]
     try:

@@ -16,9 +16,9 @@ def backend_for(backend: str, num_workers: int) -> str:
     return "Serial" if num_workers == 1 else "Multiprocessing"
 
 
-def envs_per_batch(asked: int | None, backend: str, num_envs: int, num_workers: int) -> int:
+def envs_per_batch(requested: int | None, backend: str, num_envs: int, num_workers: int) -> int:
     """Half of the workers step while the policy acts for the other half, where they split evenly."""
-    if asked is not None:
-        return asked
+    if requested is not None:
+        return requested
     double_buffered = backend_for(backend, num_workers) == "Multiprocessing" and num_workers % 2 == 0
     return num_envs // 2 if double_buffered else num_envs

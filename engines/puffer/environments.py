@@ -1,4 +1,4 @@
-"""Builds environments from a config: the lab's own, Gymnasium ids, factories, and a PufferLib's."""
+"""Builds environments from a config: built-in ones, Gymnasium ids, user factories, and PufferLib's."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from engines.common.factories import gymnasium_factory, own_factory
+from engines.common.factories import gymnasium_factory, user_factory
 from engines.puffer import compat
 from engines.puffer.constants import backend_for, envs_per_batch, is_foreign
 from engines.puffer.envs import native_env
@@ -29,16 +29,16 @@ def find_factory(env_name: str) -> tuple[Callable[..., Any], bool]:
     if native := native_env(env_name):
         return native, True
     if is_foreign(env_name):
-        package = compat.stock_arguments(env_name)["package"]
+        package = compat.default_arguments(env_name)["package"]
         module = "pufferlib.ocean" if package == "ocean" else f"pufferlib.environments.{package}"
         return importlib.import_module(module).env_creator(env_name), True
-    if factory := own_factory(env_name):
+    if factory := user_factory(env_name):
         return factory, "buf" in inspect.signature(factory).parameters
     return gymnasium_factory(env_name), False
 
 
-def own_evaluator(env_name: str) -> Evaluator | None:
-    """What scores a native environment, where the engine's own episodes will not do."""
+def custom_evaluator(env_name: str) -> Evaluator | None:
+    """A native environment's own evaluator, if it replaces the engine's evaluation loop."""
     compat.load()
     native = native_env(env_name)
     return native.evaluator if native else None

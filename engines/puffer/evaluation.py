@@ -14,20 +14,20 @@ from numpy.typing import NDArray
 from torch.distributions import Normal
 
 from engines.puffer import compat
-from engines.puffer.environments import find_factory, make_env, own_evaluator
+from engines.puffer.environments import custom_evaluator, find_factory, make_env
 from engines.puffer.envs import native_env
 from engines.puffer.policy import MeanActions, is_recurrent
 from engines.runtime import Job, JobError
 from engines.scores import by_episode, summarise
 
 Actor = Callable[[NDArray[Any]], NDArray[Any]]
-# A log-only environment plays on until every agent has finished once, or for this many steps.
-PATIENCE_STEPS = 2048
+# With only logs to read, evaluation waits at most this many steps for every agent to finish once.
+MAX_WAIT_STEPS = 2048
 
 
 def evaluate_policy(job: Job, policy: Any, device: str, seed: int, episodes: int) -> dict[str, Any]:
     """The evaluation document. Training's random numbers are left as they were."""
-    if evaluator := own_evaluator(job.config["env_name"]):
+    if evaluator := custom_evaluator(job.config["env_name"]):
         return evaluator.score_policy(job, MeanActions(policy, device), seed, episodes)
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.default_generator.manual_seed(seed)
@@ -43,8 +43,8 @@ def evaluate_policy(job: Job, policy: Any, device: str, seed: int, episodes: int
             f"objective {job.objective.metric!r} is not among the metrics of {job.config['env_name']} "
             f"({', '.join(sorted(samples)) or 'none'}); name one of them, or raise eval.max_steps"
         )
-    listed = play is _one_episode_each and job.arguments.get("verbose", False)
-    return summarise(samples, played) | by_episode(samples, listed)
+    verbose = play is _one_episode_each and job.arguments.get("verbose", False)
+    return summarise(samples, played) | by_episode(samples, verbose)
 
 
 def with_aliases(metrics: dict[str, Any], aliases: dict[str, str]) -> dict[str, Any]:
@@ -70,7 +70,7 @@ def _actor(config: dict[str, Any], policy: Any, env: Any, device: str) -> Actor:
 
     def act(observations: NDArray[Any]) -> NDArray[Any]:
         logits, _ = policy.forward_eval(torch.as_tensor(observations).to(device), state)
-        # Drawn on the CPU, whose generator alone is set aside for evaluation.
+        # Sampled on the CPU, because only the CPU generator is forked for evaluation.
         if isinstance(logits, Normal):
             mean = logits.loc.cpu()
             action = mean if deterministic else mean + logits.scale.cpu() * torch.randn_like(mean)
@@ -95,19 +95,19 @@ def _one_episode_each(job: Job, env: Any, act: Actor, seed: int, episodes: int) 
     rounds = np.random.SeedSequence(seed).generate_state(math.ceil(episodes / env.num_agents))
     outcomes = []
     for round_seed in rounds.tolist():
-        first, waiting = np.zeros_like(env.outcomes), np.ones(env.num_agents, bool)
+        first_outcomes, unfinished = np.zeros_like(env.outcomes), np.ones(env.num_agents, bool)
         for _ in _steps(job, env, act, round_seed):
-            ended = waiting & env.terminals
-            first[ended] = env.outcomes[ended]
-            waiting &= ~ended
-            if not waiting.any():
+            ended = unfinished & env.terminals
+            first_outcomes[ended] = env.outcomes[ended]
+            unfinished &= ~ended
+            if not unfinished.any():
                 break
         else:
             raise JobError(
                 f"an episode outlasted eval.max_steps ({job.config['eval']['max_steps']:,}); "
                 "raise that, or give the environment a time limit"
             )
-        outcomes.append(first)
+        outcomes.append(first_outcomes)
     columns = np.concatenate(outcomes)[:episodes].T.tolist()
     return dict(zip(env.outcome_names, columns, strict=True)), episodes
 
@@ -116,20 +116,22 @@ def _read_logs(job: Job, env: Any, act: Actor, seed: int, episodes: int) -> tupl
     """For environments that only log averages. Each log is a sample; Ocean's `n` counts its episodes."""
     samples: dict[str, list[float]] = defaultdict(list)
     returns: list[float] = []
-    running, finished = np.zeros(env.num_agents), np.zeros(env.num_agents, bool)
-    wanted = job.objective and job.config["metrics"].get(job.objective.metric, job.objective.metric)
+    running_returns, finished = np.zeros(env.num_agents), np.zeros(env.num_agents, bool)
+    objective_name = job.objective and job.config["metrics"].get(job.objective.metric, job.objective.metric)
     played = 0
     for step, logs in enumerate(_steps(job, env, act, seed), 1):
         for name, value in numbers_in(logs):
             samples[name].append(value)
         ended = env.terminals | env.truncations
-        running += env.rewards
-        returns += running[ended].tolist()
-        running[ended] = 0
+        running_returns += env.rewards
+        returns += running_returns[ended].tolist()
+        running_returns[ended] = 0
         finished |= ended
         played = int(sum(samples["n"])) if "n" in samples else len(returns)
-        measured = len(samples.get(wanted or "", returns if wanted == "mean_reward" else ())) >= 2
-        if played >= episodes and measured and (finished.all() or step >= PATIENCE_STEPS):
+        measured = (
+            len(samples.get(objective_name or "", returns if objective_name == "mean_reward" else ())) >= 2
+        )
+        if played >= episodes and measured and (finished.all() or step >= MAX_WAIT_STEPS):
             break
     counts = samples.pop("n", [])
     weighted = {name: _reweighted(values, counts) for name, values in samples.items()}
@@ -137,7 +139,7 @@ def _read_logs(job: Job, env: Any, act: Actor, seed: int, episodes: int) -> tupl
 
 
 def _reweighted(means: list[float], counts: list[float]) -> list[float]:
-    """Samples whose plain mean and spread are those of the ratio estimate: means weighted by episodes."""
+    """Rescales per-log means so that their plain mean and variance match the episode-weighted estimate."""
     if len(means) != len(counts) or len(set(counts)) < 2:
         return means
     overall = np.average(means, weights=counts)

@@ -7,7 +7,7 @@ import inspect
 import sys
 from typing import Any
 
-from engines.common.loaded_code import loaded_own_code
+from engines.common.loaded_code import loaded_user_files
 from engines.puffer import compat
 from engines.puffer.constants import is_foreign
 from engines.puffer.environments import find_factory, make_env
@@ -18,7 +18,7 @@ def defaults(job: Job) -> dict[str, Any]:
     """A foreign environment's own settings."""
     if not compat.has_ocean():
         raise JobError(f"the PufferLib of {sys.executable} is pufferlib-core, which has no environments")
-    arguments = compat.stock_arguments(job.config["env_name"])
+    arguments = compat.default_arguments(job.config["env_name"])
     tables = {name: dict(arguments.get(name, {})) for name in ("train", "vec", "env", "policy", "rnn")}
     return {"tables": tables, "sources": _sources(job.config["env_name"])}
 
@@ -38,7 +38,7 @@ def describe(job: Job) -> dict[str, Any]:
 
 
 def _sources(env_name: str) -> list[str]:
-    own = loaded_own_code(str(compat.folder()))
+    own = loaded_user_files(str(compat.folder()))
     if is_foreign(env_name):
         inis = (compat.folder() / "config").rglob("*.ini")
         own |= {str(ini) for ini in inis if ini.stem == "default" or env_name in ini.read_text().split()}

@@ -10,7 +10,7 @@ import torch
 
 from engines.common.torch_setup import pick_device
 from engines.puffer.constants import is_foreign
-from engines.puffer.environments import make_env, make_vecenv, own_evaluator
+from engines.puffer.environments import custom_evaluator, make_env, make_vecenv
 from engines.puffer.evaluation import evaluate_policy
 from engines.puffer.policy import load_policy, load_weights, make_policy
 from engines.puffer.training import Training, fail_when_a_worker_dies
@@ -40,7 +40,7 @@ def train(job: Job) -> None:
 def evaluate(job: Job) -> dict[str, Any]:
     _prepare(job)
     config = job.config
-    if evaluator := own_evaluator(config["env_name"]):
+    if evaluator := custom_evaluator(config["env_name"]):
         return evaluator.evaluate(job)
     if (checkpoint := job.checkpoint) is None:
         raise JobError("there is no checkpoint to evaluate")
@@ -59,13 +59,13 @@ def _prepare(job: Job) -> None:
 
 
 def _device(config: dict[str, Any], fall_back: bool = False) -> str:
-    asked = config["train"]["device"]
+    requested = config["train"]["device"]
     try:
-        device = pick_device(asked)
+        device = pick_device(requested)
     except JobError:
         if not fall_back:
             raise
         return "cpu"  # a checkpoint from another machine can still be scored
     # MPS spends longer launching kernels than a CPU spends on a small perceptron.
     small = not is_foreign(config["env_name"]) and config["policy"]["hidden_size"] <= 256
-    return "cpu" if asked == "auto" and device == "mps" and small else device
+    return "cpu" if requested == "auto" and device == "mps" and small else device

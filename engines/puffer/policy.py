@@ -56,7 +56,7 @@ def _linear(inputs: int, outputs: int, gain: float) -> nn.Linear:
 
 
 class MeanActions:
-    """A continuous policy at play, without its noise."""
+    """A continuous policy that acts deterministically, with its mean action."""
 
     def __init__(self, network: Any, device: str = "cpu") -> None:
         self._network, self._device = network, device
@@ -83,7 +83,7 @@ def load_policy(checkpoint: Checkpoint, config: dict[str, Any]) -> MeanActions:
 def make_policy(config: dict[str, Any], env: Any, device: str) -> Any:
     if not is_foreign(config["env_name"]):
         return MlpPolicy(env, **config["policy"]).to(device)
-    arguments = compat.stock_arguments(config["env_name"])
+    arguments = compat.default_arguments(config["env_name"])
     arguments["train"]["device"] = device
     for table in ("policy", "rnn"):
         arguments[table] = {**arguments.get(table, {}), **config[table]}
@@ -91,7 +91,7 @@ def make_policy(config: dict[str, Any], env: Any, device: str) -> Any:
 
 
 def is_recurrent(config: dict[str, Any]) -> bool:
-    return is_foreign(config["env_name"]) and compat.stock_arguments(config["env_name"])["train"]["use_rnn"]
+    return is_foreign(config["env_name"]) and compat.default_arguments(config["env_name"])["train"]["use_rnn"]
 
 
 def load_weights(policy: nn.Module, path: Path) -> None:
@@ -119,15 +119,15 @@ class Accelerated(nn.Module):
     def __init__(self, policy: Any, train: dict[str, Any], device: str) -> None:
         super().__init__()
         self.policy = policy
-        self._learn = policy.forward
+        self._train_forward = policy.forward
         if train["compile"]:
             options = {"mode": train["compile_mode"], "fullgraph": train["compile_fullgraph"]}
-            self._learn = torch.compile(policy.forward, **options)
+            self._train_forward = torch.compile(policy.forward, **options)
         self._autocast = torch.autocast(device, torch.bfloat16, enabled=train["precision"] == "bfloat16")
 
     def forward(self, observations: torch.Tensor, state: dict[str, Any]) -> Any:
         with self._autocast:
-            return _in_float32(self._learn(observations, state))
+            return _in_float32(self._train_forward(observations, state))
 
     def forward_eval(self, observations: torch.Tensor, state: dict[str, Any]) -> Any:
         with self._autocast:

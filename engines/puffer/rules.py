@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator
 
 from engines.host import physical_cores, usable_cores
 from engines.puffer.constants import backend_for
-from engines.puffer.settings import MOST_STEPS, PufferSettings, Train, Vec
+from engines.puffer.settings import MAX_STEPS, PufferSettings, Train, Vec
 from engines.spec import Derived, Origin, Problem
 from engines.util.gpus import present_devices
 
 
-def nearest(wanted: int, valid: Iterable[int]) -> int:
-    return min(valid, key=lambda value: (abs(value - wanted), value))
+def nearest(target: int, valid: Iterable[int]) -> int:
+    return min(valid, key=lambda value: (abs(value - target), value))
 
 
 def divisors(number: int) -> list[int]:
@@ -26,26 +26,28 @@ def batch_sizes(train: Train, agents: Derived, origin: Origin[PufferSettings]) -
     horizon, baseline = train.bptt_horizon, origin.baseline.train
     batch = agents.value * horizon
     sizes = {"train.batch_size": Derived(batch, f"{agents.reason} x bptt_horizon {horizon}")}
-    whole, limit = batch, "the batch"
+    max_size, limit = batch, "the batch"
     # A baseline that spells out the whole batch means "the whole batch", whatever that becomes.
-    for name, stated, whole_in_baseline in (
+    for name, stated, baseline_max_size in (
         ("minibatch_size", baseline.minibatch_size, baseline.batch_size),
         ("max_minibatch_size", baseline.max_minibatch_size, baseline.minibatch_size or baseline.batch_size),
     ):
         key = f"train.{name}"
         if key in origin.set_keys:
-            asked = getattr(train, name)
+            requested = getattr(train, name)
         else:
-            asked = stated if stated and stated < (whole_in_baseline or math.inf) else None
-        if asked is None:
-            sizes[key] = Derived(whole, f"the same as {limit}")
+            requested = stated if stated and stated < (baseline_max_size or math.inf) else None
+        if requested is None:
+            sizes[key] = Derived(max_size, f"the same as {limit}")
         else:
-            # PufferLib rounds a count of minibatches down, but insists on whole parts of one.
-            uneven = name == "minibatch_size" and asked <= whole and asked % horizon == 0
-            fitting = (segments * horizon for segments in divisors(whole // horizon))
-            reason = f"a multiple of bptt_horizon {horizon} that fits {limit} of {whole}"
-            sizes[key] = Derived(asked if uneven else nearest(asked, fitting), reason, asked < whole)
-        whole, limit = sizes[key].value, "the minibatch"
+            # PufferLib rounds the number of minibatches down, but accumulation steps must divide evenly.
+            uneven = name == "minibatch_size" and requested <= max_size and requested % horizon == 0
+            fitting = (segments * horizon for segments in divisors(max_size // horizon))
+            reason = f"a multiple of bptt_horizon {horizon} that fits {limit} of {max_size}"
+            sizes[key] = Derived(
+                requested if uneven else nearest(requested, fitting), reason, requested < max_size
+            )
+        max_size, limit = sizes[key].value, "the minibatch"
     return sizes
 
 
@@ -86,7 +88,7 @@ def batch_problems(train: Train) -> Iterator[Problem]:
     if batch is None or minibatch is None:
         return
     rounded = math.ceil(total / batch) * batch
-    if batch > MOST_STEPS:
+    if batch > MAX_STEPS:
         yield Problem("train.batch_size", f"{batch} is more than any run's steps; use fewer agents")
     elif total < batch:
         message = f"{total} is less than one batch of {batch}; use {batch} or more"
@@ -101,7 +103,7 @@ def batch_problems(train: Train) -> Iterator[Problem]:
         yield Problem("train.minibatch_size", message, "warning", valid)
 
 
-def idle_settings(train: Train, baseline: Train) -> Iterator[Problem]:
+def ineffective_settings(train: Train, baseline: Train) -> Iterator[Problem]:
     """Values that are valid and yet do nothing, or stop all learning."""
     for name, needs, active in (
         ("compile_mode", "train.compile=true", train.compile),

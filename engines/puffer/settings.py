@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 from engines.settings import MAX_SEED, Device, OpenTable, Settings, Table, setting, table
 
-MOST_STEPS = 1_000_000_000
+MAX_STEPS = 1_000_000_000
 CompileMode = Literal["default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"]
 
 
 class Train(Table):
-    total_timesteps: int = setting(1_000_000, "Agent steps to train for", 1_000, MOST_STEPS, tunable=True)
+    total_timesteps: int = setting(1_000_000, "Agent steps to train for", 1_000, MAX_STEPS, tunable=True)
     seed: int = setting(42, "Seeds weights, actions and environments", 0, MAX_SEED, tunable=True)
     device: Device = setting("auto", "Where the policy runs", tunable=True)
     learning_rate: float = setting(3e-3, "Optimiser step size", 1e-6, 1, search=(1e-4, 3e-2), log=True)

@@ -153,17 +153,17 @@ class PufferEngine(Engine[PufferSettings]):
         name, env, copies = self.settings.env_name, self._env_options, self.settings.vec.num_envs
         keys = self._native.agent_keys if self._native else ("num_envs", "num_drones") * (name == DRONE_PP)
         if keys and set(keys) <= set(env):
-            each = math.prod(env[key] for key in keys)
+            per_copy = math.prod(env[key] for key in keys)
             source = " x ".join(f"env.{key} {env[key]}" for key in keys)
         elif not is_foreign(name) and ":" not in name:
-            each = env.get("num_envs", 1)
-            source = f"env.num_envs {each}"
+            per_copy = env.get("num_envs", 1)
+            source = f"env.num_envs {per_copy}"
         else:
-            each = self._description(host).get("agents")
-            source = f"{each} agents"
-        return Derived(each * copies, f"{source} x vec.num_envs {copies}") if each else None
+            per_copy = self._probe_env(host).get("agents")
+            source = f"{per_copy} agents"
+        return Derived(per_copy * copies, f"{source} x vec.num_envs {copies}") if per_copy else None
 
-    def _description(self, host: Host) -> dict[str, Any]:
+    def _probe_env(self, host: Host) -> dict[str, Any]:
         python = host.locate(self.python)
         if host.anywhere or python is None:
             return {}
@@ -178,22 +178,22 @@ class PufferEngine(Engine[PufferSettings]):
         settings, baseline = self.settings, origin.baseline
         yield from rules.vectoriser_problems(settings.vec)
         yield from rules.batch_problems(settings.train)
-        yield from rules.idle_settings(settings.train, baseline.train)
+        yield from rules.ineffective_settings(settings.train, baseline.train)
         count = self._env_options.get("num_envs") or 0
         if count > 256 and count != baseline.env.num_envs and not self._native:
             yield Problem("env.num_envs", f"{count} is outside 1..256; use 256", nearest=256)
         if self._native:
-            yield from self._unreported(self._native.metrics)
+            yield from self._unknown_metric_problems(self._native.metrics)
             yield from self._native.problems(settings, origin)
         elif not is_foreign(settings.env_name) and ":" not in settings.env_name:
-            yield from self._unreported(EPISODE_METRICS)
+            yield from self._unknown_metric_problems(EPISODE_METRICS)
         if not origin.host.anywhere:
             yield from rules.host_problems(settings.train, settings.vec)
             yield from self._environment_problems(origin.host)
             python = origin.host.locate(self.python)
             yield from devices.problems(settings.train.device, python, settings.environ)
 
-    def _unreported(self, logged: tuple[str, ...]) -> Iterator[Problem]:
+    def _unknown_metric_problems(self, logged: tuple[str, ...]) -> Iterator[Problem]:
         for key in ("objective", "tie_breaker"):
             name = getattr(self.settings, key)
             if name and self.settings.metrics.get(name, name) not in logged:
@@ -207,19 +207,19 @@ class PufferEngine(Engine[PufferSettings]):
             yield Problem("python", f"{self.python} is not a program; give an interpreter's full path")
         elif not self.settings.python and (absent := requirements.missing(*self._packages)):
             yield requirements.problem(absent)
-        elif (not self._native or self.settings.python) and "error" in (found := self._description(host)):
+        elif (not self._native or self.settings.python) and "error" in (found := self._probe_env(host)):
             for argument, close in found.get("unknown", {}).items():
                 remedy = f"did you mean env.{close[0]}?" if close else "remove it"
                 yield Problem(f"env.{argument}", f"{name} takes no such argument; {remedy}")
             if "unknown" not in found:
                 yield Problem(
-                    "env_name", f"cannot make {name}: {found['error'].rstrip('.?')}. {_how_to_get(name)}"
+                    "env_name", f"cannot make {name}: {found['error'].rstrip('.?')}. {_install_hint(name)}"
                 )
 
     def health(self, history: History) -> Iterator[Alert]:
         train, rates = self.settings.train, history.get("learning_rate", ())
         clipped, entropy = recent_mean(history, "clipfrac"), recent_mean(history, "entropy")
-        # Towards the end of an annealed run, small steps are the plan.
+        # Late in an annealed run, small updates are expected.
         annealed = bool(rates) and rates[-1] < train.learning_rate / 2
         if clipped is not None and clipped < 1e-3 and not annealed:
             single_step = train.update_epochs == 1 and train.minibatch_size == train.batch_size
@@ -238,13 +238,13 @@ class PufferEngine(Engine[PufferSettings]):
             raise CheckpointError(f"{path} is a checkpoint of the {before['engine']} engine; name another")
         if not zipfile.is_zipfile(path):
             raise CheckpointError(f"{path} is damaged or not a PyTorch file; name another checkpoint")
-        saved, asked = flatten(before or {}), flatten(now)
+        saved, current = flatten(before or {}), flatten(now)
         for name in (
             "policy.hidden_size",
             "policy.num_layers",
             *(self._native.shape_keys if self._native else ()),
         ):
-            was, wanted = saved.get(name), asked.get(name)
+            was, wanted = saved.get(name), current.get(name)
             if None not in (was, wanted) and was != wanted:
                 raise CheckpointError(f"{path} has {name} {was}, not {wanted}; set it to {was}")
         if before is None or checkpoint.config is None:
@@ -263,21 +263,25 @@ class PufferEngine(Engine[PufferSettings]):
         return super().for_evaluation(self._native.for_evaluation(sets) if self._native else sets)
 
     def topologies(self) -> list[list[dict[str, Any]]]:
-        each, copies = self._env_options.get("num_envs"), self.settings.vec.num_envs
+        per_copy, copies = self._env_options.get("num_envs"), self.settings.vec.num_envs
         counts = sorted(
             {usable_cores(), *(count for count in (1, 2, 4, 8, 16, 32, 64) if count <= usable_cores())}
         )
         threads = [{"train.threads": count} for count in counts if count <= 8]
         # The same environments are shared out among the workers, so the batch stays as it is.
-        total, splits = (each or 1) * copies, []
+        total, splits = (per_copy or 1) * copies, []
         for count in counts:
             workers = max(divisor for divisor in rules.divisors(total) if divisor <= count)
             fewest = next(
                 (n for n in rules.divisors(total) if n % workers == 0 and total // n <= 256), copies
             )
-            split = {"vec.num_envs": fewest, "env.num_envs": total // fewest} if each else {}
+            split = {"vec.num_envs": fewest, "env.num_envs": total // fewest} if per_copy else {}
             splits.append({"vec.num_workers": workers, **split})
-        return [splits, threads, [{"env.num_envs": 2 * each} if each else {"vec.num_envs": 2 * copies}]]
+        return [
+            splits,
+            threads,
+            [{"env.num_envs": 2 * per_copy} if per_copy else {"vec.num_envs": 2 * copies}],
+        ]
 
     def sources(self, host: Host) -> list[Path]:
         root = Path(__file__).parents[1]
@@ -285,8 +289,8 @@ class PufferEngine(Engine[PufferSettings]):
             path for folder in ("envs", "hockey", "puffer/envs") for path in (root / folder).rglob("*.py")
         )
         ours = [*super().sources(host), *shared]
-        theirs = [] if self._native else self._description(host).get("sources", [])
-        return [*ours, *map(Path, theirs)]
+        user_files = [] if self._native else self._probe_env(host).get("sources", [])
+        return [*ours, *map(Path, user_files)]
 
 
 def _table(values: Values, table: str) -> dict[str, Any]:
@@ -306,7 +310,7 @@ def _from_ini(tables: dict[str, dict[str, Any]], values: Values) -> dict[str, An
     return found
 
 
-def _how_to_get(env_name: str) -> str:
+def _install_hint(env_name: str) -> str:
     if is_foreign(env_name):
         return (
             "Build a PufferLib 3.0 that has it (Ocean, or your fork) in an environment of its own, and set "

@@ -30,16 +30,16 @@ def make_trainer(
         def save_checkpoint(self) -> None:
             pass
 
-    class Pulse(pufferl.Profile):  # type: ignore[misc, name-defined]
+    class HeartbeatProfiler(pufferl.Profile):  # type: ignore[misc, name-defined]
         """PuffeRL calls its profiler at every stage, so a long epoch still has a heartbeat."""
 
         def __call__(self, *_: object, **__: object) -> None:
             beat()
 
-    stock = compat.stock_arguments(config["env_name"])["train"] if is_foreign(config["env_name"]) else {}
+    defaults = compat.default_arguments(config["env_name"])["train"] if is_foreign(config["env_name"]) else {}
     batch_size = vecenv.num_agents * train["bptt_horizon"]
     settings = {
-        **stock,
+        **defaults,
         **train,
         "env": config["env_name"],
         "device": device,
@@ -58,13 +58,13 @@ def make_trainer(
         trainer = Trainer(settings, vecenv, policy)
     warnings.filterwarnings("ignore", category=UserWarning, module=r"heavyball.*")
     trainer.utilization.stop()
-    trainer.profile = Pulse()
+    trainer.profile = HeartbeatProfiler()
     trainer.amp_context = nullcontext()
     set_deterministic(train["torch_deterministic"])
     if train["compile"] or train["precision"] != "float32":
         trainer.policy = Accelerated(policy, train, device)
     if train["cpu_offload"]:
-        trainer.observations = Offloaded(trainer.observations, device)
+        trainer.observations = OffloadedObservations(trainer.observations, device)
     if train["optimizer"] != "muon":
         trainer.optimizer = _adam(policy, train)
     set_schedule(trainer, train)
@@ -98,7 +98,7 @@ def set_schedule(trainer: Any, train: dict[str, Any], step: int = 0) -> None:
     trainer.scheduler = torch.optim.lr_scheduler.LambdaLR(trainer.optimizer, cosine)
 
 
-class Offloaded:
+class OffloadedObservations:
     """Observations kept in main memory. PuffeRL never moves a minibatch of them back to the device."""
 
     def __init__(self, observations: torch.Tensor, device: str) -> None:

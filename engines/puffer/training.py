@@ -19,7 +19,7 @@ from engines.runtime import Job
 
 STATE = ".state.pt"
 HOLDS = ("weights", "optimiser", "step", "schedule")
-# After each so many epochs, rows come one epoch further apart. Never by the clock, so that a seed repeats.
+# The report interval grows by one epoch every this many epochs. Not by time, so that runs are reproducible.
 THINNING_EPOCHS = 2000
 
 
@@ -35,13 +35,13 @@ class Training:
         self.trainer = make_trainer(job.config, vecenv, self.policy, device, job.beat)
         if checkpoint:
             self._restore(checkpoint)
-        self._episodes: dict[str, list[Any]] = {}
+        self._episode_stats: dict[str, list[Any]] = {}
         self._evaluated_once = False
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         optimizer = self.trainer.optimizer
         if self.job.restores("optimiser"):
-            # Moments come back; rates and betas are this config's.
+            # Only the moments are restored; the learning rate and betas come from the current config.
             moments = read_tensors(checkpoint.companion(STATE))["optimiser"]
             optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
         if self.job.restores("step"):
@@ -71,10 +71,10 @@ class Training:
     def _epoch(self) -> float:
         trainer = self.trainer
         for name, values in trainer.evaluate().items():
-            self._episodes.setdefault(name, []).extend(values)
+            self._episode_stats.setdefault(name, []).extend(values)
         trainer.stats.clear()
         learning_rate = float(trainer.optimizer.param_groups[0]["lr"])
-        trainer.last_log_time = 0  # or PuffeRL keeps this epoch's losses to itself
+        trainer.last_log_time = 0  # otherwise PuffeRL rate-limits logging and withholds this epoch's losses
         trainer.train()
         return learning_rate
 
@@ -83,7 +83,7 @@ class Training:
             return bool(torch.stack([weights.sum() for weights in self.policy.parameters()]).isfinite().all())
 
     def _report(self, learning_rate: float) -> None:
-        logged, self._episodes = self._episodes, {}
+        logged, self._episode_stats = self._episode_stats, {}
         counts = logged.pop("n", [])
         means = {
             name: np.average(values, weights=counts if len(counts) == len(values) and any(counts) else None)
@@ -106,14 +106,14 @@ class Training:
 
     def _save(self, evaluation: dict[str, float] | None = None) -> None:
         weights = {name: value.cpu() for name, value in self.policy.state_dict().items()}
-        state = {"optimiser": _plain(self.trainer.optimizer.state_dict()["state"])}
+        state = {"optimiser": _to_plain_dicts(self.trainer.optimizer.state_dict()["state"])}
         writers = {".pt": partial(write_policy, weights, self.job.config), STATE: partial(torch.save, state)}
         self.job.save(writers, HOLDS, evaluation)
 
 
-def _plain(state: Any) -> Any:
-    """Muon keeps default dictionaries, which a load that runs no code refuses."""
-    return {key: _plain(value) for key, value in state.items()} if isinstance(state, dict) else state
+def _to_plain_dicts(state: Any) -> Any:
+    """Converts Muon's defaultdicts, which `torch.load(weights_only=True)` refuses."""
+    return {key: _to_plain_dicts(value) for key, value in state.items()} if isinstance(state, dict) else state
 
 
 def fail_when_a_worker_dies(job: Job, vecenv: Any) -> None:

@@ -1,4 +1,4 @@
-"""Reads the TD3 checkpoints that people already have."""
+"""Reads TD3 checkpoints that other trainers wrote."""
 
 from __future__ import annotations
 

@@ -15,18 +15,18 @@ from engines.td3.learner import Td3
 from engines.td3.networks import ActorPolicy
 
 
-def policy_from(weights: Weights, config: Config) -> Policy:
+def build_policy(weights: Weights, config: Config) -> Policy:
     return ActorPolicy(weights)
 
 
 def load_policy(checkpoint: Checkpoint, config: Config) -> Policy:
     saved = read_tensors(checkpoint.path)
-    return policy_from(saved, config) if config_of(checkpoint) else ForeignActor(saved, checkpoint.path)
+    return build_policy(saved, config) if config_of(checkpoint) else ForeignActor(saved, checkpoint.path)
 
 
 def train(job: Job) -> None:
-    training.Training(job, Td3, policy_from).run()
+    training.Training(job, Td3, build_policy).run()
 
 
 def evaluate(job: Job) -> dict[str, Any]:
-    return training.evaluate(job, policy_from)
+    return training.evaluate(job, build_policy)

@@ -8,21 +8,23 @@ from torch import Tensor
 
 from engines.common.interfaces import Config, EnvBatch, Flags, Floats, State, Transition, Weights
 from engines.offpolicy import schedule
-from engines.td3.networks import Actor, Critics, Trained
+from engines.td3.networks import Actor, Critics, TrainableNetwork
 from engines.td3.replay import Batch, Replay
 
 
 class Td3:
     def __init__(self, config: Config, envs: EnvBatch, device: str) -> None:
         train = self.settings = config["train"]
-        both = config["critic"]["sees_both_actions"]
+        sees_both_actions = config["critic"]["sees_both_actions"]
         hidden = [config["actor"]["hidden_size"]] * config["actor"]["num_layers"]
         actor = Actor([envs.input_size, *hidden, envs.action_size])
-        critic_inputs = envs.input_size + envs.action_size + both * envs.rival_action_size
+        critic_inputs = envs.input_size + envs.action_size + sees_both_actions * envs.opponent_action_size
         critics = Critics(critic_inputs, config["critic"], train["stacked_critics"])
-        self.actor = Trained(actor, train["lr_actor"], train, device)
-        self.critics = Trained(critics, train["lr_critic"], train, device)
-        self.replay = Replay(envs, train["buffer_size"], train["n_step"], train["gamma"], both, device)
+        self.actor = TrainableNetwork(actor, train["lr_actor"], train, device)
+        self.critics = TrainableNetwork(critics, train["lr_critic"], train, device)
+        self.replay = Replay(
+            envs, train["buffer_size"], train["n_step"], train["gamma"], sees_both_actions, device
+        )
         self.updates = 0
         self._device, self._shape = device, (envs.count, envs.action_size)
         self._rng = np.random.default_rng(int(torch.randint(2**31, ())))
@@ -31,14 +33,14 @@ class Td3:
         )
         self._warmup_left: int = train["warmup_steps"]
         self._starts_trained = False
-        self._steps_owed = 0.0
-        self._latest: dict[str, Tensor] = {}
+        self._pending_steps = 0.0
+        self._last_update: dict[str, Tensor] = {}
 
     def explore(self, inputs: Floats, first: Flags) -> Floats:
         actions = self._rng.uniform(-1, 1, self._shape)
         if self._warmup_left <= 0 or self._starts_trained:
             with torch.no_grad():
-                chosen = self.actor.live(torch.from_numpy(inputs).to(self._device)).tanh().cpu().numpy()
+                chosen = self.actor.online(torch.from_numpy(inputs).to(self._device)).tanh().cpu().numpy()
             noisy = (chosen + self._noise * self._rng.standard_normal(self._shape)).clip(-1, 1)
             actions = np.where(
                 self._rng.random((len(inputs), 1)) < self.settings["random_actions"], actions, noisy
@@ -50,70 +52,74 @@ class Td3:
         if self._warmup_left > 0:
             self._warmup_left -= len(transition.rewards)
         elif len(self.replay):
-            self._steps_owed += len(transition.rewards)
+            self._pending_steps += len(transition.rewards)
 
     def learn(self, progress: float) -> None:
-        rate_scale = schedule.rate_share(progress, self.settings["final_lr_scale"])
-        while self._steps_owed >= self.settings["steps_per_update"]:
-            self._steps_owed -= self.settings["steps_per_update"]
-            self.update(self.replay.sample(self.settings["batch_size"]), rate_scale)
+        lr_scale = schedule.lr_scale(progress, self.settings["final_lr_scale"])
+        while self._pending_steps >= self.settings["steps_per_update"]:
+            self._pending_steps -= self.settings["steps_per_update"]
+            self.update(self.replay.sample(self.settings["batch_size"]), lr_scale)
 
-    def update(self, batch: Batch, rate_scale: float = 1.0) -> None:
+    def update(self, batch: Batch, lr_scale: float = 1.0) -> None:
         self.updates += 1
-        self._update_critics(batch, rate_scale)
+        self._update_critics(batch, lr_scale)
         if self.updates % self.settings["policy_freq"] == 0:
-            self._update_actor(batch, rate_scale)
-            self.actor.move_target()
-            self.critics.move_target()
+            self._update_actor(batch, lr_scale)
+            self.actor.update_target()
+            self.critics.update_target()
 
     @torch.no_grad()
     def targets(self, batch: Batch) -> Tensor:
         settings, critics = self.settings, self.critics.target
-        actions, reach = self.actor.target(batch.next_inputs).tanh_(), settings["target_noise_clip"]
-        actions += torch.randn_like(actions).mul_(settings["target_noise"]).clamp_(-reach, reach)
-        seen = torch.cat([batch.next_inputs, batch.next_rival_actions, actions.clamp_(-1, 1)], 1)
-        values = critics.values(critics(seen))
+        actions, noise_clip = self.actor.target(batch.next_inputs).tanh_(), settings["target_noise_clip"]
+        actions += torch.randn_like(actions).mul_(settings["target_noise"]).clamp_(-noise_clip, noise_clip)
+        critic_inputs = torch.cat([batch.next_inputs, batch.next_opponent_actions, actions.clamp_(-1, 1)], 1)
+        values = critics.values(critics(critic_inputs))
         value = values.amin(0) if settings["twin_target"] == "min" else values.mean(0)
         targets, limit = torch.addcmul(batch.returns, batch.discounts, value), settings["q_clip"]
         if settings["q_clip_mode"] == "soft":
             return targets.div_(limit).tanh_().mul_(limit)
         return targets.clamp_(-limit, limit) if settings["q_clip_mode"] == "hard" else targets
 
-    def _update_critics(self, batch: Batch, rate_scale: float) -> None:
-        critics = self.critics.live
-        outputs = critics(torch.cat([batch.inputs, batch.rival_actions, batch.actions], 1))
+    def _update_critics(self, batch: Batch, lr_scale: float) -> None:
+        critics = self.critics.online
+        outputs = critics(torch.cat([batch.inputs, batch.opponent_actions, batch.actions], 1))
         loss = critics.loss(outputs, self.targets(batch))
         if weight := self.settings["passivity_penalty"]:
-            # A player that keeps away from the puck values everything at about nothing.
+            # A policy that avoids the puck has Q values near 0 everywhere.
             loss = loss + weight * (-critics.values(outputs).square()).exp().mean()
-        norm = self.critics.descend(loss, rate_scale)
-        self._latest |= {"critic/loss": loss.detach(), "critic/grad_norm": norm, "outputs": outputs.detach()}
+        norm = self.critics.optimise(loss, lr_scale)
+        self._last_update |= {
+            "critic/loss": loss.detach(),
+            "critic/grad_norm": norm,
+            "outputs": outputs.detach(),
+        }
 
-    def _update_actor(self, batch: Batch, rate_scale: float) -> None:
-        critics, raw = self.critics.live, self.actor.live(batch.inputs)
+    def _update_actor(self, batch: Batch, lr_scale: float) -> None:
+        critics, raw = self.critics.online, self.actor.online(batch.inputs)
         loss = -critics.values(
-            critics.one(torch.cat([batch.inputs, batch.rival_actions, raw.tanh()], 1), 0)
+            critics.single(torch.cat([batch.inputs, batch.opponent_actions, raw.tanh()], 1), 0)
         ).mean()
         if weight := self.settings["saturation_penalty"]:
             loss = loss + weight * raw.square().mean()
-        norm = self.actor.descend(loss, rate_scale)
-        self._latest |= {"actor/loss": loss.detach(), "actor/grad_norm": norm, "raw": raw.detach()}
+        norm = self.actor.optimise(loss, lr_scale)
+        self._last_update |= {"actor/loss": loss.detach(), "actor/grad_norm": norm, "raw": raw.detach()}
 
     def metrics(self) -> dict[str, float]:
-        """Of the latest update. They are worked out here, so that updates never wait for the device."""
-        found = dict(self._latest)
-        if "outputs" in found:
-            values = self.critics.live.values(found.pop("outputs"))
-            found |= {"q/min": values.min(), "q/mean": values.mean(), "q/max": values.max()}
-        if "raw" in found:
-            found["actor/saturated"] = (found.pop("raw").tanh().abs() > 0.999).float().mean()
-        return {name: value.item() for name, value in found.items()} | {
+        """From the latest update. Computed here, so that updates never wait for the device."""
+        metrics = dict(self._last_update)
+        if "outputs" in metrics:
+            values = self.critics.online.values(metrics.pop("outputs"))
+            metrics |= {"q/min": values.min(), "q/mean": values.mean(), "q/max": values.max()}
+        if "raw" in metrics:
+            metrics["actor/saturated"] = (metrics.pop("raw").tanh().abs() > 0.999).float().mean()
+        return {name: value.item() for name, value in metrics.items()} | {
             "updates": self.updates,
             "replay_size": len(self.replay),
         }
 
     def weights(self) -> Weights:
-        actor = self.actor.target if self.settings["average_actor"] else self.actor.live
+        actor = self.actor.target if self.settings["average_actor"] else self.actor.online
         return {name: value.to("cpu", copy=True) for name, value in actor.state_dict().items()}
 
     def state(self) -> State:
@@ -128,10 +134,10 @@ class Td3:
             self.critics.restore(state["critics"])
             self.updates = state["updates"]
         else:
-            self.actor.live.load_state_dict(weights)
+            self.actor.online.load_state_dict(weights)
             self.actor.target.load_state_dict(weights)
         if replay:
             self.replay.restore(replay)
-        # What is left of the warm-up refills the replay, and a trained actor plays it.
+        # The remaining warm-up refills the replay buffer, using the trained actor instead of random actions.
         self._warmup_left = min(self._warmup_left, self.settings["buffer_size"]) - len(self.replay)
         self._starts_trained = self.updates > 0 or not state

@@ -23,7 +23,7 @@ ADAM: dict[str, Any] = {
     "maximize": False,
 }
 M = TypeVar("M", bound=nn.Module)
-SMOOTHING_BINS = 0.75  # the spread of a value's target distribution
+SMOOTHING_BINS = 0.75  # the standard deviation, in bins, of a value's target distribution (HL-Gauss)
 
 
 class Actor(nn.Module):
@@ -31,27 +31,27 @@ class Actor(nn.Module):
         super().__init__()
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(sizes[:-1]))
         self.output_layer = nn.Linear(sizes[-2], sizes[-1])
-        self._pairs = _in_pairs(self)
+        self._pairs = _weights_and_biases(self)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Actions before their tanh."""
-        return _perceptron(self._pairs, inputs)
+        return _mlp(self._pairs, inputs)
 
 
-def _in_pairs(network: nn.Module) -> list[tuple[Tensor, Tensor]]:
+def _weights_and_biases(network: nn.Module) -> list[tuple[Tensor, Tensor]]:
     """Weights and biases as a plain list. Going through modules would take a fifth of an update."""
     parameters: list[Tensor] = list(network.parameters())
     return list(zip(parameters[::2], parameters[1::2], strict=True))
 
 
-def _perceptron(layers: list[tuple[Tensor, Tensor]], hidden: Tensor) -> Tensor:
+def _mlp(layers: list[tuple[Tensor, Tensor]], hidden: Tensor) -> Tensor:
     for weight, bias in layers[:-1]:
         hidden = functional.linear(hidden, weight, bias).relu_()
     return functional.linear(hidden, *layers[-1])
 
 
 class ActorPolicy:
-    """An actor's weights at play."""
+    """A deterministic policy from an actor's weights."""
 
     def __init__(self, weights: Weights) -> None:
         names = [
@@ -64,9 +64,7 @@ class ActorPolicy:
         self.observed: int = self._layers[0][0].shape[1]
 
     def act(self, inputs: Floats, games: Indices, first: Flags) -> Floats:
-        return (
-            _perceptron(self._layers, torch.from_numpy(inputs[:, : self.observed])).tanh_().numpy(force=True)
-        )
+        return _mlp(self._layers, torch.from_numpy(inputs[:, : self.observed])).tanh_().numpy(force=True)
 
 
 class Critics(nn.Module):
@@ -79,11 +77,11 @@ class Critics(nn.Module):
         super().__init__()
         sizes = [inputs, *[settings["hidden_size"]] * settings["num_layers"], settings["bins"]]
         self.stacks = nn.ParameterList()
-        for depth, (before, after) in enumerate(itertools.pairwise(sizes)):
-            bound = (1 if depth else settings["input_gain"]) / math.sqrt(before)
-            self.stacks.append(torch.empty(2, before, after).uniform_(-bound, bound))
-            self.stacks.append(torch.empty(2, 1, after).uniform_(-bound, bound))
-        self._pairs = _in_pairs(self)
+        for depth, (fan_in, fan_out) in enumerate(itertools.pairwise(sizes)):
+            bound = (1 if depth else settings["input_gain"]) / math.sqrt(fan_in)
+            self.stacks.append(torch.empty(2, fan_in, fan_out).uniform_(-bound, bound))
+            self.stacks.append(torch.empty(2, 1, fan_out).uniform_(-bound, bound))
+        self._pairs = _weights_and_biases(self)
         edges = torch.linspace(settings["value_min"], settings["value_max"], settings["bins"] + 1)
         self.register_buffer("edges", edges, persistent=False)
         self.register_buffer("centres", (edges[1:] + edges[:-1]) / 2, persistent=False)
@@ -92,13 +90,13 @@ class Critics(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not self._stacked:
-            return torch.stack([self.one(inputs, 0), self.one(inputs, 1)])
+            return torch.stack([self.single(inputs, 0), self.single(inputs, 1)])
         hidden = inputs.expand(2, -1, -1)
         for depth, (weight, bias) in enumerate(self._pairs):
             hidden = torch.baddbmm(bias, self._activation(hidden) if depth else hidden, weight)
         return hidden
 
-    def one(self, hidden: Tensor, twin: int) -> Tensor:
+    def single(self, hidden: Tensor, twin: int) -> Tensor:
         for depth, (weight, bias) in enumerate(self._pairs):
             hidden = torch.addmm(bias[twin], self._activation(hidden) if depth else hidden, weight[twin])
         return hidden
@@ -116,26 +114,26 @@ class Critics(nn.Module):
         return (outputs.log_softmax(-1) * (masses / masses.sum(-1, keepdim=True) / -len(targets))).sum()
 
 
-class Trained(Generic[M]):
+class TrainableNetwork(Generic[M]):
     """A network with its target and optimiser. Its weights lie in one tensor, so each step is one kernel."""
 
-    def __init__(self, network: M, rate: float, train: Config, device: str) -> None:
-        self.live, self.target = network.to(device), copy.deepcopy(network).to(device).requires_grad_(False)
-        self._parameters = list(self.live.parameters())
-        self._flat, self._flat_target = _flatten(self.live), _flatten(self.target)
+    def __init__(self, network: M, lr: float, train: Config, device: str) -> None:
+        self.online, self.target = network.to(device), copy.deepcopy(network).to(device).requires_grad_(False)
+        self._parameters = list(self.online.parameters())
+        self._flat, self._flat_target = _flatten(self.online), _flatten(self.target)
         self._gradient, *self._moments = torch.zeros(3, len(self._flat), device=device)
         self._fused: bool = train["fused_adam"]
         self._steps = torch.zeros((), device=device if self._fused else "cpu")
-        self._rate, self._longest, self._tau = rate, train["max_grad_norm"], train["tau"]
+        self._lr, self._max_grad_norm, self._tau = lr, train["max_grad_norm"], train["tau"]
 
-    def descend(self, loss: Tensor, rate_scale: float) -> Tensor:
+    def optimise(self, loss: Tensor, lr_scale: float) -> Tensor:
         """Takes a step, and returns the gradient's norm before clipping."""
         torch.cat(
             [part.flatten() for part in torch.autograd.grad(loss, self._parameters)], out=self._gradient
         )
         norm: Tensor = self._gradient.dot(self._gradient).sqrt()
-        if self._longest:
-            self._gradient.mul_((self._longest / (norm + 1e-6)).clamp(max=1))
+        if self._max_grad_norm:
+            self._gradient.mul_((self._max_grad_norm / (norm + 1e-6)).clamp(max=1))
         tensors: tuple[Any, Any, Any, Any, Any, Any] = (
             [self._flat],
             [self._gradient],
@@ -144,21 +142,21 @@ class Trained(Generic[M]):
             [],
             [self._steps],
         )
-        adam(*tensors, fused=self._fused, foreach=False, lr=self._rate * rate_scale, **ADAM)
+        adam(*tensors, fused=self._fused, foreach=False, lr=self._lr * lr_scale, **ADAM)
         return norm
 
-    def move_target(self) -> None:
+    def update_target(self) -> None:
         self._flat_target.lerp_(self._flat, self._tau)
 
     def state(self) -> State:
         optimiser = [*self._moments, self._steps]
-        return {"live": self.live.state_dict(), "target": self.target.state_dict(), "optimiser": optimiser}
+        return {"live": self.online.state_dict(), "target": self.target.state_dict(), "optimiser": optimiser}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.live.load_state_dict(state["live"])
+        self.online.load_state_dict(state["live"])
         self.target.load_state_dict(state["target"])
-        for own, saved in zip([*self._moments, self._steps], state["optimiser"], strict=True):
-            own.copy_(saved)
+        for tensor, saved in zip([*self._moments, self._steps], state["optimiser"], strict=True):
+            tensor.copy_(saved)
 
 
 def _flatten(network: nn.Module) -> Tensor:

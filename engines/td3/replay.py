@@ -14,33 +14,33 @@ from engines.common.interfaces import EnvBatch, State, Transition
 
 class Batch(NamedTuple):
     inputs: Tensor
-    rival_actions: Tensor
+    opponent_actions: Tensor
     actions: Tensor
     next_inputs: Tensor
-    next_rival_actions: Tensor
+    next_opponent_actions: Tensor
     returns: Tensor
     discounts: Tensor
-    """What the value of the next inputs counts for: 0 after a final state, but not after a timeout."""
+    """The discount on the bootstrap value: 0 after termination, but not after truncation."""
 
 
 class Replay:
     def __init__(
-        self, envs: EnvBatch, capacity: int, n_step: int, gamma: float, rivals: bool, device: str
+        self, envs: EnvBatch, capacity: int, n_step: int, gamma: float, with_opponent: bool, device: str
     ) -> None:
-        self._rival_size = envs.rival_action_size if rivals else 0
+        self._opponent_size = envs.opponent_action_size if with_opponent else 0
         self._widths = [
             envs.input_size,
-            self._rival_size,
+            self._opponent_size,
             envs.action_size,
             envs.input_size,
-            self._rival_size,
+            self._opponent_size,
             1,
             1,
         ]
         self._rows = torch.empty(capacity, sum(self._widths), device=device)
         self._n_step, self._gamma = n_step, gamma
-        # One more than is summed, for the rival's next action.
-        self._pending: deque[Transition] = deque(maxlen=n_step + rivals)
+        # One extra step supplies the opponent's next action.
+        self._pending: deque[Transition] = deque(maxlen=n_step + with_opponent)
         self._written = 0
 
     def __len__(self) -> int:
@@ -49,29 +49,29 @@ class Replay:
     def add(self, transition: Transition) -> None:
         self._pending.append(transition)
         if len(self._pending) == self._pending.maxlen:
-            self._append(torch.from_numpy(self._oldest()))
+            self._append(torch.from_numpy(self._n_step_rows()))
 
-    def _oldest(self) -> np.ndarray:
+    def _n_step_rows(self) -> np.ndarray:
         """Rows for the oldest pending step of each game. No sum runs past the end of its episode."""
         steps, start = list(self._pending), self._pending[0]
         ended = np.array([step.terminated | step.truncated for step in steps[: self._n_step]])
         over = ended.any(0)
         last, games = np.where(over, ended.argmax(0), self._n_step - 1), np.arange(len(start.rewards))
-        ages = np.arange(self._n_step)[:, None]
+        offsets = np.arange(self._n_step)[:, None]
         rewards = np.array([step.rewards for step in steps[: self._n_step]])
-        returns = (rewards * self._gamma**ages * (ages <= last)).sum(0)
-        final = np.array([step.terminated for step in steps])[last, games]
-        reached = np.array([step.reached for step in steps])[last, games]
-        rivals = np.array([step.rival_actions[:, : self._rival_size] for step in steps])
-        # After a timeout the rival acts no more, and its last action stands in.
-        next_rivals = rivals[np.minimum(last + ~over, len(steps) - 1), games]
-        discounts = self._gamma ** (last + 1) * ~final
+        returns = (rewards * self._gamma**offsets * (offsets <= last)).sum(0)
+        terminated = np.array([step.terminated for step in steps])[last, games]
+        next_inputs = np.array([step.reached for step in steps])[last, games]
+        opponent_actions = np.array([step.opponent_actions[:, : self._opponent_size] for step in steps])
+        # After truncation there is no next opponent action, so the last one stands in.
+        next_opponent_actions = opponent_actions[np.minimum(last + ~over, len(steps) - 1), games]
+        discounts = self._gamma ** (last + 1) * ~terminated
         columns = [
             start.inputs,
-            rivals[0],
+            opponent_actions[0],
             start.actions,
-            reached,
-            next_rivals,
+            next_inputs,
+            next_opponent_actions,
             returns[:, None],
             discounts[:, None],
         ]
@@ -96,6 +96,6 @@ class Replay:
         return {"rows": rows, "oldest": self._written % len(self) if len(self) else 0}
 
     def restore(self, state: State) -> None:
-        """Into a smaller replay, the newest rows."""
+        """Keeps the newest rows if the buffer is now smaller."""
         for rows in state["rows"].tensor_split([state["oldest"]])[::-1]:
             self._append(rows[-len(self._rows) :])

@@ -62,9 +62,11 @@ class Td3Engine(OffPolicyEngine):
         yield from super().problems(origin)
         settings: Any = self.settings
         train, critic = settings.train, settings.critic
-        if train.buffer_size < (least := max(train.batch_size, settings.env.num_envs)):
-            message = f"{train.buffer_size} cannot hold a batch and a step of every game; use {least} or more"
-            yield Problem("train.buffer_size", message, nearest=least)
+        if train.buffer_size < (minimum := max(train.batch_size, settings.env.num_envs)):
+            message = (
+                f"{train.buffer_size} cannot hold a batch and a step of every game; use {minimum} or more"
+            )
+            yield Problem("train.buffer_size", message, nearest=minimum)
         if train.warmup_steps >= train.total_timesteps:
             message = f"{train.warmup_steps} random steps leave none of {train.total_timesteps} to learn from"
             yield Problem("train.warmup_steps", f"{message}; lower it", nearest=train.total_timesteps // 10)

@@ -1,4 +1,4 @@
-"""Tells an ntfy topic how the tournament goes. A notice that cannot be sent costs nothing else."""
+"""Sends tournament notifications to an ntfy topic. A failure to send is only a warning."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ def topic_url(topic: str) -> str:
     return topic if "://" in topic else f"{PUBLIC_SERVER}/{topic}"
 
 
-class Notices:
+class Notifier:
     def __init__(self, topic: str | None) -> None:
         self._url = topic and topic_url(topic)
         self._sending: list[threading.Thread] = []
@@ -34,4 +34,5 @@ def _post(url: str, text: str) -> None:
         request = urllib.request.Request(url, text.encode(), {"Title": "lab compete"})
         urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS).close()
     except Exception as error:
-        print(f"warning: a notice was not sent: {type(error).__name__}")  # whoever knows a topic can read it
+        # The error's text could reveal the topic, which anyone who knows it can read.
+        print(f"warning: a notice was not sent: {type(error).__name__}")

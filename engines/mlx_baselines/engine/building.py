@@ -1,4 +1,4 @@
-"""A config as the library's objects."""
+"""Builds the library's environments and models from a config."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ def algorithm(config: dict[str, Any]) -> Any:
     return getattr(mlx_baselines, config["algo"].upper())
 
 
-def make_env(config: dict[str, Any], copies: int) -> VecEnv:
-    return make_vec_env(partial(gymnasium_factory(config["env_name"]), **config["env"]), copies, seed=0)
+def make_env(config: dict[str, Any], num_envs: int) -> VecEnv:
+    return make_vec_env(partial(gymnasium_factory(config["env_name"]), **config["env"]), num_envs, seed=0)
 
 
 def make_model(config: dict[str, Any]) -> Any:
@@ -39,12 +39,12 @@ def make_model(config: dict[str, Any]) -> Any:
         if shape in train:
             train[name] = _scaled(train[name], train.pop(shape))
     if "noise_type" in train:
-        kind, spread, zeros = (
+        kind, std, zeros = (
             NOISES[train.pop("noise_type")],
             train.pop("noise_std"),
             np.zeros(env.action_space.shape or ()),
         )
-        train["action_noise"] = kind(zeros, zeros + spread) if spread else None
+        train["action_noise"] = kind(zeros, zeros + std) if std else None
     if train.pop("learn_ent_coef", False):
         train["ent_coef"] = f"auto_{train['ent_coef']}"
     given = {name: value for name, value in train.items() if value is not None}
@@ -59,10 +59,10 @@ def _scaled(value: float, shape: str) -> float | Schedule:
 def _policy_kwargs(config: dict[str, Any]) -> dict[str, Any]:
     policy = config["policy"]
     # A2C gives rms_prop_eps only to the RMSprop that it chooses itself.
-    its_own = config["algo"] == "a2c" and policy["optimizer"] == "rmsprop"
+    builtin_rmsprop = config["algo"] == "a2c" and policy["optimizer"] == "rmsprop"
     chosen = {
         "net_arch": policy["hidden_size"] and [policy["hidden_size"]] * policy["num_layers"],
         "activation_fn": policy["activation"],
-        "optimizer_class": None if its_own else policy["optimizer"],
+        "optimizer_class": None if builtin_rmsprop else policy["optimizer"],
     }
     return {name: value for name, value in chosen.items() if value}

@@ -14,7 +14,7 @@ from engines.mlx_baselines.common.vec_env.base_vec_env import stack
 from engines.mlx_baselines.engine.building import make_env
 from engines.runtime import Job, JobError
 
-AT_ONCE = 16
+MAX_EVAL_ENVS = 16
 Columns = dict[str, list[float]]
 
 
@@ -22,9 +22,9 @@ def play(job: Job, model: Any, normaliser: VecNormalize | None, seed: int, episo
     """Each episode's results. Each has its own seed and is played out, so short ones are not favoured."""
     seeds = np.random.SeedSequence(seed, spawn_key=(1,)).generate_state(episodes).tolist()
     outcomes: list[dict[str, Any]] = []
-    with _own_randomness(seed), closing(make_env(job.config, min(episodes, AT_ONCE))) as copies:
-        for start in range(0, episodes, AT_ONCE):
-            outcomes += _round(job, model, normaliser, copies, seeds[start : start + AT_ONCE])
+    with _isolated_rng(seed), closing(make_env(job.config, min(episodes, MAX_EVAL_ENVS))) as vec_env:
+        for start in range(0, episodes, MAX_EVAL_ENVS):
+            outcomes += _play_batch(job, model, normaliser, vec_env, seeds[start : start + MAX_EVAL_ENVS])
     columns = {
         "mean_reward": [info["episode"]["r"] for info in outcomes],
         "episode_length": [info["episode"]["l"] for info in outcomes],
@@ -34,16 +34,18 @@ def play(job: Job, model: Any, normaliser: VecNormalize | None, seed: int, episo
     return columns
 
 
-def _round(job: Job, model: Any, normaliser: VecNormalize | None, copies: Any, seeds: list[int]) -> list[Any]:
+def _play_batch(
+    job: Job, model: Any, normaliser: VecNormalize | None, vec_env: Any, seeds: list[int]
+) -> list[Any]:
     """The last `info` of one episode for each seed."""
     settings, outcomes = job.config["eval"], {}
-    playing = {index: copies.envs[index].reset(seed=seed)[0] for index, seed in enumerate(seeds)}
+    playing = {index: vec_env.envs[index].reset(seed=seed)[0] for index, seed in enumerate(seeds)}
     for _ in range(settings["max_steps"]):
-        batch = stack(list(playing.values()), copies.observation_space)
+        batch = stack(list(playing.values()), vec_env.observation_space)
         batch = normaliser.normalize_obs(batch) if normaliser else batch
         actions, _ = model.predict(batch, deterministic=settings["deterministic"])
         for index, action in zip(list(playing), actions, strict=True):
-            playing[index], _, terminated, truncated, info = copies.envs[index].step(action)
+            playing[index], _, terminated, truncated, info = vec_env.envs[index].step(action)
             if terminated or truncated:
                 outcomes[index] = info
                 del playing[index]
@@ -57,7 +59,7 @@ def _round(job: Job, model: Any, normaliser: VecNormalize | None, copies: Any, s
 
 
 @contextmanager
-def _own_randomness(seed: int) -> Iterator[None]:
+def _isolated_rng(seed: int) -> Iterator[None]:
     """Leaves training's random numbers as they were."""
     states = random.getstate(), np.random.get_state()
     random.seed(seed)

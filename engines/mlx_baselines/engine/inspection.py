@@ -9,7 +9,7 @@ import gymnasium
 from gymnasium import spaces
 
 from engines.common.factories import gymnasium_factory
-from engines.common.loaded_code import loaded_own_code
+from engines.common.loaded_code import loaded_user_files
 from engines.mlx_baselines.common import preprocessing
 from engines.mlx_baselines.common.backend import BLAS, mx
 from engines.runtime import Job
@@ -19,21 +19,25 @@ def describe(job: Job) -> dict[str, Any]:
     env = gymnasium_factory(job.config["env_name"])(**job.config["env"])
     if not isinstance(env, gymnasium.Env):
         return {"error": f"it makes a {type(env).__name__}, which is not a gymnasium.Env"}
-    observed, acted = env.observation_space, env.action_space
-    preprocessing.check_observation_space(observed)
-    preprocessing.check_action_space(acted, preprocessing.SIMPLE_SPACES, "MLX")
-    if isinstance(observed, spaces.Dict):
+    observation_space, action_space = env.observation_space, env.action_space
+    preprocessing.check_observation_space(observation_space)
+    preprocessing.check_action_space(action_space, preprocessing.SIMPLE_SPACES, "MLX")
+    if isinstance(observation_space, spaces.Dict):
         policies = ["MultiInputPolicy"]
     else:
-        policies = ["CnnPolicy", "MlpPolicy"] if preprocessing.is_image_space(observed) else ["MlpPolicy"]
-    parts = observed.values() if isinstance(observed, spaces.Dict) else [observed]
+        policies = (
+            ["CnnPolicy", "MlpPolicy"] if preprocessing.is_image_space(observation_space) else ["MlpPolicy"]
+        )
+    parts = observation_space.values() if isinstance(observation_space, spaces.Dict) else [observation_space]
     return {
-        "actions": next(kind.__name__ for kind in preprocessing.SIMPLE_SPACES if isinstance(acted, kind)),
+        "actions": next(
+            kind.__name__ for kind in preprocessing.SIMPLE_SPACES if isinstance(action_space, kind)
+        ),
         "policies": policies,
         "scalable": all(
             isinstance(part, spaces.Box) and not preprocessing.is_image_space(part) for part in parts
         ),
-        "sources": sorted(loaded_own_code()),
+        "sources": sorted(loaded_user_files()),
     }
 
 

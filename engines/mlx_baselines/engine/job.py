@@ -18,7 +18,7 @@ from engines.mlx_baselines.common.vec_env import VecNormalize
 from engines.mlx_baselines.engine.building import algorithm, make_env, make_model
 from engines.mlx_baselines.engine.constants import NORMALISER, REPLAY
 from engines.mlx_baselines.engine.evaluation import play
-from engines.mlx_baselines.engine.training import Supervision
+from engines.mlx_baselines.engine.training import JobCallback
 from engines.runtime import Job, JobError, seed_everything
 from engines.scores import by_episode, summarise
 
@@ -29,7 +29,7 @@ def train(job: Job) -> None:
     seed_everything(config["train"]["seed"])
     model = make_model(config)
     if checkpoint := job.checkpoint:
-        with _reading(checkpoint):
+        with _as_checkpoint_errors(checkpoint):
             _restore(job, model, checkpoint)
     model.update.after_each, model.update.while_compiling = job.beat, job.warming_up
     print(
@@ -37,9 +37,9 @@ def train(job: Job) -> None:
         f"environments, BLAS: {BLAS.name}"
     )
     job.begin(model.num_timesteps)
-    left = config["train"]["total_timesteps"] - model.num_timesteps
+    remaining = config["train"]["total_timesteps"] - model.num_timesteps
     try:
-        model.learn(left, Supervision(job), log_interval=None, reset_num_timesteps=False)
+        model.learn(remaining, JobCallback(job), log_interval=None, reset_num_timesteps=False)
     except Diverged:
         job.step = model.num_timesteps
         job.diverged("the weights are no longer finite")
@@ -70,19 +70,19 @@ def _load(
 ) -> tuple[Any, VecNormalize | None]:
     env = make_env(config, 1)
     no_replay = {"buffer_size": 1} if "buffer_size" in config["train"] else {}
-    with _reading(checkpoint):
+    with _as_checkpoint_errors(checkpoint):
         normaliser = (
             VecNormalize.load(checkpoint.companion(NORMALISER), env)
             if config["vec"]["normalize_obs"]
             else None
         )
         model = algorithm(config).load(checkpoint.path, seed=seed, **no_replay)
-        _check_fit(model, normaliser or env)
+        _check_spaces(model, normaliser or env)
     return model, normaliser
 
 
-def _check_fit(model: Any, env: Any) -> None:
-    """An environment's arguments may move the bounds of what it shows, so only shapes must agree there."""
+def _check_spaces(model: Any, env: Any) -> None:
+    """Environment arguments may change the observation bounds, so only the shapes must match."""
     as_batch(env.observation_space.sample(), model.observation_space)
     if env.action_space != model.action_space:
         raise ValueError(f"its actions are {model.action_space}, not {env.action_space}; name another")
@@ -95,9 +95,9 @@ def _restore(job: Job, model: Any, checkpoint: Checkpoint) -> None:
         model, {name: parts[name] for name in parts if job.restores("optimiser") or "optimizer" not in name}
     )
     if job.restores("normaliser"):
-        ours = model.get_vec_normalize_env()
-        theirs = VecNormalize.load(checkpoint.companion(NORMALISER), ours.venv)
-        ours.obs_rms, ours.ret_rms = theirs.obs_rms, theirs.ret_rms
+        normaliser = model.get_vec_normalize_env()
+        saved_normaliser = VecNormalize.load(checkpoint.companion(NORMALISER), normaliser.venv)
+        normaliser.obs_rms, normaliser.ret_rms = saved_normaliser.obs_rms, saved_normaliser.ret_rms
     if job.restores("step"):
         vars(model).update({name: saved[name] for name in model.progress})
         # The same seed would play the run's first episodes again.
@@ -111,7 +111,7 @@ def _restore(job: Job, model: Any, checkpoint: Checkpoint) -> None:
 
 
 @contextmanager
-def _reading(checkpoint: Checkpoint) -> Iterator[None]:
+def _as_checkpoint_errors(checkpoint: Checkpoint) -> Iterator[None]:
     try:
         yield
     except ValueError as error:

@@ -13,12 +13,12 @@ from engines.spec import Problem
 
 ACTIONS = {"dqn": "Discrete", "sac": "Box", "td3": "Box"}
 HIGH_KL = 0.1
-# Of the first updates' loss, to tell a critic that diverges from one that meets larger returns.
+# Growth over the first loss that indicates a diverging critic rather than larger returns.
 LOSS_GROWTH = 1e4
 
 
 def training_problems(settings: MlxSettings) -> Iterator[Problem]:
-    train, copies = settings.train, settings.vec.num_envs
+    train, num_envs = settings.train, settings.vec.num_envs
     for name in {"lr_schedule", "clip_schedule"} & set(type(train).model_fields):
         try:
             as_schedule(getattr(train, name))
@@ -27,14 +27,14 @@ def training_problems(settings: MlxSettings) -> Iterator[Problem]:
     if settings.policy.hidden_size is None and settings.policy.num_layers != 2:
         yield Problem("policy.num_layers", "needs policy.hidden_size; set that too")
     if isinstance(train, tables.OnPolicyTrain):
-        yield from _rollout_problems(train, copies)
+        yield from _rollout_problems(train, num_envs)
     else:
-        yield from _replay_problems(train, copies)
+        yield from _replay_problems(train, num_envs)
 
 
-def _rollout_problems(train: Any, copies: int) -> Iterator[Problem]:
-    rollout = train.n_steps * copies
-    source = f"a rollout is {rollout} steps (train.n_steps {train.n_steps} x vec.num_envs {copies})"
+def _rollout_problems(train: Any, num_envs: int) -> Iterator[Problem]:
+    rollout = train.n_steps * num_envs
+    source = f"a rollout is {rollout} steps (train.n_steps {train.n_steps} x vec.num_envs {num_envs})"
     if train.total_timesteps < rollout:
         yield Problem("train.total_timesteps", f"{source}; use at least that", nearest=rollout)
     batch = getattr(train, "batch_size", rollout)
@@ -49,14 +49,16 @@ def _rollout_problems(train: Any, copies: int) -> Iterator[Problem]:
         yield Problem("train.batch_size", message, "warning", even)
 
 
-def _replay_problems(train: Any, copies: int) -> Iterator[Problem]:
+def _replay_problems(train: Any, num_envs: int) -> Iterator[Problem]:
     if train.learning_starts >= train.total_timesteps:
         message = (
             f"is not below train.total_timesteps {train.total_timesteps}, so nothing is learned; lower it"
         )
         yield Problem("train.learning_starts", message, nearest=train.total_timesteps // 10)
-    if train.buffer_size < (least := max(train.batch_size, copies)):
-        yield Problem("train.buffer_size", f"holds less than one batch or step; use {least}", nearest=least)
+    if train.buffer_size < (minimum := max(train.batch_size, num_envs)):
+        yield Problem(
+            "train.buffer_size", f"holds less than one batch or step; use {minimum}", nearest=minimum
+        )
     if train.gradient_steps == 0:
         yield Problem("train.gradient_steps", "at 0 nothing is learned; use 1 or more, or -1", nearest=1)
     if isinstance(train, tables.DqnTrain):
@@ -92,7 +94,7 @@ def environment_problems(settings: MlxSettings, found: Mapping[str, Any]) -> Ite
 
 def alerts(settings: MlxSettings, history: History) -> Iterator[Alert]:
     rates = history.get("learning_rate", ())
-    # Towards the end of a falling schedule, small steps and a sure policy are the plan.
+    # Late in a decaying schedule, small updates and low entropy are expected.
     annealed = bool(rates) and rates[-1] < settings.train.learning_rate / 2
     kl, clipped, entropy = (recent_mean(history, name) for name in ("approx_kl", "clip_fraction", "entropy"))
     if kl is not None and kl > HIGH_KL:

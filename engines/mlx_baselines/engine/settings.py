@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from engines.settings import MAX_SEED, Device, OpenTable, Settings, Table, setting, table
 
-MOST_STEPS = 10_000_000_000
+MAX_STEPS = 10_000_000_000
 SCHEDULE = "constant, linear, cosine, exponential:1,END or piecewise:FRACTION=FACTOR,..."
 
 
-def _rate(default: float) -> Any:
+def _learning_rate(default: float) -> Any:
     return setting(default, "Optimiser step size", 1e-7, 1, search=(default / 10, default * 30), log=True)
 
 
@@ -31,7 +31,7 @@ def _n_steps(default: int) -> Any:
 
 
 class Train(Table):
-    total_timesteps: int = setting(100_000, "Steps over all environments", 1, MOST_STEPS, tunable=True)
+    total_timesteps: int = setting(100_000, "Steps over all environments", 1, MAX_STEPS, tunable=True)
     seed: int = setting(42, "Seeds weights, actions and environments", 0, MAX_SEED, tunable=True)
     device: Device = setting("auto", "Where updates run; mps is Metal", tunable=True)
     threads: int = setting(1, "BLAS threads, on Linux", 1, 256, tunable=True)
@@ -46,7 +46,7 @@ class OnPolicyTrain(Train):
 
 
 class PpoTrain(OnPolicyTrain):
-    learning_rate: float = _rate(3e-4)
+    learning_rate: float = _learning_rate(3e-4)
     n_steps: int = _n_steps(2048)
     batch_size: int = _batch(64)
     n_epochs: int = setting(10, "Passes over each rollout", 1, 100, search=(3, 20))
@@ -61,7 +61,7 @@ class PpoTrain(OnPolicyTrain):
 
 
 class A2cTrain(OnPolicyTrain):
-    learning_rate: float = _rate(7e-4)
+    learning_rate: float = _learning_rate(7e-4)
     n_steps: int = _n_steps(5)
     gae_lambda: float = setting(1.0, "Bias against variance in advantages", 0, 1, search=(0.9, 1))
     normalize_advantage: bool = setting(False, "Standardise each rollout's advantages", tunable=True)
@@ -70,14 +70,14 @@ class A2cTrain(OnPolicyTrain):
 
 class OffPolicyTrain(Train):
     buffer_size: int = setting(1_000_000, "Steps that the replay holds", 1, 1_000_000_000, tunable=True)
-    learning_starts: int = setting(100, "Random steps before the first update", 0, MOST_STEPS, tunable=True)
+    learning_starts: int = setting(100, "Random steps before the first update", 0, MAX_STEPS, tunable=True)
     gradient_steps: int = setting(
         1, "Updates in each round; -1 is one for each step", -1, 100_000, tunable=True
     )
 
 
 class DqnTrain(OffPolicyTrain):
-    learning_rate: float = _rate(1e-4)
+    learning_rate: float = _learning_rate(1e-4)
     batch_size: int = _batch(32)
     tau: float = _tau(1.0)
     train_freq: int = _train_freq(4)
@@ -101,7 +101,7 @@ class ContinuousTrain(OffPolicyTrain):
 
 
 class SacTrain(ContinuousTrain):
-    learning_rate: float = _rate(3e-4)
+    learning_rate: float = _learning_rate(3e-4)
     ent_coef: float = setting(1.0, "Weight of the entropy bonus, or its first value", 1e-8, 100, tunable=True)
     learn_ent_coef: bool = setting(True, "Adjust that weight to hold target_entropy", tunable=True)
     target_entropy: float | None = setting(None, "Unset is minus the action's size", tunable=True)
@@ -109,7 +109,7 @@ class SacTrain(ContinuousTrain):
 
 
 class Td3Train(ContinuousTrain):
-    learning_rate: float = _rate(1e-3)
+    learning_rate: float = _learning_rate(1e-3)
     policy_delay: int = setting(2, "Critic updates for each of the actor", 1, 100, tunable=True)
     target_policy_noise: float = setting(0.2, "Smooths the target's actions", 0, 2, search=(0.1, 0.4))
     target_noise_clip: float = setting(0.5, "Bounds that noise", 0, 2, tunable=True)

@@ -16,7 +16,7 @@ from engines.common import env_probe
 from engines.health import Alert, History
 from engines.host import Host, usable_cores
 from engines.mlx_baselines.engine import rules
-from engines.mlx_baselines.engine.constants import ALWAYS_HELD, NORMALISER, REPLAY
+from engines.mlx_baselines.engine.constants import ALWAYS_SAVED, NORMALISER, REPLAY
 from engines.mlx_baselines.engine.settings import MODELS, MlxSettings
 from engines.scores import Objective
 from engines.spec import Engine, Finding, Origin, Problem, Restoration, Values
@@ -33,7 +33,7 @@ HEADLINES = {
     "sac": ["ent_coef", "critic_loss", "actor_loss"],
     "td3": ["critic_loss", "actor_loss"],
 }
-# What the weights mean depends on these.
+# Changing one of these makes saved weights incompatible.
 SHAPE_KEYS = (
     "policy.name",
     "policy.hidden_size",
@@ -95,11 +95,11 @@ class MlxEngine(Engine[MlxSettings]):
         if origin.host.anywhere:
             return
         if _installed():
-            yield from rules.environment_problems(settings, self._description())
+            yield from rules.environment_problems(settings, self._probe_env())
         else:
             yield Problem("engine", f"MLX is not installed. {PLATFORMS}; there, {INSTALL}")
 
-    def _description(self) -> dict[str, Any]:
+    def _probe_env(self) -> dict[str, Any]:
         settings = self.settings
         options = settings.env.model_dump()
         return env_probe.ask(
@@ -123,7 +123,7 @@ class MlxEngine(Engine[MlxSettings]):
             )
         if checkpoint.config is None:
             return Restoration(
-                ("weights",), dict.fromkeys(ALWAYS_HELD[1:], "no run of the lab wrote the file")
+                ("weights",), dict.fromkeys(ALWAYS_SAVED[1:], "no run of the lab wrote the file")
             )
         before, now = flatten(checkpoint.config), flatten(settings.model_dump())
         changed = [name for name in {**before, **now} if before.get(name) != now.get(name)]
@@ -152,8 +152,10 @@ class MlxEngine(Engine[MlxSettings]):
         return [[{"train.threads": count} for count in (1, 2, 4, 8) if count <= usable_cores()]]
 
     def sources(self, host: Host) -> list[Path]:
-        theirs = [] if host.anywhere or not _installed() else self._description().get("sources", [])
-        return sorted({*super().sources(host), *Path(__file__).parents[1].rglob("*.py"), *map(Path, theirs)})
+        user_files = [] if host.anywhere or not _installed() else self._probe_env().get("sources", [])
+        return sorted(
+            {*super().sources(host), *Path(__file__).parents[1].rglob("*.py"), *map(Path, user_files)}
+        )
 
 
 def _installed() -> bool:

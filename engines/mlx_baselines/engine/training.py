@@ -7,16 +7,16 @@ from typing import Any
 
 from engines.mlx_baselines.common.hooks import BaseCallback
 from engines.mlx_baselines.common.on_policy_algorithm import OnPolicyAlgorithm
-from engines.mlx_baselines.engine.constants import ALWAYS_HELD, MODEL, NORMALISER, REPLAY
+from engines.mlx_baselines.engine.constants import ALWAYS_SAVED, MODEL, NORMALISER, REPLAY
 from engines.mlx_baselines.engine.evaluation import play
 from engines.runtime import Job
 
-# Rows come by the step and never by the clock, so that a seed repeats.
-ROWS = 500
-MOST_STEPS_BETWEEN_ROWS = 5_000
+# Metrics are reported by step count, never by time, so that a seeded run is reproducible.
+ROWS_PER_RUN = 500
+MAX_STEPS_BETWEEN_ROWS = 5_000
 
 
-class Supervision(BaseCallback):
+class JobCallback(BaseCallback):
     """It acts between rollouts, when the weights have learned from every step that is counted."""
 
     _reads_locals = False
@@ -25,18 +25,18 @@ class Supervision(BaseCallback):
         super().__init__()
         self.job = job
         self._total: int = job.config["train"]["total_timesteps"]
-        self._spacing = min(max(self._total // ROWS, 1), MOST_STEPS_BETWEEN_ROWS)
-        self._learned = job.step
+        self._report_interval = min(max(self._total // ROWS_PER_RUN, 1), MAX_STEPS_BETWEEN_ROWS)
+        self._last_trained_step = job.step
 
     def _on_step(self) -> bool:
         self.job.warmed_up()
         return not self.job.stopping
 
     def _on_rollout_start(self) -> None:
-        self._learned = step = self.model.num_timesteps
+        self._last_trained_step = step = self.model.num_timesteps
         if self.job.evaluation_due(step):
             self._save(evaluating=True)
-        elif step // self._spacing > self.job.step // self._spacing:
+        elif step // self._report_interval > self.job.step // self._report_interval:
             self._report()
 
     def _on_training_end(self) -> None:
@@ -45,7 +45,7 @@ class Supervision(BaseCallback):
             and isinstance(self.model, OnPolicyAlgorithm)
             and not self.model.rollout_buffer.full
         ):
-            self.model.num_timesteps = self._learned
+            self.model.num_timesteps = self._last_trained_step
         self._save(evaluating=self.model.num_timesteps >= self._total)
 
     def _report(self) -> None:
@@ -71,7 +71,7 @@ class Supervision(BaseCallback):
             columns = play(job, model, normaliser, job.config["eval"]["seed"], job.config["eval"]["episodes"])
             evaluation = {name: fmean(values) for name, values in columns.items()}
         writers: dict[str, Any] = {MODEL: model.save}
-        holds = list(ALWAYS_HELD)
+        holds = list(ALWAYS_SAVED)
         if normaliser:
             writers[NORMALISER] = normaliser.save
             holds.append("normaliser")

@@ -13,11 +13,11 @@ from engines.runtime import Job
 
 Logs = list[dict[str, float]]
 Transition = tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any], Logs]
-AGENTS_AT_ONCE = 1024
+MAX_EVAL_AGENTS = 1024
 
 
 class Evaluator(Protocol):
-    """Scores policies, in a way of its own. Both functions return the evaluation document."""
+    """An environment's custom evaluation. Both functions return the evaluation document."""
 
     def score_policy(self, job: Job, policy: Policy, seed: int, episodes: int) -> dict[str, Any]:
         """The policy that is being trained."""
@@ -44,7 +44,7 @@ class EpisodicEnv(pufferlib.PufferEnv):  # type: ignore[misc]
     @classmethod
     def evaluation_options(cls, options: dict[str, Any], episodes: int) -> dict[str, Any]:
         """The `[env]` table for an evaluation of so many episodes."""
-        return {**options, "num_envs": min(episodes, AGENTS_AT_ONCE)}
+        return {**options, "num_envs": min(episodes, MAX_EVAL_AGENTS)}
 
     def seeds(self, seed: int | None) -> np.random.SeedSequence:
         # PufferLib gives neighbouring workers overlapping seeds; the stream tells their copies apart.

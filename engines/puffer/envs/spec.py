@@ -13,7 +13,7 @@ from engines.spec import Derived, Origin, Problem, Values
 
 @dataclass(frozen=True)
 class NativeSpec:
-    """The methods serve an environment that has rules of its own."""
+    """Override the methods for an environment that has rules of its own."""
 
     settings: type[PufferSettings]
     metrics: tuple[str, ...]

@@ -123,10 +123,10 @@ def test_a_sparse_latent_gives_what_its_one_hot_vector_gives():
 def test_the_tanh_normal_agrees_with_torchs_and_keeps_its_least_spread():
     actor = make_actor(Model(), (2, 2), 1, discrete=False)
     output = tensor([0.5, -100.0]).repeat(20_000, 1)
-    action, drawn = actor.choose(output)
+    action, raw_sample = actor.sample(output)
     assert action.atanh().std().item() == pytest.approx(0.2, rel=0.02)
-    normal = distributions.Normal(actor.best(output).atanh(), 0.2)
-    log_probability, entropy = actor.score(output, drawn)
+    normal = distributions.Normal(actor.mode(output).atanh(), 0.2)
+    log_probability, entropy = actor.log_prob_and_entropy(output, raw_sample)
     constant = 0.5 * math.log(2 * math.pi)
     assert_close(log_probability - constant, normal.log_prob(action.atanh())[:, 0], atol=1e-3, rtol=0)
     squashed = distributions.TransformedDistribution(normal, distributions.TanhTransform())

@@ -8,7 +8,7 @@ from support import flags
 
 from engines.dreamer.actors import make_actor
 from engines.dreamer.settings import SIZE_KEYS, SIZES, DreamerOnHockey, Model
-from engines.dreamer.spec import LEAST_RANDOMNESS, DreamerEngine
+from engines.dreamer.spec import MIN_RANDOMNESS, DreamerEngine
 from engines.health import WINDOW
 
 BRIEF = {
@@ -76,10 +76,10 @@ def test_a_collapsed_actor_is_below_the_alert_and_a_new_one_far_above(discrete, 
     actor = make_actor(Model(), (4, 4), 4, discrete)
 
     def randomness(output):
-        return actor.randomness(actor.score(output, actor.choose(output).drawn)[1].mean())
+        return actor.randomness(actor.log_prob_and_entropy(output, actor.sample(output).raw_sample)[1].mean())
 
     output = torch.tensor(collapsed).expand(500, -1)
-    assert randomness(output) < LEAST_RANDOMNESS < 0.5 < randomness(0 * output)
+    assert randomness(output) < MIN_RANDOMNESS < 0.5 < randomness(0 * output)
 
 
 @pytest.mark.slow

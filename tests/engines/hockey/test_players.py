@@ -41,7 +41,7 @@ def test_other_trainers_actors_act_as_they_did(tmp_path, layout, inputs, actions
     wanted = network["output_layer"](
         network["layers"][1](network["layers"][0](seen[:, :inputs]).relu()).relu()
     ).tanh()
-    played = player.seat(5, 0, True).act(seen.numpy(), np.arange(5), np.ones(5, bool))
+    played = player.make_policy(5, 0, True).act(seen.numpy(), np.arange(5), np.ones(5, bool))
     assert played == pytest.approx(np.pad(wanted.detach().numpy(), ((0, 0), (0, 4 - actions))), abs=1e-6)
     assert player.keep_mode == (inputs == 18)
 

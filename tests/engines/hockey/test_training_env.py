@@ -6,7 +6,7 @@ import pytest
 from engines.envs.hockey import HockeyEnv
 from engines.hockey import ratings
 from engines.hockey.features import SCALES, Inputs
-from engines.hockey.matches import Terms, play
+from engines.hockey.matches import MatchSettings, play
 from engines.hockey.players import load_player, trained
 from engines.hockey.selfplay import Pool, priorities
 from engines.hockey.settings import Rink, SelfPlay
@@ -80,7 +80,7 @@ def test_derived_inputs_foretell_a_shot(angle, scores):
 
 def test_a_trained_player_brings_its_own_inputs_and_action_repeat():
     network = Recorder(np.nan)
-    seated = trained(lambda: network, rink(derived_inputs=True, action_repeat=3)).seat(2, 0, True)
+    seated = trained(lambda: network, rink(derived_inputs=True, action_repeat=3)).make_policy(2, 0, True)
     for first in ([True, True], [False, False], [False, True], [False, False]):
         actions = seated.act(np.zeros((2, 18), np.float32), np.arange(2), np.array(first))
     assert network.calls == [((2, 34), [0, 1], [True, True]), ((1, 34), [1], [True]), ((1, 34), [0], [False])]
@@ -119,12 +119,12 @@ def test_pfsp_favours_even_or_hard_opponents():
 
 
 def test_results_are_the_first_players_on_either_side():
-    results = play(load_player("strong"), load_player("random"), Terms(), 400, 0, lambda: None)
+    results = play(load_player("strong"), load_player("random"), MatchSettings(), 400, 0, lambda: None)
     assert np.bincount(results["side"]).tolist() == [200, 200]
     assert all(results["winner"][results["side"] == side].mean() > 0.2 for side in (0, 1))
-    assert not play(load_player("weak"), load_player("weak"), Terms(alternate=False), 8, 0, lambda: None)[
-        "side"
-    ].any()
+    assert not play(
+        load_player("weak"), load_player("weak"), MatchSettings(alternate=False), 8, 0, lambda: None
+    )["side"].any()
 
 
 def test_ratings_are_on_the_elo_scale_and_survive_a_clean_sweep():

@@ -10,7 +10,7 @@ from engines.td3.learner import Td3
 from engines.td3.replay import Replay
 from engines.td3.settings import Actor, Critic, Train
 
-ENVS = SimpleNamespace(count=2, input_size=1, action_size=1, rival_action_size=1)
+ENVS = SimpleNamespace(count=2, input_size=1, action_size=1, opponent_action_size=1)
 
 
 def step(time, terminated=(0, 0), truncated=(0, 0)):
@@ -61,7 +61,7 @@ def test_updates_are_those_of_the_paper_written_plainly(stacked, fused):
     td3 = learner(
         stacked_critics=stacked, fused_adam=fused, target_noise=0.0, tau=0.1, lr_critic=0.01, lr_actor=0.01
     )
-    nets = {"actor": td3.actor.live, "critics": td3.critics.live}
+    nets = {"actor": td3.actor.online, "critics": td3.critics.online}
     live = {
         name: [p.detach().clone().requires_grad_() for p in net.parameters()] for name, net in nets.items()
     }
@@ -97,7 +97,7 @@ def test_updates_are_those_of_the_paper_written_plainly(stacked, fused):
                 for own, behind in zip(live[name], slow[name], strict=True):
                     behind.data.lerp_(own.data, 0.1)
     for name, trained in (("actor", td3.actor), ("critics", td3.critics)):
-        torch.testing.assert_close(list(trained.live.parameters()), live[name], atol=1e-4, rtol=0)
+        torch.testing.assert_close(list(trained.online.parameters()), live[name], atol=1e-4, rtol=0)
         torch.testing.assert_close(list(trained.target.parameters()), slow[name], atol=1e-4, rtol=0)
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from engines.envs.drone import physics
 from engines.envs.randomness import generator_from
-from engines.puffer.envs.base import AGENTS_AT_ONCE, EpisodicEnv, Logs, Transition
+from engines.puffer.envs.base import MAX_EVAL_AGENTS, EpisodicEnv, Logs, Transition
 
 
 class Drone(EpisodicEnv):
@@ -29,7 +29,7 @@ class Drone(EpisodicEnv):
 
     @classmethod
     def evaluation_options(cls, options: dict[str, Any], episodes: int) -> dict[str, Any]:
-        return {**options, "num_envs": math.ceil(min(episodes, AGENTS_AT_ONCE) / options["num_drones"])}
+        return {**options, "num_envs": math.ceil(min(episodes, MAX_EVAL_AGENTS) / options["num_drones"])}
 
     def reset(self, seed: int | None = None) -> tuple[NDArray[np.float32], Logs]:
         if seed is not None:

@@ -1,4 +1,4 @@
-"""Shows drones at work."""
+"""The drone task's `watch` job."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from engines.checkpoints import Checkpoint
-from engines.common.playback import Episodes, show
+from engines.common.playback import PlayEpisode, show
 from engines.envs.drone.scene import arena_scene
 from engines.puffer.environments import make_env
 from engines.puffer.policy import MeanActions, load_weights, make_policy
@@ -21,7 +21,7 @@ def watch(job: Job) -> None:
     config, seeds = job.config, itertools.count(job.arguments["seed"])
     env = make_env(config["env_name"], {**config["env"], **config["eval"]["env"], "num_envs": 1})
 
-    def load(checkpoint: Checkpoint) -> Episodes:
+    def load(checkpoint: Checkpoint) -> PlayEpisode:
         network, outcomes = make_policy(config, env, "cpu"), []
         load_weights(network, checkpoint.path)
         policy, drones = MeanActions(network), np.arange(env.num_agents)
@@ -29,11 +29,11 @@ def watch(job: Job) -> None:
         def episode() -> Iterator[Scene]:
             """Until every drone has finished once."""
             env.reset(seed=next(seeds))
-            waiting = np.ones(env.num_agents, bool)
-            while waiting.any():
+            unfinished = np.ones(env.num_agents, bool)
+            while unfinished.any():
                 env.step(policy.act(env.observations, drones, env.terminals))
                 outcomes.extend(env.outcomes[env.terminals, env.outcome_names.index("success_rate")])
-                waiting &= ~env.terminals
+                unfinished &= ~env.terminals
                 yield arena_scene(env.arenas[0], f"delivered {int(sum(outcomes))} of {len(outcomes)}")
 
         return episode

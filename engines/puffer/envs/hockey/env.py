@@ -17,7 +17,7 @@ from engines.puffer.envs.base import EpisodicEnv, Evaluator, Logs, Transition
 
 
 class Hockey(EpisodicEnv):
-    """`env` is the config's table. A goal pays 1, since PufferLib clips rewards there."""
+    """`env` is the config's table. A goal's reward is scaled to 1, where PufferLib clips rewards."""
 
     evaluator: ClassVar[Evaluator] = evaluation
 
@@ -29,8 +29,8 @@ class Hockey(EpisodicEnv):
         super().__init__(tuple(OUTCOMES), stream, buf)
 
     def reset(self, seed: int | None = None) -> tuple[Floats, Logs]:
-        own_seed = int(self.seeds(seed).generate_state(1)[0])
-        self._envs = HockeyEnvBatch(self._env, self._env["gamma"], own_seed, bootstraps=False)
+        env_seed = int(self.seeds(seed).generate_state(1)[0])
+        self._envs = HockeyEnvBatch(self._env, self._env["gamma"], env_seed, bootstraps=False)
         self.observations[:] = self._envs.inputs
         return self.observations, []
 
