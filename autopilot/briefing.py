@@ -13,7 +13,7 @@ from lab import formatting
 from lab.config.resolve import Config
 from lab.parsing import documents
 from lab.parsing.text import decode
-from lab.scheduling.drafts import spell
+from lab.scheduling.drafts import as_text
 from lab.store import labbook
 from lab.store.catalog import Catalog
 from lab.store.run import Run
@@ -38,7 +38,7 @@ def brief(
         example=to_json(nest({sample.name: baseline.values.get(sample.name)})),
         feedback=refusal,
         keys="\n".join(
-            f"- `{key.name}` = {spell(baseline.values.get(key.name)) or 'unset'}"
+            f"- `{key.name}` = {as_text(baseline.values.get(key.name)) or 'unset'}"
             + "".join(f"; {part}" for part in (key.allowed, key.meaning) if part)
             for key in tunable
         ),

@@ -20,7 +20,7 @@ RUNNING, FINISHED, HALTED, STOPPED = "running", "finished", "halted", "stopped"
 PAUSE, ASK, STOP, APPROVE, REJECT = "pause", "ask", "stop", "approve", "reject"
 ACCEPT_CHANGES = "accept-changes"
 RECORD, SPARE = "campaign.json", ".spare.json"
-SILENT_SECONDS = 120.0
+STALE_SECONDS = 120.0
 
 
 @dataclass
@@ -142,9 +142,9 @@ class Campaign:
             return driver.is_gone()
         # On another login node, it shows only by its record and by the lock that it holds.
         with suppress(OSError):
-            if time.time() - (self.dir / RECORD).stat().st_mtime > SILENT_SECONDS:
-                with Workspace(self.dir.parents[1]).lock(self.id, wait=False) as vacant:
-                    return vacant
+            if time.time() - (self.dir / RECORD).stat().st_mtime > STALE_SECONDS:
+                with Workspace(self.dir.parents[1]).lock(self.id, wait=False) as acquired:
+                    return acquired
         return False
 
     @property

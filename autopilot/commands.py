@@ -27,7 +27,7 @@ from lab.config.recipes import Recipe, baselines, load_recipe, parse_assignments
 from lab.config.resolve import resolve
 from lab.errors import DONE, FAILED, INTERRUPTED, JobFailed, LabError
 from lab.scheduling import control, follow, placement
-from lab.scheduling.drafts import Draft, spell
+from lab.scheduling.drafts import Draft, as_text
 from lab.store import inbox, labbook
 from lab.store.workspace import Workspace
 from lab.system.tail import Tail
@@ -131,12 +131,12 @@ def autopilot(
             0,
         )
     if detach:
-        common.answer(
+        common.print_result(
             campaign.document(), f"started campaign {campaign.id}; `lab campaign` shows it", as_json
         )
         return DONE
     campaign = _follow(campaign, shown, as_json)
-    common.answer(campaign.document(), "", as_json)
+    common.print_result(campaign.document(), "", as_json)
     if campaign.state != campaigns.FINISHED:
         reason = campaign.reason or "its driver is gone"
         common.say(
@@ -191,7 +191,7 @@ def campaign(
     while action == "stop" and found.alive:
         time.sleep(follow.POLL_SECONDS)
         found = Campaign.read(found.dir)
-    common.answer(found.document(), "\n".join(found.describe()), as_json)
+    common.print_result(found.document(), "\n".join(found.describe()), as_json)
 
 
 def brief(config: str | None = None, /, *, as_json: Json = False) -> None:
@@ -218,14 +218,14 @@ def brief(config: str | None = None, /, *, as_json: Json = False) -> None:
 
         delivery = DELIVERY.format(folder=workspace.inbox.parent)
     text = briefing.brief(workspace, baseline, running, delivery)
-    common.answer({"briefing": text}, text.rstrip(), as_json)
+    common.print_result({"briefing": text}, text.rstrip(), as_json)
 
 
 def _as_typed(workspace: Workspace, recipe: Recipe) -> str:
     """The words after `lab run` that give this baseline."""
     source = recipe.baseline.source
     words = [recipe.name if str(baselines(workspace).get(recipe.name)) == source else source]
-    words += [word for name, value in recipe.sets.items() for word in ("--set", f"{name}={spell(value)}")]
+    words += [word for name, value in recipe.sets.items() for word in ("--set", f"{name}={as_text(value)}")]
     return shlex.join(words)
 
 
@@ -246,7 +246,7 @@ def init(folder: Path | None = None, /, *, as_json: Json = False) -> None:
             written.append(name)
     workspace.notes.touch()
     text = f"{workspace.root} is ready" + (f"; wrote {' and '.join(written)}" if written else "")
-    common.answer({"workspace": str(workspace.root), "written": written}, text, as_json)
+    common.print_result({"workspace": str(workspace.root), "written": written}, text, as_json)
 
 
 def probe(
@@ -291,4 +291,4 @@ def probe(
         workspace, "probe", f"{recipe.name}, {len(results)} settings", outcome, f"lab run {config} --next"
     )
     document = {"override": nest(fastest.changes), "sps": fastest.sps, "timings": [*map(asdict, results)]}
-    common.answer(document, f"{outcome}\nstaged: `lab run {config} --next` takes it", as_json)
+    common.print_result(document, f"{outcome}\nstaged: `lab run {config} --next` takes it", as_json)

@@ -130,7 +130,7 @@ class Driver:
                 active.append(run)
                 if self.campaign.plan.proposer == "search":
                     self.trials.stop_if_hopeless(trial, run)
-        control.tend(self.workspace, active)
+        control.recover_runs(self.workspace, active)
         self._check_failures()
 
     def _start_one(self, proposer: Proposer) -> bool:

@@ -26,7 +26,7 @@ from lab.config.recipes import Recipe
 from lab.errors import LabError
 from lab.scheduling import control
 from lab.scheduling.placement import resolve_on
-from lab.scheduling.submit import make_order, reserve_id
+from lab.scheduling.submit import prepare_submission, reserve_id
 from lab.store import inbox, labbook
 from lab.store.catalog import Catalog
 from lab.store.workspace import Workspace
@@ -46,7 +46,7 @@ def start(
     config = resolve_on(workspace, recipe, plan.on).require_ok()
     if plan.max_steps and (config.values[STEPS] or math.inf) > plan.max_steps:
         config = resolve_on(workspace, recipe.setting({STEPS: plan.max_steps}), plan.on)
-    make_order(Catalog(workspace), config, on=plan.on)
+    prepare_submission(Catalog(workspace), config, on=plan.on)
     objective = config.engine.objective
     if objective is None:
         raise LabError(f"{recipe.name} has no objective, so there is nothing to tune; add one to it")

@@ -14,7 +14,7 @@ from lab.config.resolve import Config
 from lab.errors import LabError
 from lab.parsing import documents
 from lab.scheduling.placement import resolve_on
-from lab.scheduling.submit import make_order
+from lab.scheduling.submit import prepare_submission
 from lab.store.catalog import Catalog
 from lab.store.workspace import Workspace
 
@@ -60,7 +60,7 @@ class Rules:
         if problems:
             raise Refusal("\n".join(problems))
         try:
-            make_order(Catalog(self.workspace), config, on=self.campaign.plan.on)
+            prepare_submission(Catalog(self.workspace), config, on=self.campaign.plan.on)
         except LabError as error:
             raise Refusal(f"autopilot.resume_from: {error}") from None
         return {name: new for name, (_, new) in config.changes_from(self.baseline.values).items()}

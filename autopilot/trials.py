@@ -11,7 +11,7 @@ from lab import formatting
 from lab.errors import LabError
 from lab.lifecycle import finalize
 from lab.scheduling import control
-from lab.scheduling.submit import Order, make_order, order_to_finish, submit
+from lab.scheduling.submit import Submission, prepare_resume, prepare_submission, submit
 from lab.store.catalog import Catalog, read_run
 from lab.store.relocation import MOVED
 from lab.store.run import FINISHED, LOST, RUNNING, SHUT_DOWN, STOPPED, Run
@@ -37,9 +37,9 @@ class Trials:
     def queue(self, trial: Trial) -> None:
         campaign, ledger = self.campaign, self.campaign.ledger
         number = next(place for place, other in enumerate(ledger.trials, 1) if other is trial)
-        order = self._order(trial)
-        order.notes, order.campaign = f"{trial.reason}\n", campaign.id
-        order.next_step = (
+        submission = self._submission(trial)
+        submission.notes, submission.campaign = f"{trial.reason}\n", campaign.id
+        submission.next_step = (
             f"autopilot run {number + 1} of {ledger.runs}" if number < ledger.runs else "the report"
         )
 
@@ -47,22 +47,22 @@ class Trials:
             trial.run_id = run.id
             campaign.save()
 
-        run = submit(self.workspace, order, record)
+        run = submit(self.workspace, submission, record)
         changes = formatting.assignments(trial.changes)
         campaign.say(f"run {number}/{ledger.runs} {run.id} ({trial.role}): {changes}")
         campaign.say(f"  {formatting.one_line(trial.reason)[:200]}")
 
-    def _order(self, trial: Trial) -> Order:
+    def _submission(self, trial: Trial) -> Submission:
         catalog, on = Catalog(self.workspace), self.campaign.plan.on
         for earlier in filter(None, map(catalog.get, reversed(trial.interrupted))):
             with suppress(LabError):  # without a checkpoint it can only begin again
-                return order_to_finish(catalog, earlier, {}, on=on)
+                return prepare_resume(catalog, earlier, {}, on=on)
         baseline = catalog.get(self.campaign.ledger.trials[0].run_id or "")
-        return make_order(catalog, self.rules.resolve(trial.changes), parent=baseline, on=on)
+        return prepare_submission(catalog, self.rules.resolve(trial.changes), parent=baseline, on=on)
 
     def settle(self, trial: Trial, run: Run, changed_files: list[str]) -> None:
         """Records an ended run, or readies its trial to go on where the end was not the run's own doing."""
-        finalize.await_closed(self.workspace)
+        finalize.wait_until_closed(self.workspace)
         # The test is worthless with a run missing, so there even a stop by hand is only an interruption.
         cut_short = run.state == STOPPED and trial.role in (CONTROL, FINALIST)
         cut_short = cut_short or (run.reason or "").startswith((CAMPAIGN_STOPPED, SHUT_DOWN, MOVED))
@@ -71,7 +71,7 @@ class Trials:
         if run.resume and not run.request.finishing:
             trial.parent_checkpoint = run.resume["checkpoint"]
         if changed_files and run.started_at:
-            finalize.void(self.workspace, run, f"{changed_files[0]} changed while it ran")
+            finalize.invalidate_score(self.workspace, run, f"{changed_files[0]} changed while it ran")
             trial.run_id = None
             self.campaign.say(f"  {run.id} is void; its trial runs again once the code is restored")
         elif cut_short or (unlucky and len(trial.interrupted) < MOST_INTERRUPTIONS):

@@ -12,7 +12,7 @@ CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\u
 
 
 def plain(text: str) -> str:
-    """Text that cannot steer a terminal."""
+    """Strips terminal escape sequences and control characters."""
     return CONTROLS.sub("", ESCAPES.sub("", text))
 
 

@@ -1,4 +1,4 @@
-"""A run's one owner: claims it, parents its jobs, keeps its record, and closes it."""
+"""The process that owns a run: claims it, starts its jobs, updates its record, and finalizes it."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Runner:
     def workspace(self) -> Workspace:
         return self.handle.workspace
 
-    async def own(self) -> None:
+    async def execute(self) -> None:
         """Does nothing if another runner has the run."""
         run, controller, in_slurm = self.run, self.controller, self.run.launch.launcher == SLURM
         if not await self._retry_write(run.claim):
@@ -63,8 +63,8 @@ class Runner:
         # The queue moves on even if the supervisor was killed meanwhile.
         with suppress(OSError):
             if in_slurm:
-                trackers.wait(self._trackers, hurried=run.active)  # they end with the Slurm job
-                node.leave(self.workspace, run, controller.time_limit_near)
+                trackers.wait(self._trackers, short_timeout=run.active)  # they end with the Slurm job
+                node.before_exit(self.workspace, run, controller.time_limit_near)
             else:
                 control.wake_supervisor(self.workspace)
 
@@ -96,7 +96,7 @@ class Runner:
             run.launch.launcher == SLURM and reason != relocation.MOVED and not run.stop_request.exists()
         )
         if state == STOPPED and by_slurm and run.dir.is_dir():
-            node.hand_back(self.workspace, run, self.controller.time_limit_near)
+            node.requeue_run(self.workspace, run, self.controller.time_limit_near)
         else:
             finalize.close(self.workspace, run, state, reason)
 
@@ -143,13 +143,13 @@ class Runner:
             run.eval = await self._evaluate(run.dir / run.checkpoint)
             await self._score_imported_best()
         if run.resume and not run.request.finishing:
-            run.resume["parent"] = await self._parents_score(run.resume)
+            run.resume["parent"] = await self._parent_score(run.resume)
         if run.request.objective and run.score is None:
             return f"no score: {run.request.objective.metric} was not reported as a finite number"
         return None
 
     async def _evaluate(self, checkpoint: Path, label: str = "evaluate") -> Evaluation:
-        # The seed after the one that picked the checkpoint, so that picking cannot flatter the score.
+        # A different seed from the one that selected the checkpoint, to avoid selection bias.
         settings = self.controller.config["eval"]
         seed, episodes = settings["seed"] + 1, settings["final_episodes"]
         self.run.progress.phase = "evaluating"
@@ -159,7 +159,7 @@ class Runner:
         )
         return cast(Evaluation, {**result, "seed": seed, "source": EVALUATED})
 
-    async def _parents_score(self, resume: Resume) -> ParentScore:
+    async def _parent_score(self, resume: Resume) -> ParentScore:
         """The score of the checkpoint that a warm start began from, on this run's evaluation seeds."""
         parent, checkpoint = read_run(self.workspace.runs / (resume["run"] or "")), Path(resume["checkpoint"])
         scored = (
@@ -172,7 +172,7 @@ class Runner:
         return {"score": score, "shared_seeds": engine.evaluates}
 
     async def _score_imported_best(self) -> None:
-        """An imported best has only a training average. Scoring it alike lets new runs compete with it."""
+        """Evaluates the imported best, which has only a training average, so new runs can be compared."""
         score_file = self.workspace.models / self.run.task / IMPORTED_SCORE
         imported = Catalog(self.workspace).imported("best", self.run.request.env_name)
         if (
@@ -197,10 +197,10 @@ def main(root: str, run_id: str, gpu: str | None = None) -> None:
     workspace = Workspace(Path(root))
     run = read_run(workspace.runs / run_id)
     if run.launch.launcher == SLURM:
-        run, gpu = node.take_over(workspace, run), node.own_gpu()
+        run, gpu = node.current_attempt(workspace, run), node.own_gpu()
     if run.active:
         run.launch.gpu = gpu
-        asyncio.run(Runner(workspace, run).own())
+        asyncio.run(Runner(workspace, run).execute())
 
 
 if __name__ == "__main__":

@@ -80,10 +80,10 @@ class Supervisor:
                 self.woken.set()
 
     def scan(self) -> bool:
-        """Starts what may start. True while there is anything to watch over."""
+        """Launches queued runs into free slots. True while there are runs to monitor."""
         with suppress(LabError):  # a half-edited lab.toml must not stop the queue
             self.settings = self.workspace.settings()
-        for run in filter(local.answers_for, queue.active_runs(self.workspace, queue.read(self.workspace))):
+        for run in filter(local.is_ours, queue.active_runs(self.workspace, queue.read(self.workspace))):
             try:
                 control.mark_if_lost(self.workspace, run)
             except Exception:
@@ -92,12 +92,12 @@ class Supervisor:
             active = queue.active_runs(self.workspace, listed)
             listed.order = [run.id for run in active]
             self._has_slurm_runs |= any(map(request.is_ours, active))
-            ours = [run for run in active if local.answers_for(run)]
+            ours = [run for run in active if local.is_ours(run)]
             started = {run.id: run for run in ours if local.is_starting(run) or run.owner()}
             free = self.settings.max_parallel - sum(run.kind == TRAIN for run in started.values())
             for run in ours:
                 if not listed.paused and run.id not in started and (free > 0 or run.kind != TRAIN):
-                    if disk_space.has_no_space(self.workspace.internals):
+                    if disk_space.is_out_of_space(self.workspace.internals):
                         return True  # or every waiting run would start and fail in turn
                     self.gpus[run.id] = self._least_used_gpu(run, list(started.values()))
                     local.launch(self.workspace, run, self.gpus[run.id])
@@ -124,7 +124,7 @@ def main(workspace: Workspace) -> None:
     try:
         _supervise(workspace)
     finally:
-        # A new process, as this one would take runners that it sent to the old place for failed starts.
+        # A new process, since this one would count runners launched at the old path as failed starts.
         if handle.follow():
             control.wake_supervisor(handle.workspace)
 

@@ -22,7 +22,7 @@ from lab.config.resolve import Config
 from lab.errors import LabError
 from lab.parsing.documents import Document
 from lab.scheduling import control
-from lab.scheduling.submit import make_order
+from lab.scheduling.submit import prepare_submission
 from lab.store.workspace import LOCAL
 from lab_hockey.players import Player, find_player
 
@@ -81,9 +81,9 @@ def compete(
     recipe = Recipe(f"compete {Path(player).name}", Path.cwd(), Document("lab compete", values))
     config = Config(recipe, Host(Path.cwd()), [], Tournament(EntrySettings.model_validate(values)))
     workspace = current_workspace()
-    order = make_order(control.open_catalog(workspace), config, name, on=LOCAL)
-    order.kind, order.secrets = "compete", secrets
-    return start(workspace, [order], headless, detach, as_json)
+    submission = prepare_submission(control.open_catalog(workspace), config, name, on=LOCAL)
+    submission.kind, submission.secrets = "compete", secrets
+    return start(workspace, [submission], headless, detach, as_json)
 
 
 def _required(given: str | None, flag: str, variable: str) -> str:

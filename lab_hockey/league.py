@@ -44,7 +44,7 @@ def league(
     heading = (
         f"{games} games a pair, seed {result['seed']}, backend {backend}; Elo ratings with 95% intervals"
     )
-    common.answer(result, f"{heading}\n{_standings(result['players'])}", as_json)
+    common.print_result(result, f"{heading}\n{_standings(result['players'])}", as_json)
 
 
 def _standings(players: list[dict[str, Any]]) -> str:

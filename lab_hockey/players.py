@@ -1,4 +1,4 @@
-"""A player as a command's argument."""
+"""Resolves a hockey player that is named on the command line."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ from engines.util.files import to_json
 from lab.config.recipes import load_recipe
 from lab.config.resolve import resolve
 from lab.scheduling import control
-from lab.scheduling.submit import make_order, submit
+from lab.scheduling.submit import prepare_submission, submit
 from lab.store import queue
 from lab.store.catalog import Catalog
 from lab.store.workspace import Workspace
@@ -124,7 +124,7 @@ class Bench:
 
     def queue(self, config, sets=(), name=None):
         return submit(
-            self.workspace, make_order(Catalog(self.workspace), self.resolve(config, sets), name)
+            self.workspace, prepare_submission(Catalog(self.workspace), self.resolve(config, sets), name)
         ).id
 
     def runs(self):

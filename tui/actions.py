@@ -16,7 +16,7 @@ from tui.widgets.dialogs import Confirm, Picker, Prompt
 
 if TYPE_CHECKING:
     from lab.scheduling.drafts import Draft
-    from lab.scheduling.submit import Order
+    from lab.scheduling.submit import Submission
     from tui.app import Cockpit
 
 T = TypeVar("T")
@@ -70,49 +70,53 @@ class Actions:
 
     def start(self, draft: Draft, then: Callable[[], object] | None = None) -> None:
         """Queues a draft. One that cannot run opens in the editor instead."""
-        from lab.scheduling.submit import make_order
+        from lab.scheduling.submit import prepare_submission
 
-        def check() -> Order | None:
+        def check() -> Submission | None:
             config = draft.check()
-            return make_order(Catalog(self.workspace), config, parent=draft.parent) if config.ok else None
+            return (
+                prepare_submission(Catalog(self.workspace), config, parent=draft.parent)
+                if config.ok
+                else None
+            )
 
-        def checked(order: Order | None) -> None:
-            if order is None:
+        def checked(submission: Submission | None) -> None:
+            if submission is None:
                 self.cockpit.notify("Not queued: the config has errors", severity="error")
                 self.cockpit.edit(draft)
             else:
-                self._place(order, draft.proposal, then)
+                self._place(submission, draft.proposal, then)
 
         self.perform(check, checked)
 
     def finish(self, run: Run) -> None:
-        from lab.scheduling.submit import order_to_finish
+        from lab.scheduling.submit import prepare_resume
 
-        def order() -> Order:
+        def submission() -> Submission:
             catalog = Catalog(self.workspace)
             # The cockpit's copy of a run that has just stopped may still say that it is running.
-            return order_to_finish(catalog, catalog.find(run.id), {})
+            return prepare_resume(catalog, catalog.find(run.id), {})
 
-        self.perform(order, self._place)
+        self.perform(submission, self._place)
 
     def _place(
-        self, order: Order, proposal: str | None = None, then: Callable[[], object] | None = None
+        self, submission: Submission, proposal: str | None = None, then: Callable[[], object] | None = None
     ) -> None:
         from lab.scheduling.submit import submit
 
         def enqueue() -> Run:
             control.prepare(self.workspace)
             with inbox.taking(self.workspace, proposal):
-                return submit(self.workspace, order)
+                return submit(self.workspace, submission)
 
         def submitted(run: Run) -> None:
             if then:
                 then()
             self.cockpit.show_run(run.id)
 
-        if statement := order.statement():
+        if statement := submission.describe():
             self.confirm(
-                f"Resume {order.config.recipe.name}",
+                f"Resume {submission.config.recipe.name}",
                 statement,
                 "queues",
                 lambda: self.perform(enqueue, submitted),

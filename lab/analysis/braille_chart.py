@@ -9,10 +9,10 @@ from itertools import groupby
 import numpy as np
 
 from lab import formatting
-from lab.analysis.series import BROKEN, COUNT, HIGH, LOW, STEP, TOTAL, Floats, merged
+from lab.analysis.series import COUNT, HIGH, LOW, NON_FINITE, STEP, TOTAL, Floats, merged
 
-AXIS, BROKEN_MARK, CURSOR, UNSMOOTHED = -1, -2, -3, -4
-"""Pens that are not a curve's. A curve's pen is its place in the list."""
+AXIS, NON_FINITE_MARK, CURSOR, UNSMOOTHED = -1, -2, -3, -4
+"""Pens (style ids) of everything but curves. A curve's pen is its index in the list."""
 Line = list[tuple[str, int]]
 DOTS = np.array([[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]])
 GUTTER = 8
@@ -21,7 +21,7 @@ NAN_MARK = "x"
 
 @dataclass(frozen=True)
 class View:
-    """`window` and `cursor` are fractions: of all steps, and of the window. `smoothing` is of the points."""
+    """All are fractions: `window` of all steps, `cursor` of the window, `smoothing` of the points."""
 
     smoothing: float = 0.0
     log: bool = False
@@ -70,20 +70,20 @@ def plot(curves: Sequence[Floats], width: int, height: int, view: View) -> Plot:
         cells = (lit * DOTS[None, :, None, :]).sum(axis=(1, 3))
         codes[cells > 0], pens[cells > 0] = 0x2800 + cells[cells > 0], pen
     for _, trace in traces:
-        broken = trace[2].reshape(columns, 2).any(axis=1)
-        codes[0, broken], pens[0, broken] = ord(NAN_MARK), BROKEN_MARK
+        non_finite = trace[2].reshape(columns, 2).any(axis=1)
+        codes[0, non_finite], pens[0, non_finite] = ord(NAN_MARK), NON_FINITE_MARK
 
-    # A blank takes the pen before it, which makes for few and long stretches.
-    inked = np.maximum.accumulate(np.where(codes != ord(" "), np.arange(columns), 0), axis=1)
-    pens = np.take_along_axis(pens, inked, axis=1)
+    # A blank cell takes the previous cell's pen, so that a row has few, long segments.
+    last_drawn = np.maximum.accumulate(np.where(codes != ord(" "), np.arange(columns), 0), axis=1)
+    pens = np.take_along_axis(pens, last_drawn, axis=1)
     text = codes.astype("<u4").tobytes().decode("utf-32-le")
     for row, row_pens in enumerate(pens.tolist()):
         level = top - (top - bottom) * row / (rows - 1)
         labelled = row in (0, rows - 1) or (rows >= 7 and row == rows // 2)
         label = _label(10**level if view.log else level, top - bottom) if labelled else ""
         line, start = [(f"{label:>{GUTTER - 1}}" + ("\u2524" if labelled else "\u2502"), AXIS)], row * columns
-        for pen, stretch in groupby(row_pens):
-            line.append((text[start : (start := start + len(list(stretch)))], pen))
+        for pen, segment in groupby(row_pens):
+            line.append((text[start : (start := start + len(list(segment)))], pen))
         result.lines.append(line)
     result.lines.append([(_step_axis(left, right, columns), AXIS)])
     return result
@@ -93,10 +93,10 @@ def _smoothed(buckets: Floats, smoothing: float) -> Floats:
     """A centred moving mean, which unlike an exponential one does not lag."""
     if not smoothing or not buckets.size:
         return buckets
-    reach, places = max(1, round(smoothing * buckets.shape[1] / 2)), np.arange(buckets.shape[1])
+    radius, places = max(1, round(smoothing * buckets.shape[1] / 2)), np.arange(buckets.shape[1])
     sums = np.pad(buckets[[TOTAL, COUNT]].cumsum(axis=1), ((0, 0), (1, 0)))
     total, count = (
-        sums[:, np.minimum(places + reach + 1, len(places))] - sums[:, np.maximum(places - reach, 0)]
+        sums[:, np.minimum(places + radius + 1, len(places))] - sums[:, np.maximum(places - radius, 0)]
     )
     smoothed, finite = buckets.copy(), buckets[COUNT] > 0
     smoothed[LOW, finite] = smoothed[HIGH, finite] = total[finite] / count[finite]
@@ -109,15 +109,15 @@ def _reduce(buckets: Floats, left: float, right: float, dots: int, log: bool) ->
     reduced[2] = 0
     if not buckets.size:
         return reduced
-    # Points beyond the window gather at one place on each side, so that lines run to its edges.
+    # The nearest point outside the window is kept on each side, so that lines reach its edges.
     exact = (buckets[STEP] - left) / (right - left) * (dots - 1)
     order = np.argsort(exact, kind="stable")
     buckets, places = buckets[:, order], np.rint(exact[order])
     first, last = max(0, np.searchsorted(places, 0) - 1), np.searchsorted(places, dots) + 1
     places, starts = np.unique(places[first:last], return_index=True)
-    low, high, count, broken = merged(buckets[:, first:last], starts)[[LOW, HIGH, COUNT, BROKEN]]
+    low, high, count, non_finite = merged(buckets[:, first:last], starts)[[LOW, HIGH, COUNT, NON_FINITE]]
     inside = (places >= 0) & (places < dots)
-    reduced[2, places[inside].astype(int)] = broken[inside]
+    reduced[2, places[inside].astype(int)] = non_finite[inside]
     drawn = (count > 0) & (high > 0 if log else True)
     places, low, high, inside = places[drawn], low[drawn], high[drawn], inside[drawn]
     if not places.size:
@@ -127,15 +127,15 @@ def _reduce(buckets: Floats, left: float, right: float, dots: int, log: bool) ->
     for edge, values in enumerate((low, high)):
         reduced[edge] = np.interp(np.arange(dots), places, (low + high) / 2, left=np.nan, right=np.nan)
         reduced[edge, places[inside].astype(int)] = values[inside]
-    # Each column reaches to the one before it, or steep lines would fall apart.
+    # Each column is extended to meet the previous one, or steep lines would have gaps.
     before, present = reduced[:2, :-1].copy(), ~np.isnan(reduced[0, 1:])
     reduced[0, 1:] = np.where(present, np.fmin(reduced[0, 1:], before[1]), np.nan)
     reduced[1, 1:] = np.where(present, np.fmax(reduced[1, 1:], before[0]), np.nan)
     return reduced
 
 
-def _value_at(buckets: Floats, step: float, slack: float) -> float | None:
-    if not buckets.size or not buckets[STEP].min() - slack <= step <= buckets[STEP].max() + slack:
+def _value_at(buckets: Floats, step: float, tolerance: float) -> float | None:
+    if not buckets.size or not buckets[STEP].min() - tolerance <= step <= buckets[STEP].max() + tolerance:
         return None
     nearest = buckets[:, np.abs(buckets[STEP] - step).argmin()]
     return float(nearest[TOTAL] / nearest[COUNT]) if nearest[COUNT] else float("nan")

@@ -57,14 +57,14 @@ class Comparison:
         for run, config in zip(runs, configs, strict=True):
             rest = {name: value for name, value in config.items() if name != SEED}
             identity = json.dumps([rest, run.resume and run.resume["checkpoint"]], sort_keys=True)
-            # The same seed again is no new evidence, so it stands apart.
+            # A repeated seed is not an independent sample, so it goes in a separate group.
             repeat = repeats[identity, config.get(SEED)] = repeats.get((identity, config.get(SEED)), -1) + 1
             groups.setdefault((identity, repeat), []).append(run)
         self.groups = [Group(members) for members in groups.values()]
 
     def rows(self) -> list[list[str]]:
         """One column for each group."""
-        places = [[self.runs.index(run) for run in group.runs] for group in self.groups]
+        indices = [[self.runs.index(run) for run in group.runs] for group in self.groups]
         sources = {run.eval["source"] for run in self.runs if run.eval}
         rows = [
             ["", *(_title(group) for group in self.groups)],
@@ -75,7 +75,7 @@ class Comparison:
         if len({run.task for run in self.runs}) > 1 or len(sources) > 1:
             rows.insert(1, ["not comparable", *(group.runs[0].task for group in self.groups)])
         for name, values in self.differences.items():
-            cells = (dict.fromkeys(_exact(values[place]) for place in group) for group in places)
+            cells = (dict.fromkeys(_exact(values[index]) for index in group) for group in indices)
             rows.append([name.removeprefix("train."), *(", ".join(cell)[:40] for cell in cells)])
         return rows
 
@@ -89,7 +89,7 @@ class Comparison:
 
 
 def _settings(run: Run) -> dict[str, Any]:
-    """Those that bear on its result. An unset key is left out, as it is by a release that lacked it."""
+    """The settings that affect the result. Unset keys are dropped, to match releases that lacked them."""
     config = flatten(read_object(run.dir / "config.json") or {})
     return {name: value for name, value in config.items() if value is not None and name not in TRACKER_KEYS}
 
@@ -110,7 +110,7 @@ def _exact(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else formatting.number(value)
 
 
-def by_interest(run: Run, names: list[str]) -> list[str]:
+def headline_first(run: Run, names: list[str]) -> list[str]:
     """Metrics' names, the run's headline ones first."""
     preferred = [*run.request.headline, *(f"eval/{name}" for name in run.request.headline), *names]
     return [name for name in dict.fromkeys(preferred) if name in names]

@@ -1,4 +1,4 @@
-"""Runs' metrics for use elsewhere: tidy rows, and a figure."""
+"""Exports runs' metrics as CSV, one row per value."""
 
 from __future__ import annotations
 
@@ -13,19 +13,19 @@ from lab.store.run import Run
 from lab.system.tail import Tail
 
 COLUMNS = ("run_id", "name", "step", "time", "metric", "value")
-# Where a spreadsheet would see a formula begin. Some split cells at semicolons.
+# Positions where a spreadsheet would start a formula. Some also split cells at semicolons.
 FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
 def write_csv(runs: list[Run], metrics: list[str], output: TextIO) -> None:
-    """One row for each value. No `metrics` means all."""
+    """Empty `metrics` means all of them."""
     writer = csv.writer(output, lineterminator="\n")
     writer.writerow(COLUMNS)
     for run in runs:
-        about, labels = (_text(run.id), _text(run.name or "")), dict[str, str]()
+        about, labels = (_escape_formulas(run.id), _escape_formulas(run.name or "")), dict[str, str]()
         for step, seconds, name, value in _values(run):
             if not metrics or name in metrics:
-                label = labels.get(name) or labels.setdefault(name, _text(name))
+                label = labels.get(name) or labels.setdefault(name, _escape_formulas(name))
                 writer.writerow((*about, _number(step), _number(seconds), label, _number(value)))
 
 
@@ -42,7 +42,7 @@ def _values(run: Run) -> Iterator[tuple[object, object, str, object]]:
         yield run.progress.steps, None, f"final/{name}", value
 
 
-def _text(text: str) -> str:
+def _escape_formulas(text: str) -> str:
     return FORMULA.sub(r"\1'", formatting.one_line(text))
 
 

@@ -29,7 +29,7 @@ from lab.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Subject:
+class EvalTarget:
     checkpoint: Checkpoint
     config: Config
     run: Run | None
@@ -49,23 +49,23 @@ def names_a_file(target: str) -> bool:
 
 
 def baseline_of_named_policy(catalog: Catalog, target: str) -> str | None:
-    """For a policy that an engine knows by name, such as a scripted one. A run or file so named wins."""
+    """The baseline of a built-in policy, such as a scripted one. A run or file of that name wins."""
     with suppress(LabError):
         if target in resume.ROLES or resume.is_path(target) or catalog.find(target):
             return None
     return registry.baseline_for(target)
 
 
-def subject(
+def resolve_target(
     catalog: Catalog, target: str, task: str | None, config: str | None, sets: dict[str, str]
-) -> Subject:
-    """What RUN or PATH means. Unless `config` names another, it plays under the one it was trained with."""
+) -> EvalTarget:
+    """Resolves RUN or PATH to a checkpoint and a config: `config` if given, else its training config."""
     if baseline := baseline_of_named_policy(catalog, target):
         recipe = load_recipe(catalog.workspace, config or baseline)
-        return Subject(Checkpoint(Path(target)), _resolve(catalog.workspace, recipe, sets), None)
+        return EvalTarget(Checkpoint(Path(target)), _resolve(catalog.workspace, recipe, sets), None)
     if names_a_file(target):
         path = user_path(target).resolve()
-        run = catalog.holding(path)
+        run = catalog.run_containing(path)
     else:
         run = catalog.find(Path(target).name, task)
         if run.checkpoint is None:
@@ -78,20 +78,22 @@ def subject(
         if config:
             recipe = load_recipe(catalog.workspace, config)
         else:
-            recipe = Recipe.saved_in(run.dir) if run else _own_recipe(checkpoint)
+            recipe = Recipe.saved_in(run.dir) if run else _recipe_from_checkpoint(checkpoint)
         resolved = _resolve(catalog.workspace, recipe, sets)
         if not resolved.engine.evaluates:
             raise LabError(f"{recipe.name} cannot score a checkpoint; give its config an eval_command")
         resolved.engine.check_playable(checkpoint)
     except CheckpointError as error:
         raise LabError(str(error)) from None
-    # A module is looked for in the folder where it was named.
-    at_home = run and Path(run.launch.folder or "?").is_dir() and not any(map(is_factory, sets.values()))
-    return Subject(checkpoint, resolved, run, run.launch.folder if run and at_home else ".")
+    # A `module:factory` is imported from the folder in which the user named it.
+    use_run_folder = (
+        run and Path(run.launch.folder or "?").is_dir() and not any(map(is_factory, sets.values()))
+    )
+    return EvalTarget(checkpoint, resolved, run, run.launch.folder if run and use_run_folder else ".")
 
 
 def _skip_damaged(catalog: Catalog, role: str, run: Run, path: Path) -> tuple[Run, Path]:
-    if damage := checkpoint_fallback.damage(path):
+    if damage := checkpoint_fallback.corruption(path):
         choice = checkpoint_fallback.choose(catalog, role, run.task, run.request.env_name)
         if choice.run and choice.path:
             print(f"warning: using {choice.path}, since {damage}", file=sys.stderr)
@@ -99,7 +101,7 @@ def _skip_damaged(catalog: Catalog, role: str, run: Run, path: Path) -> tuple[Ru
     return run, path
 
 
-def _own_recipe(checkpoint: Checkpoint) -> Recipe:
+def _recipe_from_checkpoint(checkpoint: Checkpoint) -> Recipe:
     path, values = checkpoint.path, config_of(checkpoint) or registry.adopted_config(checkpoint)
     if values is None:
         raise LabError(f"{path} does not say what it was trained on; add --config CONFIG")
@@ -109,7 +111,7 @@ def _own_recipe(checkpoint: Checkpoint) -> Recipe:
 def _resolve(workspace: Workspace, recipe: Recipe, sets: dict[str, str]) -> Config:
     trained = resolve(workspace, recipe, any_host=True).checked
     recipe = recipe.setting(trained.for_evaluation(sets) if trained else sets)
-    # Rules about this machine's cores and devices are about training.
+    # Checks of this machine's cores and devices apply only to training.
     config = resolve(workspace, recipe)
     if any(problem.level == "error" and problem.key.startswith("eval.") for problem in config.problems):
         raise InvalidConfig(recipe.name, config.problems)
@@ -119,9 +121,9 @@ def _resolve(workspace: Workspace, recipe: Recipe, sets: dict[str, str]) -> Conf
 
 
 def evaluate(
-    scored: Subject, episodes: int | None, seed: int | None, verbose: bool = False
+    target: EvalTarget, episodes: int | None, seed: int | None, verbose: bool = False
 ) -> dict[str, Any]:
-    episodes = episodes or scored.config.nested["eval"]["final_episodes"]
-    job = scored.job("evaluate", seed, episodes=episodes, verbose=verbose, on_request=True)
-    about = {"seed": job.arguments["seed"], "source": EVALUATED, "checkpoint": str(scored.checkpoint.path)}
+    episodes = episodes or target.config.nested["eval"]["final_episodes"]
+    job = target.job("evaluate", seed, episodes=episodes, verbose=verbose, on_request=True)
+    about = {"seed": job.arguments["seed"], "source": EVALUATED, "checkpoint": str(target.checkpoint.path)}
     return {**job.run("evaluation"), **about}

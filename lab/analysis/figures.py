@@ -23,7 +23,7 @@ SUFFIXES = (".png", ".pdf", ".svg")
 # Okabe and Ito's, which the colour-blind can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES: Any = ("-", "--", ":", "-.")
-MOST_POINTS = 200
+MAX_POINTS = 200
 STYLE: Any = {
     "axes.grid": True,
     "axes.spines.right": False,
@@ -68,8 +68,8 @@ def _curve(series: Series) -> Floats:
     """Steps, with the mean, the lowest and the highest value around each."""
     buckets = series.buckets[:, series.buckets[COUNT] > 0]
     buckets = buckets[:, np.argsort(buckets[STEP], kind="stable")]
-    if buckets.shape[1] > MOST_POINTS:
-        buckets = merged(buckets, np.arange(0, buckets.shape[1], math.ceil(buckets.shape[1] / MOST_POINTS)))
+    if buckets.shape[1] > MAX_POINTS:
+        buckets = merged(buckets, np.arange(0, buckets.shape[1], math.ceil(buckets.shape[1] / MAX_POINTS)))
     return np.array([buckets[STEP], buckets[TOTAL] / buckets[COUNT], buckets[LOW], buckets[HIGH]])
 
 

@@ -1,4 +1,4 @@
-"""Shows a checkpoint at play: its scenes, as lines for a terminal or as a GIF."""
+"""Plays a checkpoint and renders its scenes, as terminal lines or as a GIF."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from rich.style import Style
 
 from engines.util.files import replacing
 from engines.util.scenes import Scene, fit, paint
-from lab.analysis.evaluate import Subject
+from lab.analysis.evaluate import EvalTarget
 from lab.errors import LabError
 from lab.execution.one_off_job import OneOffJob
 
@@ -24,9 +24,9 @@ Pixel = tuple[int, ...]
 
 
 def scenes(
-    shown: Subject, *, follow: bool, live: bool, episodes: int | None = None, seed: int | None = None
+    shown: EvalTarget, *, follow: bool, live: bool, episodes: int | None = None, seed: int | None = None
 ) -> Generator[Scene, None, None]:
-    """`follow` takes up each new checkpoint of its run, and `live` keeps to real time. Close it to stop."""
+    """`follow` loads each new checkpoint of the run; `live` plays in real time. Close it to stop."""
     module = shown.config.engine.watch_module
     if module is None:
         raise LabError(f"there is no picture of {shown.config.nested['env_name']}; `lab eval` scores it")
@@ -55,16 +55,20 @@ async def _printed_scenes(job: OneOffJob) -> AsyncIterator[Scene]:
 
 
 def terminal_lines(scene: Scene, width: int, height: int) -> list[list[Segment]]:
-    """Centred in so many cells. A cell is two square pixels: an upper half block, and its background."""
-    across, down = fit(scene, width, 2 * height)
-    down += down % 2
-    data = paint(scene, across, down).tobytes()
+    """Centred in `width` x `height` cells. A cell is two pixels: an upper half block and its background."""
+    pixel_width, pixel_height = fit(scene, width, 2 * height)
+    pixel_height += pixel_height % 2
+    data = paint(scene, pixel_width, pixel_height).tobytes()
     pixels = list(zip(data[::3], data[1::3], data[2::3], strict=True))
-    lines: list[list[Segment]] = [[] for _ in range((height - down // 2) // 2)]
-    for start in range(0, len(pixels), 2 * across):
-        cells = zip(pixels[start : start + across], pixels[start + across : start + 2 * across], strict=True)
+    lines: list[list[Segment]] = [[] for _ in range((height - pixel_height // 2) // 2)]
+    for start in range(0, len(pixels), 2 * pixel_width):
+        cells = zip(
+            pixels[start : start + pixel_width],
+            pixels[start + pixel_width : start + 2 * pixel_width],
+            strict=True,
+        )
         runs = (Segment("\u2580" * len(list(same)), _cell(*pair)) for pair, same in itertools.groupby(cells))
-        lines.append([Segment(" " * ((width - across) // 2), Style()), *runs])
+        lines.append([Segment(" " * ((width - pixel_width) // 2), Style()), *runs])
     return lines
 
 

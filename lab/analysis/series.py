@@ -1,4 +1,4 @@
-"""A run's metrics in bounded memory. Long series are thinned into buckets that keep their extremes."""
+"""A run's metrics in bounded memory. Long series are downsampled into buckets that keep min and max."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from lab.system.tail import Tail
 
 Floats = NDArray[np.float64]
-MOST_BUCKETS = 16_384
+MAX_BUCKETS = 16_384
 CHUNK_BYTES = 1 << 17
-# A bucket is a column of these. Low and high are over its finite values; BROKEN counts the others.
-STEP, LOW, HIGH, TOTAL, COUNT, BROKEN = range(6)
+# The rows of a bucket array. LOW and HIGH are over finite values; NON_FINITE counts the others.
+STEP, LOW, HIGH, TOTAL, COUNT, NON_FINITE = range(6)
 
 
 def merged(buckets: Floats, starts: NDArray[np.intp]) -> Floats:
@@ -40,17 +40,17 @@ class Series:
             step, value = np.array([steps, values], dtype=float)
         except (TypeError, ValueError):
             return
-        good = np.abs(value) < 1e300
-        bounds = [np.where(good, value, otherwise) for otherwise in (np.inf, -np.inf, 0.0)]
-        fresh = np.array([np.nan_to_num(step), *bounds, good, ~good])
+        finite = np.abs(value) < 1e300
+        bounds = [np.where(finite, value, otherwise) for otherwise in (np.inf, -np.inf, 0.0)]
+        fresh = np.array([np.nan_to_num(step), *bounds, finite, ~finite])
         buckets, size = self.buckets, self._rows_per_bucket
         # The last bucket is filled up before another begins.
-        room = size - int(buckets[COUNT, -1] + buckets[BROKEN, -1]) if buckets.size else 0
+        room = size - int(buckets[COUNT, -1] + buckets[NON_FINITE, -1]) if buckets.size else 0
         if room > 0:
             buckets, fresh = buckets[:, :-1], np.hstack([buckets[:, -1:], fresh])
         starts = np.arange(room + 1 if room > 0 else size, fresh.shape[1], size)
         buckets = np.hstack([buckets, merged(fresh, np.concatenate([[0], starts]))])
-        while buckets.shape[1] > MOST_BUCKETS:
+        while buckets.shape[1] > MAX_BUCKETS:
             buckets = merged(buckets, np.arange(0, buckets.shape[1], 2))
             self._rows_per_bucket *= 2
         self.buckets, self.last = buckets, float(value[-1])
@@ -63,16 +63,16 @@ class Metrics:
         self._restarts = 0
 
     def read_more(self) -> bool:
-        """Takes in one short stretch of the file. False once there is nothing new."""
+        """Reads the next chunk of the file. False once there is nothing new."""
         before = self._tail.offset
         rows = self._tail.rows(CHUNK_BYTES)
         series = dict(self.series) if self._tail.restarts == self._restarts else {}
         self._restarts = self._tail.restarts
-        alike: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
+        rows_by_keys: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
         for row in rows:
-            alike[tuple(row)].append(row)
+            rows_by_keys[tuple(row)].append(row)
         points: dict[str, list[list[Any]]] = {}
-        for names, group in alike.items():
+        for names, group in rows_by_keys.items():
             columns = dict(zip(names, zip(*(row.values() for row in group), strict=True), strict=True))
             for name in names if "step" in columns else ():
                 steps, values = points.setdefault(name, [[], []])
@@ -80,7 +80,7 @@ class Metrics:
                 values += columns[name]
         for name, (steps, values) in points.items():
             if name not in ("step", "time"):
-                if len(alike) > 1 and all(isinstance(step, int | float) for step in steps):
+                if len(rows_by_keys) > 1 and all(isinstance(step, int | float) for step in steps):
                     order = sorted(range(len(steps)), key=steps.__getitem__)
                     steps, values = [steps[index] for index in order], [values[index] for index in order]
                 series.setdefault(name, Series()).extend(steps, values)

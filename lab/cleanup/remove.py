@@ -16,7 +16,7 @@ from pathlib import Path
 from engines.checkpoints import MANIFEST
 from engines.util.files import scratch_name
 from lab import formatting
-from lab.cleanup.retention import Need, Needs
+from lab.cleanup.retention import RetainedRuns, Retention
 from lab.scheduling import control
 from lab.store import labbook
 from lab.store.catalog import Catalog
@@ -52,50 +52,50 @@ class Plan:
 
 def plan_rm(catalog: Catalog, run_ids: list[str]) -> Plan:
     runs = list(filter(None, map(catalog.get, dict.fromkeys(run_ids))))
-    needs = Needs(catalog, runs).by_run
+    retained = RetainedRuns(catalog, runs).by_run
     return Plan(
-        [Removal(RUN, run, [run.dir]) for run in runs if run.id not in needs],
-        {run.id: needs[run.id].reason for run in runs if run.id in needs},
+        [Removal(RUN, run, [run.dir]) for run in runs if run.id not in retained],
+        {run.id: retained[run.id].reason for run in runs if run.id in retained},
     )
 
 
 def plan_gc(catalog: Catalog, task: str | None, unfinished: bool) -> Plan:
     """The checkpoints that nothing needs, and what killed processes left half written."""
-    # Of an imported or damaged run, nobody knows which files matter.
+    # Imported and damaged runs are skipped, since it is unknown which of their files matter.
     runs = [run for run in catalog.runs if run.task and not run.imported and task in (None, run.task)]
-    carried_on = {
+    resumed = {
         run.request.resume_from for run in catalog.runs if run.request.finishing and run.last_checkpoint
     }
     resumable = {
-        run.id: Need(f"`lab resume {run.id}` needs it; --unfinished takes it too")
+        run.id: Retention(f"`lab resume {run.id}` needs it; --unfinished takes it too")
         for run in runs
-        if not unfinished and run.state != FINISHED and run.last_checkpoint and run.id not in carried_on
+        if not unfinished and run.state != FINISHED and run.last_checkpoint and run.id not in resumed
     }
-    needs = resumable | Needs(catalog, [run for run in runs if run.id not in resumable]).by_run
+    retained = resumable | RetainedRuns(catalog, [run for run in runs if run.id not in resumable]).by_run
     plan = Plan()
     for run in runs:
-        folder, need = run.dir / "checkpoints", needs.get(run.id)
+        folder, retention = run.dir / "checkpoints", retained.get(run.id)
         if run.dir.is_symlink() or folder.is_symlink():
             plan.spared[run.id] = "its checkpoints lie behind a link"
             continue
-        paths = _superseded(run, need) if need else _listed(folder)
-        if need and (run.last_checkpoint or run.active):
-            plan.spared[run.id] = need.reason
-        if paths or (run.last_checkpoint and not need):
-            plan.removals.append(Removal(CHECKPOINTS, run, paths, emptied=not need))
-        if not run.active and (left := _abandoned([run.dir, *[folder] * bool(need)], SCRATCH)):
+        paths = _superseded(run, retention) if retention else _files_in_removal_order(folder)
+        if retention and (run.last_checkpoint or run.active):
+            plan.spared[run.id] = retention.reason
+        if paths or (run.last_checkpoint and not retention):
+            plan.removals.append(Removal(CHECKPOINTS, run, paths, emptied=not retention))
+        if not run.active and (left := _stale_temp_files([run.dir, *[folder] * bool(retention)], SCRATCH)):
             plan.removals.append(Removal(LEFTOVERS, run, left))
-    if task is None and (left := _abandoned([catalog.workspace.runs], SCRATCH, RESERVED)):
+    if task is None and (left := _stale_temp_files([catalog.workspace.runs], SCRATCH, RESERVED)):
         plan.removals.append(Removal(LEFTOVERS, None, left))
     return plan
 
 
-def _superseded(run: Run, need: Need) -> list[Path]:
-    """A needed run's earlier checkpoints. A script's own files stay, as several may make up one."""
-    files = _listed(run.dir / "checkpoints")
+def _superseded(run: Run, retention: Retention) -> list[Path]:
+    """A retained run's older checkpoints. A custom script's files stay: one checkpoint may be several."""
+    files = _files_in_removal_order(run.dir / "checkpoints")
     stems = {_stem(path.name) for path in files if path.name.endswith(MANIFEST)}
     needed = {_stem(Path(saved).name) for saved in (run.checkpoint, run.last_checkpoint) if saved}
-    for parts in need.paths:
+    for parts in retention.paths:
         if len(parts) < 2 or (parts[0] == "checkpoints" and _stem(parts[1]) not in stems):
             return []  # a folder or a pattern, which may mean any of them
         needed.add(_stem(parts[1]))
@@ -106,13 +106,13 @@ def _stem(name: str) -> str:
     return name.partition(".")[0]
 
 
-def _listed(folder: Path) -> list[Path]:
+def _files_in_removal_order(folder: Path) -> list[Path]:
     """Manifests come last, so that a removal which was cut short can be repeated."""
     found = folder.iterdir() if folder.is_dir() else ()
     return sorted(found, key=lambda path: (path.name.endswith(MANIFEST), path.name))
 
 
-def _abandoned(folders: list[Path], *patterns: re.Pattern[str]) -> list[Path]:
+def _stale_temp_files(folders: list[Path], *patterns: re.Pattern[str]) -> list[Path]:
     found = []
     for folder in folders:
         for name in os.listdir(folder) if folder.is_dir() else ():  # noqa: PTH208 (few names become a Path)
@@ -124,10 +124,10 @@ def _abandoned(folders: list[Path], *patterns: re.Pattern[str]) -> list[Path]:
 
 
 def measure(plan: Plan) -> Plan:
-    """Fills in the sizes. A file that runs share frees nothing until the last of them lets it go."""
+    """Fills in the sizes. A hard-linked file counts only once all its links are removed."""
     seen = Counter[tuple[int, int]]()
     for removal in plan.removals:
-        for status in (status for path in removal.paths for status in _files_in(str(path))):
+        for status in (status for path in removal.paths for status in _file_stats(str(path))):
             if status.st_nlink > 1:
                 seen[status.st_dev, status.st_ino] += 1
             if status.st_nlink == seen.get((status.st_dev, status.st_ino), 1):
@@ -135,24 +135,24 @@ def measure(plan: Plan) -> Plan:
     return plan
 
 
-def _files_in(path: str) -> Iterator[os.stat_result]:
+def _file_stats(path: str) -> Iterator[os.stat_result]:
     with suppress(OSError):
         status = os.lstat(path)
         if not stat.S_ISDIR(status.st_mode):
             yield status
             return
         for entry in list(os.scandir(path)):
-            yield from _files_in(entry.path)
+            yield from _file_stats(entry.path)
 
 
-def carry_out(catalog: Catalog, agreed: Plan, plan_again: Callable[[], Plan]) -> Plan:
-    """Removes what was agreed to and is still not needed, for a run may have been queued meanwhile."""
+def execute(catalog: Catalog, confirmed: Plan, replan: Callable[[], Plan]) -> Plan:
+    """Removes what the user confirmed and a new plan still allows: a run may have been queued since."""
     workspace = catalog.workspace
     control.prepare(workspace)
-    shown = {(removal.what, removal.run and removal.run.id): removal for removal in agreed.removals}
+    shown = {(removal.what, removal.run and removal.run.id): removal for removal in confirmed.removals}
     with workspace.lock("queue"):
         catalog.refresh()
-        plan = plan_again()
+        plan = replan()
         unchanged = [
             before
             for now in plan.removals
@@ -164,19 +164,19 @@ def carry_out(catalog: Catalog, agreed: Plan, plan_again: Callable[[], Plan]) ->
         hidden = [_hide(removal.paths[0]) for removal in done.removals if removal.what == RUN]
         for removal in done.removals:
             if removal.what != RUN:
-                _clear(catalog, removal)
+                _remove_files(catalog, removal)
     for folder in hidden:
         _delete(folder)
-    _record(catalog, done)
+    _log_removals(catalog, done)
     return done
 
 
 def _hide(folder: Path) -> Path:
-    """A run leaves the catalog in one step, so nobody sees half of it."""
+    """Renames the folder first, so that no reader sees a half-deleted run."""
     return folder.rename(scratch_name(folder))
 
 
-def _clear(catalog: Catalog, removal: Removal) -> None:
+def _remove_files(catalog: Catalog, removal: Removal) -> None:
     # Files go before the record is written, since the disk may be full.
     for path in removal.paths:
         _delete(path)
@@ -193,7 +193,7 @@ def _delete(path: Path) -> None:
             path.unlink()
 
 
-def _record(catalog: Catalog, done: Plan) -> None:
+def _log_removals(catalog: Catalog, done: Plan) -> None:
     for what, action in ((RUN, "runs removed"), (CHECKPOINTS, "checkpoints removed")):
         removals = [removal for removal in done.removals if removal.what == what]
         if run_ids := [removal.run.id for removal in removals if removal.run]:

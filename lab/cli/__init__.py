@@ -67,7 +67,7 @@ def all_commands() -> dict[str, str]:
 
 
 def _is_command(arguments: list[str]) -> bool:
-    # Reading entry points is slow, so a built-in command does without.
+    # Reading entry points is slow, so built-in commands skip it.
     return bool(arguments) and (arguments[0] in BUILT_IN or arguments[0] in all_commands())
 
 
@@ -96,7 +96,7 @@ def main() -> int:
         arguments = take_workspace(arguments)
         code = build_app(arguments)(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
-        gc.freeze()  # nor is anything worth collecting on the way out
+        gc.freeze()  # skips a full collection at exit
         return int(code or 0)
     except CycloptsError as error:
         command = f"lab {arguments[0]}" if _is_command(arguments) else "lab"

@@ -43,13 +43,13 @@ def on_terminal() -> bool:
 
 
 def say(text: str, as_json: bool = False) -> None:
-    """Prints for people: on standard error where standard output is for JSON."""
+    """Prints human-readable text. With `as_json` it goes to stderr, leaving stdout for the JSON."""
     stream = sys.stderr if as_json else sys.stdout
     encoding = stream.encoding or "utf-8"
     print(plain(text).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
-def answer(document: Any, text: str, as_json: bool) -> None:
+def print_result(document: Any, text: str, as_json: bool) -> None:
     if as_json:
         print(to_json(document, indent=2))
     elif text:

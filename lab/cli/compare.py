@@ -9,7 +9,7 @@ from rich.text import Text
 
 from lab import formatting
 from lab.analysis.braille_chart import View, plot
-from lab.analysis.compare import Comparison, by_interest
+from lab.analysis.compare import Comparison, headline_first
 from lab.analysis.series import Metrics, Series
 from lab.cli import common
 from lab.cli.common import Json, Task
@@ -38,7 +38,7 @@ def compare(*runs: str, metric: str | None = None, task: Task = None, as_json: J
     comparison = Comparison(list(found.values()))
     if not as_json:
         _chart(comparison, metric)
-    common.answer(comparison.document(), formatting.table(comparison.rows()), as_json)
+    common.print_result(comparison.document(), formatting.table(comparison.rows()), as_json)
 
 
 def _chart(comparison: Comparison, metric: str | None) -> None:
@@ -48,7 +48,7 @@ def _chart(comparison: Comparison, metric: str | None) -> None:
     if metric and metric not in names:
         known = f"they report {', '.join(names) or 'nothing'}"
         raise LabError(f"these runs have no metric {metric}; {suggestion(metric, names, known)}")
-    metric = metric or next(iter(by_interest(comparison.runs[0], names)), None)
+    metric = metric or next(iter(headline_first(comparison.runs[0], names)), None)
     if metric is None:
         return
     colours = [COLOURS[pen % len(COLOURS)] for pen, _ in pens]

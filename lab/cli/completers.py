@@ -1,4 +1,4 @@
-"""The words that the shell offers. Every command loads this module, so each imports only when asked."""
+"""Shell completion candidates. Every command loads this module, so imports are deferred."""
 
 from __future__ import annotations
 
@@ -11,18 +11,18 @@ from lab.cli.workspace_flag import current_workspace
 if TYPE_CHECKING:
     from cyclopts.completion import CompletionContext
 
-MOST_RUNS = 200
+MAX_RUNS = 200
 
 
 def runs(context: CompletionContext) -> dict[str, str]:
     from lab.store.catalog import Catalog
 
-    offered = {"latest": "the newest run", "best": "the highest score"}
+    candidates = {"latest": "the newest run", "best": "the highest score"}
     for run in reversed(Catalog(current_workspace()).runs):
         for word in filter(None, (run.id, run.name)):
-            if word.startswith(context.incomplete) and len(offered) < MOST_RUNS:
-                offered.setdefault(word, f"{run.state} {run.request.baseline}")
-    return offered
+            if word.startswith(context.incomplete) and len(candidates) < MAX_RUNS:
+                candidates.setdefault(word, f"{run.state} {run.request.baseline}")
+    return candidates
 
 
 def tasks(context: CompletionContext) -> list[str]:
@@ -34,8 +34,8 @@ def tasks(context: CompletionContext) -> list[str]:
 def configs(context: CompletionContext) -> dict[str, str]:
     from lab.config.recipes import baselines, describe_baseline
 
-    offered = {name: describe_baseline(path) for name, path in baselines(current_workspace()).items()}
-    return offered | (paths(context.incomplete, (".toml", ".json")) if context.incomplete else {})
+    candidates = {name: describe_baseline(path) for name, path in baselines(current_workspace()).items()}
+    return candidates | (paths(context.incomplete, (".toml", ".json")) if context.incomplete else {})
 
 
 def paths(typed: str, suffixes: tuple[str, ...] | None = None) -> dict[str, str]:

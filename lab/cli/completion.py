@@ -62,15 +62,15 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
 
 
 def complete(line: str) -> int:
-    """Prints what may follow a half-typed line: one word to a line, and after a tab what it means."""
+    """Prints the completions of a partial command line, one `word<TAB>description` per line."""
     *before, typed = _words(line)[1:] or [""]
     if before[-1:] in (["-w"], ["--workspace"]):
-        offered = completers.paths(typed, suffixes=())
+        candidates = completers.paths(typed, suffixes=())
     else:
-        offered = _candidates(take_workspace(before), typed)
-    for word, meaning in offered.items():
+        candidates = _candidates(take_workspace(before), typed)
+    for word, description in candidates.items():
         if word.startswith(typed):
-            print(f"{word}\t{meaning}".rstrip())
+            print(f"{word}\t{description}".rstrip())
     return 0
 
 
@@ -96,4 +96,4 @@ def _candidates(before: list[str], typed: str) -> dict[str, str]:
     offers_nothing = all(word[0] == DIRECTIVE for word in records)
     if f"{DIRECTIVE}files" in records or (offers_nothing and typed):
         records |= completers.paths(typed.removeprefix(prefix))
-    return {prefix + word: meaning for word, meaning in records.items() if word[0] != DIRECTIVE}
+    return {prefix + word: description for word, description in records.items() if word[0] != DIRECTIVE}

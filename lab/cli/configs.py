@@ -55,17 +55,19 @@ def check(
             resume.plan_resume(Catalog(workspace), checked.engine, checked.task, source, finishing=False)
         except LabError as error:
             # A run that is queued first may still write it.
-            early = isinstance(error, resume.NothingToResume)
-            problems.append(Problem("autopilot.resume_from", str(error), "warning" if early else "error"))
+            may_appear_later = isinstance(error, resume.NothingToResume)
+            problems.append(
+                Problem("autopilot.resume_from", str(error), "warning" if may_appear_later else "error")
+            )
     for problem in problems:
         common.say(f"{problem.level}: {problem.key}: {problem.message}", as_json=True)
     ok = checked is not None and checked.ok
     document = {"ok": ok, "config": checked.nested if checked else {}, "problems": [*map(asdict, problems)]}
-    common.answer(document, _verdict(checked) if checked and ok else "", as_json)
+    common.print_result(document, _describe_valid(checked) if checked and ok else "", as_json)
     return DONE if ok else BAD_INPUT
 
 
-def _verdict(config: Config) -> str:
+def _describe_valid(config: Config) -> str:
     lines = [f"{config.recipe.name} can run: engine {config.engine.name}, task {config.task}"]
     lines += [
         f"  {name} = {derived.value} ({derived.reason})"
@@ -87,13 +89,15 @@ def configs(name: str | None = None, /, *, as_json: Json = False) -> None:
     if name:
         path = load_recipe(workspace, name).baseline.source
         text = documents.read_text(Path(path))
-        common.answer({"name": name, "path": path, "text": text}, text.rstrip(), as_json)
+        common.print_result({"name": name, "path": path, "text": text}, text.rstrip(), as_json)
         return
     listed = [
         {"name": name, "path": str(path), "description": describe_baseline(path)}
         for name, path in sorted(baselines(workspace).items())
     ]
-    common.answer(listed, formatting.table([[item["name"], item["description"]] for item in listed]), as_json)
+    common.print_result(
+        listed, formatting.table([[item["name"], item["description"]] for item in listed]), as_json
+    )
 
 
 def schema(config: str | None = None, /, *, override: bool = False, as_json: Json = False) -> None:

@@ -24,7 +24,7 @@ from lab.scheduling.slurm import commands
 from lab.store.workspace import SLURM, Workspace
 from lab.system.gpu import read_gpu
 
-LEAST_FREE_BYTES = 1e9
+MIN_FREE_BYTES = 1e9
 
 
 def doctor(*, as_json: Json = False) -> int:
@@ -36,7 +36,7 @@ def doctor(*, as_json: Json = False) -> int:
         rows.append(["FAIL" if finding.remedy else "ok", finding.subject, finding.detail])
         rows += [["", "", f"to mend: {finding.remedy}"]] if finding.remedy else []
     ok = not any(finding.remedy for finding in findings)
-    common.answer({"ok": ok, "findings": [*map(asdict, findings)]}, formatting.table(rows), as_json)
+    common.print_result({"ok": ok, "findings": [*map(asdict, findings)]}, formatting.table(rows), as_json)
     return DONE if ok else FAILED
 
 
@@ -57,7 +57,7 @@ def _workspace(workspace: Workspace) -> Iterator[Finding]:
     remedy = ""
     if not os.access(existing, os.W_OK):
         remedy = f"make {existing} writable, or choose another with -w"
-    elif free < LEAST_FREE_BYTES:
+    elif free < MIN_FREE_BYTES:
         remedy = "free some space, or choose another with -w"
     made = "" if existing == workspace.root else ", made on the first write"
     yield Finding("workspace", f"{workspace.root}{made}, {formatting.count(free)}B free", remedy)

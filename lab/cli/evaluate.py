@@ -25,7 +25,7 @@ from lab.errors import LabError
 from lab.scheduling import control
 from lab.store.catalog import Catalog
 
-GIF_EPISODES, MOST_GIF_EPISODES = 3, 20
+GIF_EPISODES, MAX_GIF_EPISODES = 3, 20
 Target = Annotated[
     str, Parameter(help="A run, a checkpoint's path, or a scripted player's name.", completer=completers.runs)
 ]
@@ -36,7 +36,9 @@ Seed = Annotated[
         help="Makes it repeatable. The default is a new seed each time.",
     ),
 ]
-Under = Annotated[str | None, Parameter(help="The config to play under, for a checkpoint without its own.")]
+ConfigOverride = Annotated[
+    str | None, Parameter(help="The config to play under, for a checkpoint without its own.")
+]
 
 
 def eval_(
@@ -46,7 +48,7 @@ def eval_(
     episodes: Count = None,
     seed: Seed = None,
     sets: Sets = None,
-    config: Under = None,
+    config: ConfigOverride = None,
     verbose: bool = False,
     task: Task = None,
     as_json: Json = False,
@@ -60,10 +62,10 @@ def eval_(
     verbose
         Also list each episode.
     """
-    scored = evaluate.subject(
+    resolved = evaluate.resolve_target(
         Catalog(current_workspace()), target, task, config, parse_assignments(sets or [])
     )
-    result = evaluate.evaluate(scored, episodes, seed, verbose)
+    result = evaluate.evaluate(resolved, episodes, seed, verbose)
     if verbose and "by_episode" not in result:
         common.say("warning: this environment reports averages only, so no episode is listed", as_json=True)
     rows = [
@@ -71,11 +73,13 @@ def eval_(
         for name, value in result["metrics"].items()
     ]
     facts = [f"{result['episodes']} episodes", f"seed {result['seed']}"]
-    # An engine may say more of the conditions, in keys of its own.
+    # An engine may report further evaluation conditions under its own keys.
     own = {name: value for name, value in result.items() if name not in ("source", "checkpoint")}
     facts += [f"{name} {value}" for name, value in own.items() if isinstance(value, str)]
-    heading = f"{scored.checkpoint.path}: {', '.join(facts)}, 95% intervals"
-    common.answer(result, f"{_listing(result.get('by_episode'))}{heading}\n{formatting.table(rows)}", as_json)
+    heading = f"{resolved.checkpoint.path}: {', '.join(facts)}, 95% intervals"
+    common.print_result(
+        result, f"{_listing(result.get('by_episode'))}{heading}\n{formatting.table(rows)}", as_json
+    )
 
 
 def _listing(episodes: list[dict[str, Any]] | None) -> str:
@@ -99,7 +103,7 @@ def watch(
     episodes: Count = None,
     seed: Seed = None,
     sets: Sets = None,
-    config: Under = None,
+    config: ConfigOverride = None,
     task: Task = None,
 ) -> None:
     """Watch a run's newest checkpoint play, in the terminal. Ctrl-C ends it.
@@ -115,21 +119,23 @@ def watch(
         raise LabError("there is no terminal to draw in; add --gif FILE")
     if gif and (gif.is_dir() or not gif.parent.is_dir()):
         raise LabError(f"--gif {gif} cannot be written; name a file in a folder that exists")
-    if gif and (episodes or 0) > MOST_GIF_EPISODES:
-        raise LabError(f"a GIF holds at most {MOST_GIF_EPISODES} episodes; lower --episodes")
+    if gif and (episodes or 0) > MAX_GIF_EPISODES:
+        raise LabError(f"a GIF holds at most {MAX_GIF_EPISODES} episodes; lower --episodes")
     catalog = control.open_catalog(current_workspace())
     follow = not (evaluate.names_a_file(target) or evaluate.baseline_of_named_policy(catalog, target))
     if follow:
         target = _await_checkpoint(catalog, catalog.find(Path(target).name, task).id)
-    shown = evaluate.subject(catalog, target, task, config, parse_assignments(sets or []))
+    resolved = evaluate.resolve_target(catalog, target, task, config, parse_assignments(sets or []))
     episodes = episodes or (GIF_EPISODES if gif else None)
-    with closing(playback.scenes(shown, follow=follow, live=not gif, episodes=episodes, seed=seed)) as scenes:
+    with closing(
+        playback.scenes(resolved, follow=follow, live=not gif, episodes=episodes, seed=seed)
+    ) as scenes:
         if gif:
             common.say(f"wrote {gif}, {playback.save_gif(scenes, gif):.0f} s long")
         else:
             _draw(scenes)
-    if gif and shown.run and trackers.send_gif(shown.run, gif):
-        common.say(f"sent it to the trackers of run {shown.run.id}")
+    if gif and resolved.run and trackers.send_gif(resolved.run, gif):
+        common.say(f"sent it to the trackers of run {resolved.run.id}")
 
 
 def _await_checkpoint(catalog: Catalog, run_id: str) -> str:
@@ -141,7 +147,7 @@ def _await_checkpoint(catalog: Catalog, run_id: str) -> str:
         common.say(f"waiting for the first checkpoint of run {run_id}")
     while waiting():
         time.sleep(1)
-        control.tend(catalog.workspace, [catalog.find(run_id)])
+        control.recover_runs(catalog.workspace, [catalog.find(run_id)])
         catalog.refresh_active()
     return run_id
 

@@ -14,7 +14,7 @@ from lab.errors import LabError, suggestion
 from lab.scheduling import control
 from lab.store.run import Run
 
-MOST_PANELS = 6
+MAX_PANELS = 6
 
 
 def export(
@@ -56,7 +56,7 @@ def export(
 def _plot(runs: list[Run], metrics: list[str], path: Path) -> None:
     # Matplotlib is slow to load, and `lab --help` loads this module.
     from lab.analysis import figures
-    from lab.analysis.compare import Comparison, by_interest
+    from lab.analysis.compare import Comparison, headline_first
     from lab.analysis.series import Metrics
 
     if path.suffix.lower() not in figures.SUFFIXES:
@@ -68,8 +68,10 @@ def _plot(runs: list[Run], metrics: list[str], path: Path) -> None:
     if not names:
         raise LabError(f"run {runs[0].id} has reported no metrics, so there is nothing to draw")
     _require(metrics, names)
-    telling = [name for name in by_interest(runs[0], names) if name not in ("sps", "epoch")] or names
-    figures.save(path, Comparison(runs), series, metrics or telling[:MOST_PANELS])
+    default_metrics = [
+        name for name in headline_first(runs[0], names) if name not in ("sps", "epoch")
+    ] or names
+    figures.save(path, Comparison(runs), series, metrics or default_metrics[:MAX_PANELS])
 
 
 def _require(metrics: list[str], names: list[str]) -> None:

@@ -25,14 +25,14 @@ def note(*text: Annotated[str, Parameter(allow_leading_hyphen=True)], as_json: J
     text
         The note. Lines after the first become the entry's details.
     """
-    # Under a locale that cannot spell it, an argument arrives as escaped bytes.
+    # If the locale cannot decode an argument, it arrives as surrogate-escaped bytes.
     written = decode(" ".join(text).encode(errors="surrogateescape"))
     if not formatting.one_line(written):
         raise LabError('the note is empty; write it in quotes, as in lab note "lower entropy helps"')
     workspace = current_workspace()
     control.prepare(workspace)
     entry = labbook.add_note(workspace, written)
-    common.answer(asdict(entry), entry.line().rstrip(), as_json)
+    common.print_result(asdict(entry), entry.line().rstrip(), as_json)
 
 
 def journal(*, last: int | None = None, as_json: Json = False) -> None:
@@ -48,4 +48,4 @@ def journal(*, last: int | None = None, as_json: Json = False) -> None:
     entries = labbook.read(workspace)
     entries = entries if last is None else entries[max(0, len(entries) - last) :]
     text = "".join(entry.line() for entry in entries).rstrip() or "the labbook is empty"
-    common.answer([asdict(entry) for entry in entries], text, as_json)
+    common.print_result([asdict(entry) for entry in entries], text, as_json)

@@ -72,18 +72,18 @@ def _remove(
             raise LabError(
                 f"nothing was removed, as there is no terminal to ask on; add --yes to free {size}"
             )
-        if not yes and not _agrees(f"Remove for good, and free {size}? [y/N] "):
+        if not yes and not _confirm(f"Remove for good, and free {size}? [y/N] "):
             common.say("nothing was removed")
             return None
-        agreed, plan = plan, remove.carry_out(catalog, plan, planner)
-        for run_id in sorted(plan.spared.keys() - agreed.spared.keys()):
+        confirmed, plan = plan, remove.execute(catalog, plan, planner)
+        for run_id in sorted(plan.spared.keys() - confirmed.spared.keys()):
             common.say(f"spared {run_id} after all: {plan.spared[run_id]}", as_json)
         outcome = f"freed {formatting.size(plan.size)}"
-    common.answer(_document(plan, dry_run), outcome, as_json)
+    common.print_result(_document(plan, dry_run), outcome, as_json)
     return plan
 
 
-def _agrees(question: str) -> bool:
+def _confirm(question: str) -> bool:
     try:
         return input(question).strip().lower() in ("y", "yes")
     except EOFError:

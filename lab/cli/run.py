@@ -18,12 +18,12 @@ from lab.config.recipes import Recipe, load_recipe, parse_assignments
 from lab.errors import DONE, LabError
 from lab.parsing import documents
 from lab.scheduling import control, follow, placement
-from lab.scheduling.submit import Order, make_order, order_to_finish, submit
+from lab.scheduling.submit import Submission, prepare_resume, prepare_submission, submit
 from lab.store import inbox, queue
 from lab.store.catalog import read_run
 from lab.store.workspace import Workspace
 
-MOST_RUNS = 1000
+MAX_RUNS = 1000
 Headless = Annotated[bool, Parameter(help="Follow it here to its end. Implied without a terminal.")]
 Detach = Annotated[bool, Parameter(help="Queue it and return at once.")]
 Name = Annotated[str | None, Parameter(help="A name to find the run by.")]
@@ -81,8 +81,8 @@ def run(
     variants = _variants(workspace, recipe, grid or [], seeds or 1, where)
     configs = [placement.resolve_on(workspace, variant, where) for variant in variants]
     names = [name] if len(configs) == 1 else [name and f"{name}-{n}" for n in range(1, len(configs) + 1)]
-    orders = [make_order(catalog, *pair, on=where) for pair in zip(configs, names, strict=True)]
-    return start(workspace, orders, headless, detach, as_json, listed=bool(seeds or grid), staged=staged)
+    submissions = [prepare_submission(catalog, *pair, on=where) for pair in zip(configs, names, strict=True)]
+    return start(workspace, submissions, headless, detach, as_json, listed=bool(seeds or grid), staged=staged)
 
 
 def assignments(sets: list[str] | None, wandb: bool) -> dict[str, str]:
@@ -93,8 +93,8 @@ def _variants(workspace: Workspace, recipe: Recipe, grid: list[str], seeds: int,
     axes = {key: values.split(",") for key, values in parse_assignments(grid, "--grid").items()}
     if len(axes) < len(grid):
         raise LabError("--grid names a key twice; list all its values once, as in --grid train.seed=1,2,3")
-    if (total := seeds * math.prod(map(len, axes.values()))) > MOST_RUNS:
-        raise LabError(f"--seeds and --grid come to {total} runs; ask for at most {MOST_RUNS} at a time")
+    if (total := seeds * math.prod(map(len, axes.values()))) > MAX_RUNS:
+        raise LabError(f"--seeds and --grid come to {total} runs; ask for at most {MAX_RUNS} at a time")
     for values in itertools.product(*axes.values()):
         variant = recipe.setting(dict(zip(axes, values, strict=True)))
         yield variant
@@ -119,28 +119,32 @@ def resume(
     """Finish what a stopped, failed or lost run had left, as a new run."""
     workspace = current_workspace()
     catalog = control.open_catalog(workspace)
-    order = order_to_finish(catalog, catalog.find(run, task), assignments(sets, wandb), name, on)
-    return start(workspace, [order], headless, detach, as_json)
+    submission = prepare_resume(catalog, catalog.find(run, task), assignments(sets, wandb), name, on)
+    return start(workspace, [submission], headless, detach, as_json)
 
 
 def start(
     workspace: Workspace,
-    orders: list[Order],
+    submissions: list[Submission],
     headless: bool,
     detach: bool,
     as_json: bool,
     listed: bool = False,
     staged: str = "",
 ) -> int:
-    for problem in dict.fromkeys(problem for order in orders for problem in order.config.problems):
+    for problem in dict.fromkeys(
+        problem for submission in submissions for problem in submission.config.problems
+    ):
         common.say(f"warning: {problem.key}: {problem.message}", as_json=True)
-    for warning in dict.fromkeys(text for order in orders for text in trackers.missing(order.config.nested)):
+    for warning in dict.fromkeys(
+        text for submission in submissions for text in trackers.missing(submission.config.nested)
+    ):
         common.say(f"warning: {warning}", as_json=True)
-    for line in dict.fromkeys(line for order in orders for line in order.statement()):
+    for line in dict.fromkeys(line for submission in submissions for line in submission.describe()):
         common.say(line, as_json)
     control.prepare(workspace)
     with inbox.taking(workspace, staged):
-        runs = [submit(workspace, order) for order in orders]
+        runs = [submit(workspace, submission) for submission in submissions]
     for queued in runs:
         common.say(f"queued {queued.id} ({queued.name or queued.request.baseline})", as_json)
     if queue.read(workspace).paused:
@@ -157,5 +161,5 @@ def start(
     else:
         common.load("tui.cli:open_cockpit")(workspace, runs[0].id)
     reports = [ended.document() for ended in runs]
-    common.answer(reports if listed else reports[0], "", as_json)
+    common.print_result(reports if listed else reports[0], "", as_json)
     return code

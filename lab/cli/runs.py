@@ -38,7 +38,7 @@ def ls(*, task: Task = None, state: State | None = None, as_json: Json = False) 
     task = task and catalog.task_named(task)
     runs = [run for run in catalog.runs if task in (None, run.task) and state in (None, run.state)]
     if as_json:
-        common.answer([run.document() for run in runs], "", as_json)
+        common.print_result([run.document() for run in runs], "", as_json)
     elif runs:
         common.say(_listing(catalog, runs))
     else:
@@ -68,7 +68,7 @@ def _listing(catalog: Catalog, runs: list[Run]) -> str:
 def show(run: RunName, /, *, task: Task = None, as_json: Json = False) -> None:
     """Show one run."""
     found = control.open_catalog(current_workspace()).find(run, task)
-    common.answer(found.document(), _details(found), as_json)
+    common.print_result(found.document(), _details(found), as_json)
 
 
 def _details(run: Run) -> str:
@@ -81,7 +81,7 @@ def _details(run: Run) -> str:
         ("state", ": ".join(filter(None, [run.state, run.reason or run.progress.phase]))),
         ("config", "; ".join(filter(None, [run.request.baseline, formatting.changes(run.request.changes)]))),
         ("task", run.task),
-        ("slurm", run.slurm_job and _in_slurm(run)),
+        ("slurm", run.slurm_job and _describe_slurm_job(run)),
         ("steps", f"{run.progress.steps:,}{total} in {formatting.duration(run.seconds)}"),
         ("score", run.describe_score()),
         ("summary", run.summary),
@@ -96,7 +96,7 @@ def _details(run: Run) -> str:
     return formatting.table([[label, text] for label, text in rows if text])
 
 
-def _in_slurm(run: Run) -> str:
+def _describe_slurm_job(run: Run) -> str:
     node = f" on {run.launch.host}" if run.state != QUEUED and run.started_at else ""
     return f"job {run.slurm_job}{node}, attempt {run.attempt.number}"
 
@@ -138,9 +138,9 @@ def stop(run: RunName, /, *, force: bool = False, task: Task = None, as_json: Js
     found = control.open_catalog(workspace).find(run, task)
     if found.active:
         control.stop(workspace, found, force=force)
-        patience = workspace.settings_or_defaults().stop_grace_seconds + 30
-        (found,) = deque(until_ended(workspace, [found], patience), 1)[0]
-    common.answer(found.document(), f"run {found.id} is {found.state}", as_json)
+        timeout = workspace.settings_or_defaults().stop_grace_seconds + 30
+        (found,) = deque(until_ended(workspace, [found], timeout), 1)[0]
+    common.print_result(found.document(), f"run {found.id} is {found.state}", as_json)
 
 
 def wait(
@@ -167,7 +167,7 @@ def wait(
         for ended in runs
     ]
     reports = [ended.document() for ended in runs]
-    common.answer(reports[0] if run else reports, "\n".join(lines) or "no run is active", as_json)
+    common.print_result(reports[0] if run else reports, "\n".join(lines) or "no run is active", as_json)
     return TIMED_OUT if any(found.active for found in runs) else exit_code(runs)
 
 
@@ -206,4 +206,4 @@ def queue_(
         _listing(catalog, runs) if runs else "the queue is empty",
         *["the queue is paused"] * listed.paused,
     ]
-    common.answer(document, "\n".join(lines), as_json)
+    common.print_result(document, "\n".join(lines), as_json)

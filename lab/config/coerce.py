@@ -1,4 +1,4 @@
-"""Turns what someone wrote into a key's value, or says why it cannot be one."""
+"""Converts a user-written value to its key's type, or explains why it is invalid."""
 
 from __future__ import annotations
 
@@ -24,14 +24,14 @@ class Refused(Exception):
         self.nearest = nearest
 
 
-def coerce(key: Key, value: Any, typed: bool = False) -> Any:
-    """`typed` marks text from a command line or a form, where even a free value has no type yet."""
+def coerce(key: Key, value: Any, from_text: bool = False) -> Any:
+    """`from_text` marks command-line or form input, which must be parsed even for an untyped key."""
     word = value.strip().lower() if isinstance(value, str) else None
     if key.nullable and (value is None or word in UNSET or (word == "auto" and key.kind is int)):
         return None
     if key.required and word == "":
         raise Refused("is empty; give it a value")
-    if typed and isinstance(value, str) and key.kind in (object, list):
+    if from_text and isinstance(value, str) and key.kind in (object, list):
         value = _literal(value)
     if key.choices:
         return _choice(key, value)
@@ -45,15 +45,15 @@ def coerce(key: Key, value: Any, typed: bool = False) -> Any:
         raise Refused(f'{show(value)} is not a list; write one item per argument, as ["python", "train.py"]')
     if key.kind is list:
         return [_text(item) for item in value]
-    return _text(value) if key.kind is str else _plain(value)
+    return _text(value) if key.kind is str else _require_json_value(value)
 
 
-def coerce_free(key: Key, value: Any, example: Any, typed: bool) -> Any:
-    """A value for a key without a declared type. `example` is one that it is known to take."""
+def coerce_untyped(key: Key, value: Any, example: Any, from_text: bool) -> Any:
+    """Coerces the value of a key with no declared type, guided by a known valid `example`."""
     if isinstance(example, float) and isinstance(value, str) and WITH_COMMA.fullmatch(value):
-        raise _comma_refused(value)
+        raise _comma_error(value)
     is_number = isinstance(example, int | float) and not isinstance(example, bool)
-    read = coerce(key, value, typed or is_number or isinstance(example, bool))
+    read = coerce(key, value, from_text or is_number or isinstance(example, bool))
     # A script that counts with int() cannot read 10000000.0.
     if is_number and isinstance(example, int) and isinstance(value, str) and WITH_EXPONENT.fullmatch(value):
         return int(read) if isinstance(read, float) and read.is_integer() else read
@@ -77,7 +77,7 @@ def _literal(text: str) -> Any:
     return text
 
 
-def _plain(value: Any) -> Any:
+def _require_json_value(value: Any) -> Any:
     try:
         json.dumps(value, allow_nan=False)
     except (TypeError, ValueError, RecursionError):
@@ -86,13 +86,17 @@ def _plain(value: Any) -> Any:
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int | float) or "\0" in str(_plain(value)):
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, str | int | float)
+        or "\0" in str(_require_json_value(value))
+    ):
         raise Refused(f"{show(value)} is not text; put it in quotes")
     return str(value)
 
 
 def _choice(key: Key, value: Any) -> Any:
-    literal = _literal(value) if isinstance(value, str) else _plain(value)
+    literal = _literal(value) if isinstance(value, str) else _require_json_value(value)
     for choice in key.choices:
         same_kind = isinstance(choice, bool) == isinstance(literal, bool)
         if (same_kind and choice == literal) or str(choice).lower() == str(value).strip().lower():
@@ -104,7 +108,7 @@ def _choice(key: Key, value: Any) -> Any:
 def _number(key: Key, value: Any) -> float:
     if isinstance(value, str):
         if WITH_COMMA.fullmatch(value):
-            raise _comma_refused(value)
+            raise _comma_error(value)
         value = _literal(value.strip())
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise Refused(
@@ -118,7 +122,7 @@ def _number(key: Key, value: Any) -> float:
     return int(value) if key.kind is int else float(value)
 
 
-def _comma_refused(text: str) -> Refused:
+def _comma_error(text: str) -> Refused:
     return Refused(f"{show(text)} has a comma; write a decimal point, and no thousands separator")
 
 

@@ -12,9 +12,9 @@ from engines.spec import Problem
 from lab.config.coerce import Refused, coerce
 from lab.errors import suggestion
 
-PARTS = ("min", "max", "log", "choices")
-# What a score means, and what is run, stay out of a proposal's reach.
-CLOSED_TABLES = ("eval", "metrics", "environ", "knobs", "git")
+KNOB_FIELDS = ("min", "max", "log", "choices")
+# Proposals may change neither how a run is scored nor what is executed.
+UNTUNABLE_TABLES = ("eval", "metrics", "environ", "knobs", "git")
 
 
 def split_knobs(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
@@ -32,34 +32,36 @@ def split_knobs(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, di
 def apply_knobs(
     keys: Mapping[str, Key], knobs: Mapping[str, dict[str, Any]], baseline: Mapping[str, Any]
 ) -> tuple[dict[str, Key], list[Problem]]:
-    """The keys as a proposal sees them."""
-    opened, problems = dict(keys), []
+    """The keys with the knobs' ranges and choices applied, and any problems with the knobs."""
+    updated, problems = dict(keys), []
     for name, knob in knobs.items():
         try:
-            if unknown := sorted(set(knob) - set(PARTS)):
+            if unknown := sorted(set(knob) - set(KNOB_FIELDS)):
                 example = '"train.lr" = { min = 1e-5, max = 1.0, log = true }, or { choices = [...] }'
                 raise Refused(f"{unknown[0]} is not a part of a knob; write {example}")
             if name not in keys:
                 raise Refused(
                     f"the baseline has no {name}; {suggestion(name, keys, 'give it a value first')}"
                 )
-            if "." not in name or name.split(".")[0] in CLOSED_TABLES or keys[name].derived:
+            if "." not in name or name.split(".")[0] in UNTUNABLE_TABLES or keys[name].derived:
                 raise Refused(f"no proposal may change {name}; remove this knob")
-            opened[name] = _opened(keys[name], knob, baseline.get(name))
+            updated[name] = _with_knob(keys[name], knob, baseline.get(name))
         except Refused as refusal:
             problems.append(Problem(f"knobs.{name}", str(refusal)))
-    return opened, problems
+    return updated, problems
 
 
-def _opened(key: Key, knob: dict[str, Any], current: Any) -> Key:
+def _with_knob(key: Key, knob: dict[str, Any], current: Any) -> Key:
     if "choices" in knob:
         if not isinstance(knob["choices"], list) or not knob["choices"]:
             raise Refused("choices must be a list of one value or more")
         choices = tuple(coerce(key, choice) for choice in knob["choices"])
         return replace(key, tunable=True, choices=choices, search=choices)
     if key.kind is object:
-        whole = all(isinstance(value, int) for value in (current, knob.get("min", 0), knob.get("max", 0)))
-        key = replace(key, kind=int if whole else float)
+        is_integer = all(
+            isinstance(value, int) for value in (current, knob.get("min", 0), knob.get("max", 0))
+        )
+        key = replace(key, kind=int if is_integer else float)
     if key.kind not in (int, float):
         raise Refused(f"{key.name} is not a number; list its choices instead")
     low = coerce(key, knob["min"]) if "min" in knob else key.low

@@ -1,4 +1,4 @@
-"""Reads each layer of a config against its engine's keys, and says where a refused value was written."""
+"""Validates each layer of a config against its engine's keys, and locates each invalid value."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from typing import Any
 
 from engines.settings import Declaration, Key
 from engines.spec import Problem
-from lab.config.coerce import WITH_COMMA, Refused, coerce, coerce_free, show
+from lab.config.coerce import WITH_COMMA, Refused, coerce, coerce_untyped, show
 from lab.config.knobs import split_knobs
 from lab.errors import suggestion
 from lab.parsing.documents import Document, on_lines
 
-# A file with more is no config at all, and each suggestion costs time.
-MOST_PROBLEMS = 50
+# A file with more problems is probably not a config, and each suggestion is slow to compute.
+MAX_PROBLEMS = 50
 
 
 def canonical(written: str) -> str:
@@ -23,7 +23,7 @@ def canonical(written: str) -> str:
 
 
 class LayerReader:
-    """`keys` grows by the free keys that the layers bring, and `problems` by what they get wrong."""
+    """Reading a layer adds its undeclared keys to `keys`, and its errors to `problems`."""
 
     def __init__(self, declared: Declaration, knobs: Mapping[str, dict[str, Any]], problems: list[Problem]):
         self.keys = dict(declared.keys)
@@ -34,18 +34,22 @@ class LayerReader:
         """Where each key was last given."""
         self._tables = {*self.open_tables, *(table for name in self.keys for table in _tables_above(name))}
 
-    def read(self, layer: Document, beneath: Mapping[str, Any], typed: bool = False) -> dict[str, Any]:
-        """A baseline, or with `typed` the `--set` values, which may change any key."""
+    def read(self, layer: Document, inherited: Mapping[str, Any], from_text: bool = False) -> dict[str, Any]:
+        """Reads a baseline, or with `from_text` the `--set` values. Either may change any key."""
         accepted = {}
-        for key, value in self._entries(layer, wary=typed):
+        for key, value in self._entries(layer, reject_typos=from_text):
             try:
-                accepted[key.name] = self._coerce(key, value, beneath.get(key.name), typed)
+                accepted[key.name] = self._coerce(key, value, inherited.get(key.name), from_text)
             except Refused as refusal:
                 self._refuse(key, refusal)
         return accepted
 
     def read_override(
-        self, layer: Document, opened: Mapping[str, Key], baseline: Mapping[str, Any], sets: Mapping[str, Any]
+        self,
+        layer: Document,
+        keys_with_knobs: Mapping[str, Key],
+        baseline: Mapping[str, Any],
+        sets: Mapping[str, Any],
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """What an override changes, and the derived values that it states."""
         changed, restated = {}, {}
@@ -53,8 +57,8 @@ class LayerReader:
         if any(self.knobs.get(name) != knob for name, knob in knobs.items()):
             message = "an override cannot change knobs; edit the baseline"
             self.problems.append(Problem("knobs", message + layer.place("knobs")))
-        for found, value in self._entries(replace(layer, values=plain), wary=True):
-            name, key = found.name, opened.get(found.name, found)
+        for found, value in self._entries(replace(layer, values=plain), reject_typos=True):
+            name, key = found.name, keys_with_knobs.get(found.name, found)
             unchanged = (other[name] for other in (baseline, sets) if name in other)
             if not key.derived and any(self._same(found, value, other) for other in unchanged):
                 continue
@@ -72,19 +76,19 @@ class LayerReader:
                 self._refuse(key, refusal)
         return changed, restated
 
-    def _coerce(self, key: Key, value: Any, beneath: Any, typed: bool) -> Any:
+    def _coerce(self, key: Key, value: Any, inherited: Any, from_text: bool) -> Any:
         if key.kind is not object:
-            return coerce(key, value, typed)
-        # A free key has the type of the value beneath it, or of its knob's range.
+            return coerce(key, value, from_text)
+        # An untyped key takes the type of its value in the lower layer, or of its knob's range.
         bound = self.knobs.get(key.name, {}).get("max")
-        read = coerce_free(key, value, bound if beneath is None else beneath, typed)
+        read = coerce_untyped(key, value, bound if inherited is None else inherited, from_text)
         if bound is not None and (isinstance(read, bool) or WITH_COMMA.fullmatch(str(read))):
             return coerce(replace(key, kind=float), read)
         return read
 
     def _same(self, key: Key, written: Any, value: Any) -> bool:
         try:
-            read = self._coerce(key, written, value, typed=False)
+            read = self._coerce(key, written, value, from_text=False)
         except Refused:
             return False
         return bool(read == value) and isinstance(read, bool) == isinstance(value, bool)
@@ -92,14 +96,14 @@ class LayerReader:
     def _refuse(self, key: Key, refusal: Refused) -> None:
         self.problems.append(Problem(key.name, f"{refusal}{self.places[key.name]}", nearest=refusal.nearest))
 
-    def _entries(self, layer: Document, wary: bool) -> Iterator[tuple[Key, Any]]:
+    def _entries(self, layer: Document, reject_typos: bool) -> Iterator[tuple[Key, Any]]:
         spellings: dict[str, str] = {}
         for written, value in layer.values.items():
-            if len(self.problems) >= MOST_PROBLEMS:
+            if len(self.problems) >= MAX_PROBLEMS:
                 self.problems.append(Problem(written, "was not read, nor any key after it; mend the others"))
                 return
             try:
-                key = self._key(written, wary)
+                key = self._key(written, reject_typos)
             except Refused as refusal:
                 self.problems.append(Problem(written, f"{refusal}{layer.place(written)}"))
                 continue
@@ -111,8 +115,8 @@ class LayerReader:
             else:
                 yield key, value
 
-    def _key(self, written: str, wary: bool) -> Key:
-        """The key that a name means. `wary` takes a near miss in an open table for a slip."""
+    def _key(self, written: str, reject_typos: bool) -> Key:
+        """Looks up a key. `reject_typos` refuses a new key in an open table if it resembles a known one."""
         for name in (written, canonical(written)):
             if name in self.keys:
                 return self.keys[name]
@@ -122,7 +126,9 @@ class LayerReader:
             raise Refused("knobs belong in the baseline; edit that")
         if written in self._tables:
             raise Refused(f"is a table; set its keys, as {written}.KEY")
-        if kind is None or (wary and kind is object and get_close_matches(written, self.keys, 1, 0.9)):
+        if kind is None or (
+            reject_typos and kind is object and get_close_matches(written, self.keys, 1, 0.9)
+        ):
             last = written.rpartition(".")[2]
             elsewhere = [name for name in self.keys if name.rpartition(".")[2] == last]
             remedy = suggestion(written, elsewhere or self.keys, "`lab schema` lists the keys")

@@ -73,7 +73,7 @@ def starters() -> list[str]:
 def baselines(workspace: Workspace) -> dict[str, Path]:
     """Baselines by name. The workspace's shadow the shipped ones."""
     return {
-        _composed(path.stem): path
+        _nfc(path.stem): path
         for folder in (_shipped_folder(), workspace.configs)
         for path in sorted(folder.glob("[!.]*"))
         if path.suffix.lower() in (".json", ".toml")
@@ -85,16 +85,16 @@ def load_recipe(workspace: Workspace, config: str) -> Recipe:
     path = user_path(config)
     if not os.path.isfile(path):  # noqa: PTH113 (Path raises on a name that is too long)
         known = baselines(workspace)
-        name = _composed(config).removesuffix(".toml").removesuffix(".json")
+        name = _nfc(config).removesuffix(".toml").removesuffix(".json")
         if name not in known:
             remedy = suggestion(name, known, "`lab configs` lists the baselines")
             raise LabError(f"{config} is neither a file nor a baseline; {remedy}")
         path = known[name]
-    return Recipe(_composed(path.stem), path.absolute().parent, documents.read(path.absolute()))
+    return Recipe(_nfc(path.stem), path.absolute().parent, documents.read(path.absolute()))
 
 
-def _composed(name: str) -> str:
-    """A Mac may store an accent apart from its letter, and no keyboard types it so."""
+def _nfc(name: str) -> str:
+    """macOS may store accents in file names decomposed (NFD), while typed names are composed."""
     return unicodedata.normalize("NFC", name)
 
 

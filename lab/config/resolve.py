@@ -35,7 +35,7 @@ class InvalidConfig(LabError):
 
 @dataclass
 class Config:
-    """A resolved recipe. Whatever was refused keeps the value beneath it, so all problems show at once."""
+    """A resolved recipe. An invalid value falls back to the lower layer's, so all problems show at once."""
 
     recipe: Recipe
     host: Host
@@ -75,7 +75,7 @@ class Config:
         return f"{slug(engine.settings.env_name)}-{hashlib.sha256(identity.encode()).hexdigest()[:6]}"
 
     def changes_from(self, before: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
-        """Old and new value of each key that differs, leaving out those that merely follow."""
+        """Old and new value of each key that differs, except derived keys."""
         return {
             name: (before[name], value)
             for name, value in self.values.items()
@@ -91,19 +91,19 @@ def resolve(workspace: Workspace, recipe: Recipe, any_host: bool = False) -> Con
     python = workspace.settings().python
     if python:
         python = Host(workspace.root).locate(python) or python
-    host = Host(recipe.folder, python, any_host, partial(checkpoint_of, workspace, lasting=True))
+    host = Host(recipe.folder, python, any_host, partial(checkpoint_of, workspace, require_ended=True))
     config = Config(recipe, host, [])
     for document in (recipe.baseline, recipe.override):
         config.problems += [Problem(document.source, warning, "warning") for warning in document.warnings]
     try:
         _Resolver(config).run()
-    except _Unusable as unusable:
-        config.problems += unusable.problems
+    except _FatalProblems as fatal:
+        config.problems += fatal.problems
     config.problems = sorted(dict.fromkeys(config.problems), key=lambda problem: problem.level)
     return config
 
 
-class _Unusable(Exception):
+class _FatalProblems(Exception):
     def __init__(self, *problems: Problem) -> None:
         self.problems = problems
 
@@ -122,22 +122,22 @@ class _Resolver:
         self.model: type[Settings] = self.engine_class.model(asked)
         self.reader = LayerReader(declaration(self.model), self.knobs, self.problems)
         self.keys = self.reader.keys
-        self.beneath = {"engine": self.engine_class.name, **self.engine_class.defaults(asked, config.host)}
+        self.defaults = {"engine": self.engine_class.name, **self.engine_class.defaults(asked, config.host)}
 
     def run(self) -> None:
         config, recipe, reader = self.config, self.config.recipe, self.reader
         baseline = {name: key.default for name, key in self.keys.items() if not key.required}
-        unstated = {name: value for name, value in self.beneath.items() if name not in self.stated}
+        unstated = {name: value for name, value in self.defaults.items() if name not in self.stated}
         baseline |= reader.read(Document(values=unstated), {})
-        baseline |= reader.read(replace(recipe.baseline, values=self.stated), self.beneath)
-        sets = reader.read(Document(values=recipe.sets), baseline, typed=True)
+        baseline |= reader.read(replace(recipe.baseline, values=self.stated), self.defaults)
+        sets = reader.read(Document(values=recipe.sets), baseline, from_text=True)
         for layer in (baseline, sets):
             if "engine" in layer:
                 layer["engine"] = self.engine_class.name
         self._require({**baseline, **sets})
         baseline = {name: sets[name] for name in sets if self.keys[name].required} | baseline
         config.keys, knob_problems = apply_knobs(self.keys, self.knobs, baseline)
-        self.problems += [_placed(found, recipe.baseline.place(found.key)) for found in knob_problems]
+        self.problems += [_with_location(found, recipe.baseline.place(found.key)) for found in knob_problems]
         changed, restated = reader.read_override(recipe.override, config.keys, baseline, sets)
         reader.places |= dict.fromkeys(sets, "")
 
@@ -156,7 +156,7 @@ class _Resolver:
             self._check_derived({name: v for name, v in restated.items() if right.get(name) != v}, alone)
         refused = {problem.key for problem in self.problems}
         self.problems += [
-            _placed(found, reader.places.get(found.key, ""))
+            _with_location(found, reader.places.get(found.key, ""))
             for found in config.checked.problems(origin)
             if found.key not in refused
         ]
@@ -174,18 +174,20 @@ class _Resolver:
         missing = [key for key in self.keys.values() if key.required and key.name not in values]
         refused = {problem.key for problem in self.problems}
         if missing:
-            unsaid = (key for key in missing if key.name not in refused)
-            raise _Unusable(*(Problem(key.name, f"is missing; add it. {key.meaning}") for key in unsaid))
+            unreported = (key for key in missing if key.name not in refused)
+            raise _FatalProblems(
+                *(Problem(key.name, f"is missing; add it. {key.meaning}") for key in unreported)
+            )
 
     def _engine(self, values: Mapping[str, Any]) -> Engine[Any]:
         try:
             return self.engine_class(self.model.model_validate({**nest(values), "knobs": self.knobs}))
         except ValidationError as error:
             found = (Problem(".".join(map(str, item["loc"])), item["msg"]) for item in error.errors())
-            raise _Unusable(*found) from None
+            raise _FatalProblems(*found) from None
 
     def _check_baseline(self, baseline: Mapping[str, Any], origin: Origin[Any]) -> None:
-        """A stale derived value in a baseline is only recomputed, but one that was a choice must be valid."""
+        """A stale derived value in a baseline is a warning; an invalid one that was chosen is an error."""
         names = [name for name in self.stated if name in self.keys and self.keys[name].derived]
         alone = self._engine(baseline).derive(replace(origin, set_keys=frozenset())) if names else {}
         for name in names:
@@ -209,18 +211,18 @@ class _Resolver:
                 self.problems.append(Problem(name, message + self.reader.places[name], nearest=right.value))
 
 
-def _placed(problem: Problem, place: str) -> Problem:
+def _with_location(problem: Problem, place: str) -> Problem:
     return replace(problem, message=problem.message + place)
 
 
 def _engine_class(values: Mapping[str, Any], place: str) -> type[Engine[Any]]:
     name = values.get("engine") or registry.claimant(str(values.get("env_name", "")))
     if name is None:
-        raise _Unusable(Problem("engine", f"is missing; add one of {', '.join(registry.names())}"))
+        raise _FatalProblems(Problem("engine", f"is missing; add one of {', '.join(registry.names())}"))
     try:
         return registry.load(str(name).strip().lower())
     except LookupError as error:
-        raise _Unusable(Problem("engine", f"{error}{place}")) from None
+        raise _FatalProblems(Problem("engine", f"{error}{place}")) from None
 
 
 def _common_problems(values: Mapping[str, Any]) -> list[Problem]:

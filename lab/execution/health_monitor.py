@@ -22,15 +22,15 @@ if TYPE_CHECKING:
     from engines.spec import Engine
 
 RECENT_ROWS = 200
-PACE_SECONDS = 10.0
-SETTLING_READINGS = 60
+SPS_WINDOW_SECONDS = 10.0
+WARMUP_READINGS = 60
 MEMORY_READINGS = 600
 AVERAGED_GAUGES: tuple[Literal["cpu", "gpu", "machine_cpu"], ...] = ("cpu", "gpu", "machine_cpu")
 
 
 class HealthMonitor:
     def __init__(self, run: Run, engine: Engine[Any] | None, pid: int, offset: int = 0) -> None:
-        """Without an engine there are no checks of training. Metrics before `offset` are an earlier job's."""
+        """Without an engine, training checks are skipped. Metrics before `offset` are an earlier job's."""
         self.run = run
         self.engine = engine
         self._rows = Tail(run.dir / "metrics.jsonl")
@@ -54,7 +54,7 @@ class HealthMonitor:
             if not self._rows.behind:
                 break
         for values in self._history.values():
-            del values[1:-RECENT_ROWS]  # the first stays, for checks that ask how far a metric has come
+            del values[1:-RECENT_ROWS]  # the first is kept for checks that compare with the start
 
     def _add_row(self, row: dict[str, Any]) -> None:
         try:
@@ -68,7 +68,7 @@ class HealthMonitor:
             self._history[name].append(value)
         self._first = self._first or (elapsed, self.run.progress.steps)
         self._recent.append((elapsed, self.run.progress.steps))
-        while len(self._recent) > 2 and elapsed - self._recent[1][0] > PACE_SECONDS:
+        while len(self._recent) > 2 and elapsed - self._recent[1][0] > SPS_WINDOW_SECONDS:
             self._recent.popleft()
         if elapsed > self._first[0]:
             self.run.progress.usage["sps"] = round(
@@ -80,7 +80,7 @@ class HealthMonitor:
         return self._tree.read() | self._machine.read()
 
     def record_gauges(self, reading: Reading, stalled: bool) -> None:
-        reading = reading | {"sps": 0.0 if stalled else self._pace()}
+        reading = reading | {"sps": 0.0 if stalled else self._recent_sps()}
         for name, value in reading.items():
             if value is not None:
                 self._readings[name].append(value)
@@ -94,25 +94,27 @@ class HealthMonitor:
         row = {"time": round(time.monotonic() - self._started, 1), **reading}
         append_line(self.run.dir / "gauges.jsonl", to_json(row))
 
-    def _pace(self) -> float | None:
+    def _recent_sps(self) -> float | None:
         if len(self._recent) < 2 or self._recent[-1][0] <= self._recent[0][0]:
             return None
         (start, first), (end, last) = self._recent[0], self._recent[-1]
         return round((last - first) / (end - start), 1)
 
     def alerts(self) -> list[Alert]:
-        of_training = [*self._idle_cores(), *self.engine.health(self._history)] if self.engine else []
-        return [*self._general_alerts(), *of_training]
+        training_alerts = [*self._idle_cores(), *self.engine.health(self._history)] if self.engine else []
+        return [*self._general_alerts(), *training_alerts]
 
     def _general_alerts(self) -> Iterator[Alert]:
-        broken = [
+        non_finite = [
             name for name, value in self.run.progress.metrics.items() if value in ("nan", "inf", "-inf")
         ]
-        if broken:
+        if non_finite:
             yield Alert(
-                "NaN", f"{', '.join(broken[:3])} is not finite", "check rewards, or lower the learning rate"
+                "NaN",
+                f"{', '.join(non_finite[:3])} is not finite",
+                "check rewards, or lower the learning rate",
             )
-        memory = list(self._readings["memory"])[SETTLING_READINGS:]
+        memory = list(self._readings["memory"])[WARMUP_READINGS:]
         if len(memory) >= 180:
             third = len(memory) // 3
             early, middle, late = (median(memory[start : start + third]) for start in (0, third, 2 * third))
@@ -123,8 +125,8 @@ class HealthMonitor:
     def _idle_cores(self) -> Iterator[Alert]:
         if self.run.launch.launcher != LOCAL:
             return  # the rest of a cluster's node is not this run's to use
-        machine, gpu = (list(self._readings[name])[-SETTLING_READINGS:] for name in ("machine_cpu", "gpu"))
-        idle = usable_cores() * (1 - fmean(machine) / 100) if len(machine) == SETTLING_READINGS else 0
+        machine, gpu = (list(self._readings[name])[-WARMUP_READINGS:] for name in ("machine_cpu", "gpu"))
+        idle = usable_cores() * (1 - fmean(machine) / 100) if len(machine) == WARMUP_READINGS else 0
         if idle >= max(3, 0.75 * usable_cores()) and (not gpu or fmean(gpu) < 30):
             message = f"about {idle:.0f} of {usable_cores()} cores are idle"
             yield Alert("idle cores", message, "use more workers, or raise max_parallel in lab.toml")

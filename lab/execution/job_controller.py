@@ -32,11 +32,11 @@ RECORD_SECONDS = 1.0
 
 
 class Stopped(Exception):
-    """The run ends early because someone asked."""
+    """The run ends early because a stop was requested."""
 
 
 class Superseded(Exception):
-    """Slurm took this node for dead, and a later attempt owns the run."""
+    """Slurm considered this node dead, and a later attempt now owns the run."""
 
 
 class StopRequest(NamedTuple):
@@ -76,7 +76,7 @@ class JobController:
 
     def environment(self) -> dict[str, str]:
         launch = self.run.launch
-        # Slurm brought it along, and added the node's devices and whatever the setup line did.
+        # Under Slurm it is inherited, with the node's devices and the effects of `slurm.setup`.
         environment = dict(os.environ) if launch.launcher == SLURM else saved_environment.load(self.run)
         if environment is None:
             raise JobFailed(saved_environment.GONE)
@@ -186,7 +186,7 @@ class JobController:
         return StopRequest(reason or StopRequest().reason, how == control.FORCE)
 
     async def _stop(self, job: JobProcess) -> NoReturn:
-        """Gives the job time to save, unless it is to be killed, which may also be asked for meanwhile."""
+        """Gives the job a grace period to save. A forced stop, even one that comes later, skips it."""
         self.run.progress.phase = "stopping"
         with suppress(OSError):
             self.run.save()
@@ -204,11 +204,11 @@ class JobController:
     async def _record_every_second(self, job: JobProcess, monitor: HealthMonitor | None) -> NoReturn:
         while True:
             await asyncio.sleep(RECORD_SECONDS)
-            with suppress(OSError):  # a full disk is the job's to report
+            with suppress(OSError):  # the job itself reports a full disk
                 # In a thread, since a Mac's GPU gauge is a command that may take seconds.
                 reading = await asyncio.to_thread(monitor.read_gauges) if monitor else {}
                 if self.run.superseded:
-                    raise Superseded  # the record is no longer this runner's to write
+                    raise Superseded  # a later attempt now writes the record
                 self._record(job, monitor, reading)
 
     def _record(self, job: JobProcess, monitor: HealthMonitor | None, reading: Reading) -> None:

@@ -18,7 +18,7 @@ from lab.errors import JobFailed
 from lab.system import disk_space, processes
 
 BOOT = Path(engines.__file__).with_name("boot.py")
-LONGEST_LINE = 1 << 24
+MAX_LINE_BYTES = 1 << 24
 
 
 class JobProcess:
@@ -56,7 +56,7 @@ class JobProcess:
                 cwd=folder,
                 env={**environment, **request["config"]["environ"], **own},
                 start_new_session=True,
-                limit=LONGEST_LINE,
+                limit=MAX_LINE_BYTES,
             )
         except OSError as error:
             raise JobFailed(f"cannot start the job: {error.filename}: {error.strerror}") from None
@@ -68,7 +68,7 @@ class JobProcess:
         return self.process.returncode is not None
 
     def seconds_since_beat(self) -> float:
-        """By a clock that stands still while the machine sleeps."""
+        """Uses the monotonic clock, so that time in system sleep does not count as a stall."""
         heartbeat = self._request_path.with_suffix(".heartbeat")
         with suppress(OSError):
             beat, phase = heartbeat.stat().st_mtime_ns, heartbeat.read_text()

@@ -44,7 +44,7 @@ class OneOffJob:
 
     @asynccontextmanager
     async def running(self, output: IO[Any] | int) -> AsyncIterator[JobProcess]:
-        """In this process's environment, with a scratch folder for a run's. Ends with `result` set."""
+        """Runs it in this process's environment, with a temporary run folder. Sets `result` on exit."""
         with tempfile.TemporaryDirectory() as scratch:
             self.scratch = Path(scratch)
             (self.scratch / "checkpoints").mkdir()
@@ -66,12 +66,12 @@ class OneOffJob:
             finally:
                 self.result = await job.finish()
 
-    def outcome(self, doing: str) -> dict[str, Any]:
+    def outcome(self, description: str) -> dict[str, Any]:
         if "error" in self.result:
-            raise JobFailed(f"{doing} failed: {self.result['error']}")
+            raise JobFailed(f"{description} failed: {self.result['error']}")
         return self.result
 
-    def run(self, doing: str) -> dict[str, Any]:
+    def run(self, description: str) -> dict[str, Any]:
         """Runs it to its end, with its output on standard error."""
 
         async def wait() -> None:
@@ -79,4 +79,4 @@ class OneOffJob:
                 await job.process.wait()
 
         asyncio.run(wait())
-        return self.outcome(doing)
+        return self.outcome(description)

@@ -20,16 +20,18 @@ if TYPE_CHECKING:
     from engines.spec import Engine
 
 TIME_LIMIT = "it reached its time limit"
-# Attempts in a row that get no further. Any cause but the time limit is usually bad luck.
-MOST_FRUITLESS_AT_LIMIT, MOST_FRUITLESS = 3, 10
+# Limits on consecutive attempts. Causes other than the time limit are usually transient.
+MAX_TIMEOUTS_WITHOUT_PROGRESS, MAX_ATTEMPTS_WITHOUT_PROGRESS = 3, 10
 
 
 def begin_next(
     workspace: Workspace, run: Run, cause: str, before_queueing: Callable[[Run], None] | None = None
 ) -> None:
-    """Queues the run again under its own id, or fails it if that gets nowhere. Only for its owner."""
-    run.attempt.without_progress = 0 if _got_further(run) else run.attempt.without_progress + 1
-    if run.attempt.without_progress >= (MOST_FRUITLESS_AT_LIMIT if cause == TIME_LIMIT else MOST_FRUITLESS):
+    """Requeues the run, or fails it after too many attempts without progress. Only its owner may call."""
+    run.attempt.without_progress = 0 if _made_progress(run) else run.attempt.without_progress + 1
+    if run.attempt.without_progress >= (
+        MAX_TIMEOUTS_WITHOUT_PROGRESS if cause == TIME_LIMIT else MAX_ATTEMPTS_WITHOUT_PROGRESS
+    ):
         remedy = "raise slurm.time in lab.toml, or have it save checkpoints and resume from them"
         finalize.close(
             workspace,
@@ -53,7 +55,7 @@ def begin_next(
     run.save()
 
 
-def _got_further(run: Run) -> bool:
+def _made_progress(run: Run) -> bool:
     with suppress(OSError):
         if (saved := _own_checkpoint(run)) and saved.stat().st_mtime >= run.claim_file.stat().st_mtime:
             return run.progress.steps == 0 or run.progress.steps > run.attempt.furthest_step
@@ -68,7 +70,7 @@ def _own_checkpoint(run: Run) -> Path | None:
 def starting_point(workspace: Workspace, run: Run, engine: Callable[[], Engine[Any]]) -> dict[str, Any]:
     """The training job's arguments. A fresh run does not wait for its engine to load."""
     if last := _own_checkpoint(run):
-        return _from_own(run, engine(), last)
+        return _resume_own_checkpoint(run, engine(), last)
     run.progress.steps = 0
     if run.request.resume_from is None:
         return {}
@@ -86,14 +88,14 @@ def starting_point(workspace: Workspace, run: Run, engine: Callable[[], Engine[A
     if earlier and earlier.task == run.task and earlier.checkpoint and "step" in run.resume["restores"]:
         kept = dict.fromkeys([(earlier.dir / earlier.checkpoint).resolve(), Path(run.resume["checkpoint"])])
         arguments["inherit"] = [
-            str(path) for path in kept if path.exists() and not checkpoint_fallback.damage(path)
+            str(path) for path in kept if path.exists() and not checkpoint_fallback.corruption(path)
         ]
     if "step" in run.resume["restores"]:
         run.progress.steps = run.resume["step"] or 0
     return arguments
 
 
-def _from_own(run: Run, engine: Engine[Any], last: Path) -> dict[str, Any]:
+def _resume_own_checkpoint(run: Run, engine: Engine[Any], last: Path) -> dict[str, Any]:
     try:
         checkpoint = Checkpoint.read(last)
         restoration = engine.restoration(checkpoint, finishing=True)
@@ -116,7 +118,7 @@ def _from_own(run: Run, engine: Engine[Any], last: Path) -> dict[str, Any]:
 
 
 def seconds_trained(run: Run) -> float:
-    """Where the `time` of earlier attempts' metrics left off."""
+    """The last `time` in the metrics of earlier attempts."""
     tail = Tail(run.dir / "metrics.jsonl")
     if tail.behind:
         tail.skip_to(max(0, tail.path.stat().st_size - (1 << 16)))

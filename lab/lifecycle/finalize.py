@@ -1,4 +1,4 @@
-"""Ends a run's record: summary, labbook, best and latest, and last of all its state."""
+"""Finalizes a run: writes its summary, model links and labbook entry, and its final state last."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def find_checkpoints(run: Run, engine: Engine[Any] | None = None) -> None:
-    """Notes the run's checkpoints. `checkpoint` is the one that stands for it: its best, else its last."""
+    """Sets `run.last_checkpoint`, and `run.checkpoint` to the best one, else the last."""
     if run.kind != TRAIN:
         return
     try:
@@ -37,13 +37,13 @@ def find_checkpoints(run: Run, engine: Engine[Any] | None = None) -> None:
 
 
 def close(workspace: Workspace, run: Run, state: str, reason: str | None = None) -> None:
-    """Only the run's owner calls this, or whoever found the owner gone.
+    """Finalizes a run. Only its owner may call this, or a process that found the owner dead.
 
-    The end is written down first. A closing that was cut short is then completed, and its end stands.
+    The final record is written ahead, so an interrupted close is completed with its original outcome.
     """
     with workspace.lock("models"):
-        if begun := Run.from_record(run.dir, read_object(run.dir / ENDING)):
-            run.update_from(begun)
+        if interrupted_close := Run.from_record(run.dir, read_object(run.dir / ENDING)):
+            run.update_from(interrupted_close)
         else:
             run.state, run.reason = state, reason and formatting.one_line(reason)
             run.ended_at, run.progress.phase, run.launch.job_pid = formatting.now(), None, None
@@ -57,13 +57,13 @@ def close(workspace: Workspace, run: Run, state: str, reason: str | None = None)
         write_json(run.dir / "summary.json", _summary(run))
         if run.kind == TRAIN and (run.last_checkpoint or run.rank):
             model_links.publish(catalog, run)
-        if not (begun and _is_in_labbook(workspace, run)):
+        if not (interrupted_close and _is_in_labbook(workspace, run)):
             labbook.append(workspace, f"run {run.state}", _observation(run), outcome, _next_step(run))
         saved_environment.delete(run)
-        # Whoever waits for this state finds everything above in place.
+        # Saved last, so that a process which sees the final state finds all of the above written.
         run.save()
         (run.dir / ENDING).unlink(missing_ok=True)
-        if _commits(workspace, run):
+        if _should_commit(workspace, run):
             git_commit.commit(workspace, run, catalog.get(run.request.parent or ""))
     with suppress(OSError):  # the supervisor drops ended runs too
         queue.remove(workspace, run.id)
@@ -76,8 +76,8 @@ def _is_in_labbook(workspace: Workspace, run: Run) -> bool:
     )
 
 
-def void(workspace: Workspace, run: Run, reason: str) -> None:
-    """Strikes out the score of a run that has ended. Its files stay."""
+def invalidate_score(workspace: Workspace, run: Run, reason: str) -> None:
+    """Marks the score of an ended run as void. Its files stay."""
     run.void, run.reason = True, f"void: {reason}"
     with workspace.lock("models"):
         run.save()
@@ -86,13 +86,13 @@ def void(workspace: Workspace, run: Run, reason: str) -> None:
         labbook.append(workspace, "score struck out", f"Run {run.id}", reason)
 
 
-def await_closed(workspace: Workspace) -> None:
-    """Returns once a run that was seen to end has also been committed."""
+def wait_until_closed(workspace: Workspace) -> None:
+    """Waits for any `close` in progress, whose git commit comes after the final state is saved."""
     with suppress(OSError), workspace.lock("models"):
         pass
 
 
-def _commits(workspace: Workspace, run: Run) -> bool:
+def _should_commit(workspace: Workspace, run: Run) -> bool:
     chosen = _table(read_object(run.dir / "config.json"), "git").get("commit")
     return bool(workspace.settings_or_defaults().git_commit if chosen is None else chosen)
 
@@ -103,8 +103,8 @@ def _table(config: dict[str, Any] | None, name: str) -> dict[str, Any]:
     return table if isinstance(table, dict) else {}
 
 
-def _against_parent(run: Run) -> str:
-    """How a warm start did beside the checkpoint that it began from."""
+def _compare_with_parent(run: Run) -> str:
+    """A warm start's score compared with that of the checkpoint it started from."""
     parent = run.resume and run.resume.get("parent")
     if not parent or run.score is None or parent["score"] is None:
         return ""
@@ -122,7 +122,7 @@ def _summary(run: Run) -> dict[str, object]:
         "usage": run.progress.usage,
         "checkpoint": run.checkpoint,
     }
-    extras["against_parent"] = _against_parent(run) or None
+    extras["against_parent"] = _compare_with_parent(run) or None
     kept = {name: value for name, value in document.items() if name not in ("dir", "pid")}
     return {**scores, **_table(config, "autopilot"), **kept, **extras}
 
@@ -148,7 +148,7 @@ def _observation(run: Run) -> str:
 
 def _outcome(run: Run, is_best: bool) -> str:
     result = run.summary or run.describe_score()
-    parts = [result, _against_parent(run), "highest of its task" if is_best else "", run.reason]
+    parts = [result, _compare_with_parent(run), "highest of its task" if is_best else "", run.reason]
     return "; ".join(filter(None, parts)) or ("no score" if run.kind == TRAIN else "done")
 
 

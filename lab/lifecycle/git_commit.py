@@ -18,24 +18,24 @@ RECORDS = (
     "notes.txt",
     "train.log",
 )
-LARGEST_BYTES = 20_000_000
+MAX_FILE_BYTES = 20_000_000
 
 
 def commit(workspace: Workspace, run: Run, parent: Run | None) -> None:
-    """Takes no checkpoint and nothing else that is staged. A failure is logged, and harms nothing."""
+    """Commits only the records: no checkpoints, nothing else that is staged. A failure is only logged."""
     records = [*(run.dir / name for name in RECORDS), workspace.labbook, workspace.notes]
     paths = [
         f":(literal){path.relative_to(workspace.root)}"
         for path in records
-        if path.is_file() and path.stat().st_size <= LARGEST_BYTES
+        if path.is_file() and path.stat().st_size <= MAX_FILE_BYTES
     ]
     body = "\n\n".join(filter(None, [f"Run {run.id}: {run.describe_score() or run.state}", run.reason]))
     for arguments in (["add", "--force"], ["commit", "--only", "-m", subject(run, parent), "-m", body]):
         done = git(workspace.root, *arguments, "--", *paths)
         if done.returncode:
             git(workspace.root, "reset", "--quiet", "--", *paths)
-            said = formatting.one_line((done.stderr or done.stdout).decode(errors="replace"))
-            run.say(f"warning: git.commit is on, but git {arguments[0]} failed: {said[-300:]}")
+            output = formatting.one_line((done.stderr or done.stdout).decode(errors="replace"))
+            run.say(f"warning: git.commit is on, but git {arguments[0]} failed: {output[-300:]}")
             return
 
 

@@ -1,4 +1,4 @@
-"""Which checkpoint a run resumes from, and what it gets back."""
+"""Which checkpoint a run resumes from, and which state is restored."""
 
 from __future__ import annotations
 
@@ -36,9 +36,9 @@ def is_path(source: str) -> bool:
 
 
 def plan_resume(catalog: Catalog, engine: Engine[Any], task: str, source: str, finishing: bool) -> Resume:
-    """The statement of a resume, as `run.json` keeps it. Raises rather than let a run start fresh."""
-    passed_over: list[str] = []
-    run, path = _locate(catalog, source, task, engine.settings.env_name, passed_over)
+    """The `resume` entry for `run.json`. Raises rather than let a run silently start fresh."""
+    skipped: list[str] = []
+    run, path = _locate(catalog, source, task, engine.settings.env_name, skipped)
     try:
         checkpoint = Checkpoint.read(path)
         checkpoint.verify()
@@ -54,26 +54,26 @@ def plan_resume(catalog: Catalog, engine: Engine[Any], task: str, source: str, f
         "score": (run.describe_score() if run and scored else "") or _last_evaluation(checkpoint, engine),
         "restores": list(restoration.restores),
         "loses": restoration.loses,
-        "passed_over": passed_over,
+        "passed_over": skipped,
     }
 
 
 def _locate(
-    catalog: Catalog, source: str, task: str, env_name: str, passed_over: list[str]
+    catalog: Catalog, source: str, task: str, env_name: str, skipped: list[str]
 ) -> tuple[Run | None, Path]:
     if is_path(source):
         path = user_path(source)
         path = (path if path.exists() else catalog.workspace.root / path).resolve()
         if not path.is_dir():
-            return catalog.holding(path), path
+            return catalog.run_containing(path), path
         source = path.name
     if source in ROLES:
         choice = checkpoint_fallback.choose(catalog, source, task, env_name)
-        passed_over += choice.passed_over
+        skipped += choice.passed_over
         if choice.path:
             return choice.run, choice.path
-        if passed_over:
-            raise LabError(f"cannot resume from {source}: {passed_over[0]}")
+        if skipped:
+            raise LabError(f"cannot resume from {source}: {skipped[0]}")
         if (run := choice.run) is None:
             raise NothingToResume(
                 f"task {task} has no {source} checkpoint yet; train it first, or start fresh"

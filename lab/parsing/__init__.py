@@ -1,1 +1,1 @@
-"""TOML and JSON as people and agents write them."""
+"""Lenient parsing of hand-written TOML and JSON."""

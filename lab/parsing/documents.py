@@ -1,4 +1,4 @@
-"""Reads TOML and JSON files as people and agents write them."""
+"""Reads TOML and JSON leniently, with warnings for common mistakes and line numbers in errors."""
 
 from __future__ import annotations
 
@@ -29,8 +29,8 @@ MAX_BYTES = 1_000_000
 FENCE = re.compile(r"^[ \t]*+```++[ \t]*+(\w*+)(.*?)(?:(?<!`)(```++)[ \t]*+$|\Z)", re.DOTALL | re.MULTILINE)
 BLANK = re.compile(rf"[\s\0{ODD_SPACES}]*+")
 TOML_PLACE = re.compile(r"(.*) \(at (?:line (\d+), column (\d+)|end of document)\)", re.DOTALL)
-# What a line that does not parse may hold, and what to do about it.
-SLIPS = (
+# Patterns of common mistakes in a line that fails to parse, each with its remedy.
+COMMON_MISTAKES = (
     (r"[:=]\s*+[-+]?\d++,\d", "write a decimal point, and no thousands separator"),
     (r"(?i)[:=]\s*+[-+]?(nan|inf|infinity)\b", "give a finite number"),
     ("[\u2018\u2019\u201c\u201d]", 'use straight quotes (")'),
@@ -41,7 +41,7 @@ SLIPS = (
 
 @dataclass(frozen=True)
 class Document:
-    """A file's values under dotted keys, their lines, and what was odd about it."""
+    """A file's values under dotted keys, their line numbers, and any warnings."""
 
     source: str = ""
     values: dict[str, Any] = field(default_factory=dict)
@@ -49,7 +49,7 @@ class Document:
     lines: dict[str, int] = field(default_factory=dict, compare=False)
 
     def place(self, name: str) -> str:
-        """Where a key was written, to end a message with. Empty for one that came from no file."""
+        """The key's file and line, as a suffix for a message. Empty if it did not come from a file."""
         return f" ({Path(self.source).name}, line {self.lines[name]})" if name in self.lines else ""
 
 
@@ -95,20 +95,20 @@ def parse_toml(text: str, source: str) -> Document:
     try:
         return _parse(text, source, scan_toml, _load_toml)
     except LabError:
-        # A fence may also stand inside a string, so the text gets its chance as it is.
+        # The raw text is tried first, since a fence may be part of a string.
         if (inner := _unfenced(text, source, "toml")) is None:
             raise
-    return _fenced(_parse(inner, source, scan_toml, _load_toml))
+    return _with_fence_warning(_parse(inner, source, scan_toml, _load_toml))
 
 
 def parse_json(text: str, source: str) -> Document:
     inner = _unfenced(text, source, "json")
     document = _parse(text if inner is None else inner, source, scan_json, _load_json)
-    return document if inner is None else _fenced(document)
+    return document if inner is None else _with_fence_warning(document)
 
 
 def _unfenced(text: str, source: str, language: str) -> str | None:
-    """What a Markdown fence holds, on the lines where it stood."""
+    """The contents of the Markdown fence, padded to keep their line numbers."""
     blocks = [block for block in FENCE.finditer(text) if block[3]]
     blocks = [block for block in blocks if block[1].lower().startswith(language)] or blocks
     if len(blocks) > 1:
@@ -116,7 +116,7 @@ def _unfenced(text: str, source: str, language: str) -> str | None:
     return "\n" * text.count("\n", 0, blocks[0].start(2)) + blocks[0][2] if blocks else None
 
 
-def _fenced(document: Document) -> Document:
+def _with_fence_warning(document: Document) -> Document:
     return replace(document, warnings=("read from inside a Markdown fence", *document.warnings))
 
 
@@ -136,7 +136,7 @@ def _parse(
     paths: dict[str, tuple[str, ...]] = {}
     for path, _ in leaves:
         if (first := paths.setdefault(name_of(path), path)) != path:
-            raise _given_twice(source, name_of(path), scan.lines.get(first), scan.lines.get(path))
+            raise _duplicate_key_error(source, name_of(path), scan.lines.get(first), scan.lines.get(path))
     lines = {name_of(path): line for path, line in reversed(scan.lines.items())}
     return Document(source, {name_of(path): value for path, value in leaves}, tuple(scan.warnings), lines)
 
@@ -150,31 +150,33 @@ def _load_toml(scan: Scan, source: str) -> Any:
     line = int(at_line or scan.text.rstrip().count("\n") + 1)
     for path, repeated in scan.repeats:
         if repeated <= line and cause.startswith(("Cannot", "Duplicate")):
-            raise _given_twice(source, name_of(path), scan.lines[path], repeated)
-    raise _unreadable(scan, source, "TOML", cause, line, int(at_column or 1))
+            raise _duplicate_key_error(source, name_of(path), scan.lines[path], repeated)
+    raise _syntax_error(scan, source, "TOML", cause, line, int(at_column or 1))
 
 
 def _load_json(scan: Scan, source: str) -> Any:
     try:
         nested = json.loads(scan.text)
     except json.JSONDecodeError as error:
-        raise _unreadable(scan, source, "JSON", error.msg, error.lineno, error.colno) from None
+        raise _syntax_error(scan, source, "JSON", error.msg, error.lineno, error.colno) from None
     if not isinstance(nested, dict):
         raise LabError(f'{source}: must hold one object, such as {{"train": {{"seed": 1}}}}')
     for path, repeated in scan.repeats[:1]:
-        raise _given_twice(source, name_of(path), scan.lines[path], repeated)
+        raise _duplicate_key_error(source, name_of(path), scan.lines[path], repeated)
     return nested
 
 
-def _unreadable(scan: Scan, source: str, language: str, cause: str, line: int, column: int) -> LabError:
+def _syntax_error(scan: Scan, source: str, language: str, cause: str, line: int, column: int) -> LabError:
     near = scan.text.split("\n")[line - 1][max(0, column - 24) : column + 12]
-    remedy = next((remedy for slip, remedy in SLIPS if re.search(slip, near)), "mend that line")
+    remedy = next(
+        (remedy for pattern, remedy in COMMON_MISTAKES if re.search(pattern, near)), "mend that line"
+    )
     key = scan.key_before(line, column)
     where = f"line {line}, column {column}" + (f", in {key[:80]}" if key else "")
     return LabError(f"{source}: not valid {language} at {where}: {cause[:200]}; {remedy}")
 
 
-def _given_twice(source: str, name: str, first: int | None, second: int | None) -> LabError:
+def _duplicate_key_error(source: str, name: str, first: int | None, second: int | None) -> LabError:
     return LabError(f"{source}: {name} is given twice, {on_lines(first, second)}; keep one")
 
 

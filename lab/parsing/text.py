@@ -1,4 +1,4 @@
-"""Bytes as text, however an editor or a shell saved them."""
+"""Decodes text in whatever encoding an editor or a shell saved it."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def unix_lines(text: str) -> str:
 
 
 def _read(data: bytes) -> UnicodeDammit:
-    from bs4.dammit import UnicodeDammit  # a tenth of a second, which most commands never spend
+    from bs4.dammit import UnicodeDammit  # takes 0.1 s to import, and is rarely needed
 
     logging.getLogger("bs4.dammit").disabled = True  # it takes an empty text for a failure
     # In a fixed order. The libraries that guess by statistics misread short files in UTF-8.

@@ -1,6 +1,6 @@
-"""One pass over TOML or JSON before it is parsed: where each key stands, how deep it goes, and small slips.
+"""One pass over TOML or JSON before it is parsed: finds key lines, checks depth and fixes small mistakes.
 
-The parsers give no lines, and tomllib takes minutes over a key of many parts, so depth is judged here.
+The parsers give no lines, and tomllib takes minutes over a key of many parts, so depth is checked here.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ import jsonstrip
 MAX_DEPTH = 32
 # Every key repeats the names of the tables above it, so long ones could fill the memory.
 MAX_NAME = 500
-# A number tells the items of a list apart.
+# An int in the path distinguishes the items of a list.
 KeyPath = tuple[str | int, ...]
 
 STRING = r'"(?:[^"\\\n]|\\.)*+"?'
@@ -34,7 +34,7 @@ JSON_TEXT = re.compile(STRING)
 TOML_TEXT = re.compile(rf"{LONG_STRING}|{STRING}|{LITERAL}|#[^\n]*+")
 LONG_KEY = re.compile(rf"\.(?:[ \t\w-]*+\.){{{MAX_DEPTH - 1}}}")
 NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
-STEPS = dict(zip(b"[]{}", (1, -1, 1, -1), strict=True))
+DEPTH_CHANGES = dict(zip(b"[]{}", (1, -1, 1, -1), strict=True))
 GROUPED_NUMBER = re.compile(r"-?\d++(?:_\d++)++(?:\.\d++)?")
 JSON_WORDS = {"True": "true", "False": "false", "None": "null"}
 TOML_WORDS = {"True": "true", "False": "false"}
@@ -66,7 +66,7 @@ class Scan:
         found = [path for offset, path in self._offsets if start <= offset < start + column]
         return name_of(found[-1]) if found else ""
 
-    def note(self, path: KeyPath, offset: int) -> None:
+    def record_key(self, path: KeyPath, offset: int) -> None:
         self._line += self.text.count("\n", self._offsets[-1][0] if self._offsets else 0, offset)
         self._offsets.append((offset, path))
         name = name_of(path)
@@ -80,7 +80,7 @@ class Scan:
         self.lines.setdefault(path, self._line)
 
     def replace(self, token: re.Match[str], warning: str, replacement: str = "") -> None:
-        """Columns stay true, as the replacement is padded."""
+        """Pads the replacement, so that column numbers do not change."""
         padded = replacement.ljust(len(token[0])) if replacement else re.sub(r"[^\n]", " ", token[0])
         self._edits.append((*token.span(), padded))
         self.warnings[warning] = None
@@ -103,9 +103,11 @@ def name_of(path: KeyPath) -> str:
 
 
 def _check_depth(bare: str) -> None:
-    """Finds plain cases of depth in text without strings or comments, many times faster than a scan."""
+    """A fast check for excessive nesting, on text without strings or comments."""
     brackets = bare.encode(errors="replace").translate(None, NOT_BRACKETS)
-    if max(accumulate(map(STEPS.__getitem__, brackets)), default=0) > MAX_DEPTH or LONG_KEY.search(bare):
+    if max(accumulate(map(DEPTH_CHANGES.__getitem__, brackets)), default=0) > MAX_DEPTH or LONG_KEY.search(
+        bare
+    ):
         raise TooDeep
 
 
@@ -127,7 +129,7 @@ def scan_json(text: str) -> Scan:
         kind, word = token.lastgroup, token[0]
         if kind == "text" and wants_key:
             path = (*brackets[-1][1], _unquoted(word))
-            scan.note(path, token.start())
+            scan.record_key(path, token.start())
         elif kind == "word":
             if word in JSON_WORDS:
                 scan.replace(token, f"read {word} as {JSON_WORDS[word]}", JSON_WORDS[word])
@@ -136,7 +138,7 @@ def scan_json(text: str) -> Scan:
         elif word in "]}" and comma:
             scan.replace(comma, "ignored a trailing comma, which JSON does not allow")
         if kind == "mark":
-            path = _follow(brackets, path, token)
+            path = _track_bracket(brackets, path, token)
         wants_key = word in "{," and bool(brackets) and brackets[-1][0] == "{"
         comma = token if word == "," else None
     return scan
@@ -158,7 +160,7 @@ def scan_toml(text: str) -> Scan:
             if word in TOML_WORDS:
                 scan.replace(token, f"read {word} as {TOML_WORDS[word]}", TOML_WORDS[word])
             elif kind == "mark":
-                path = _follow(brackets, path, token)
+                path = _track_bracket(brackets, path, token)
                 key = [] if word in "{," and brackets and brackets[-1][0] == "{" else None
         elif kind in ("text", "word"):
             start = start if key else token.start()
@@ -169,16 +171,16 @@ def scan_toml(text: str) -> Scan:
             header += 1
         elif word == "]" and header:
             table, key = (*key, *[start] * (header > 1)), None
-            scan.note(table, start)
+            scan.record_key(table, start)
         elif word == "=":
             path, key = (*(brackets[-1][1] if brackets else table), *key), None
-            scan.note(path, start)
+            scan.record_key(path, start)
         elif kind == "mark":
-            path, key = _follow(brackets, path, token), None
+            path, key = _track_bracket(brackets, path, token), None
     return scan
 
 
-def _follow(brackets: list[tuple[str, KeyPath]], path: KeyPath, token: re.Match[str]) -> KeyPath:
+def _track_bracket(brackets: list[tuple[str, KeyPath]], path: KeyPath, token: re.Match[str]) -> KeyPath:
     """Opens or closes a bracket, and gives the path of the value that comes next."""
     mark = token[0]
     if mark in "[{":

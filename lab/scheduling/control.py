@@ -1,4 +1,4 @@
-"""What any client may do to a workspace: stop, pause, wake the supervisor, and notice lost runs."""
+"""Operations for any client: stop runs, pause the queue, start the supervisor, and detect lost runs."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from lab.system import disk_space, processes
 FORCE = "force"
 CANCELLED = "cancelled before it started"
 # A runner writes its record every second.
-SILENT_SECONDS = 600.0
+STALE_SECONDS = 600.0
 
 
 def prepare(workspace: Workspace) -> None:
@@ -39,9 +39,9 @@ def supervisor_lock() -> str:
 
 
 def wake_supervisor(workspace: Workspace) -> None:
-    with workspace.lock(supervisor_lock(), wait=False) as vacant:
+    with workspace.lock(supervisor_lock(), wait=False) as acquired:
         pass
-    if vacant:
+    if acquired:
         processes.spawn_detached(
             "lab.supervisor", str(workspace.root), log=workspace.internals / "supervisor.log"
         )
@@ -68,10 +68,10 @@ def cancel(workspace: Workspace, run: Run) -> None:
         # From the reason, a campaign knows whether to run the trial again.
         run.resume, reason = None, f"{reason}; {CANCELLED}" if run.request.campaign else CANCELLED
     finalize.close(workspace, run, STOPPED, reason)
-    withdraw(run)
+    cancel_slurm_job(run)
 
 
-def withdraw(run: Run) -> None:
+def cancel_slurm_job(run: Run) -> None:
     """Takes a cancelled run out of Slurm. Should that fail, its job ends as soon as it starts."""
     if request.is_ours(run) and run.ticket.exists():
         with suppress(commands.SlurmError):
@@ -95,12 +95,12 @@ def set_paused(workspace: Workspace, paused: bool) -> None:
 
 
 def is_ours(run: Run) -> bool:
-    """Whether this host's supervisor launches the run and watches over it."""
-    return local.answers_for(run) or request.is_ours(run)
+    """Whether this host's supervisor launches and monitors the run."""
+    return local.is_ours(run) or request.is_ours(run)
 
 
 def mark_if_lost(workspace: Workspace, run: Run) -> Run:
-    if not run.active or not local.answers_for(run) or not local.is_gone(run):
+    if not run.active or not local.is_ours(run) or not local.is_gone(run):
         return run
     with workspace.lock("lost"):
         run = read_run(run.dir)
@@ -114,8 +114,8 @@ def mark_if_lost(workspace: Workspace, run: Run) -> Run:
     return run
 
 
-def tend(workspace: Workspace, runs: list[Run]) -> bool:
-    """Does what a killed supervisor left undone, so that no client shows a dead run as running.
+def recover_runs(workspace: Workspace, runs: list[Run]) -> bool:
+    """Recovers from a killed supervisor: marks dead runs as lost, repairs the queue, and restarts it.
 
     True if a run's record changed.
     """
@@ -123,35 +123,31 @@ def tend(workspace: Workspace, runs: list[Run]) -> bool:
     if not active:
         return False
     listed = queue.read(workspace) if workspace.internals.is_dir() else queue.Queue()
-    left = [run for run in active if not _mark_if_dead(workspace, run, listed)]
+    alive = [run for run in active if not _mark_if_dead(workspace, run, listed)]
     # On a full or read-only disk the runs must still be shown.
     with suppress(OSError):
         known = set(listed.order)
-        if unlisted := [run for run in left if local.answers_for(run) and run.id not in known]:
+        if unlisted := [run for run in alive if local.is_ours(run) and run.id not in known]:
             queue.restore(workspace, unlisted)
-        if any(is_ours(run) and (not listed.paused or run.ticket.exists()) for run in left):
+        if any(is_ours(run) and (not listed.paused or run.ticket.exists()) for run in alive):
             wake_supervisor(workspace)
-    return len(left) < len(active)
+    return len(alive) < len(active)
 
 
 def _mark_if_dead(workspace: Workspace, run: Run, listed: queue.Queue) -> bool:
     with suppress(OSError):
-        return mark_if_lost(workspace, run) is not run or _mark_if_stranded(workspace, run, listed)
+        return mark_if_lost(workspace, run) is not run or _mark_if_lost_remotely(workspace, run, listed)
     return False
 
 
-def _mark_if_stranded(workspace: Workspace, run: Run, listed: queue.Queue) -> bool:
-    """Another host's processes cannot be seen from here, so the run's files have to tell."""
-    if local.answers_for(run) or (
-        request.is_ours(run) and run.launch.slurm["workspace"] == str(workspace.root)
-    ):
+def _mark_if_lost_remotely(workspace: Workspace, run: Run, listed: queue.Queue) -> bool:
+    """Detects a lost run of another host from its files, since its processes cannot be seen from here."""
+    if local.is_ours(run) or (request.is_ours(run) and run.launch.slurm["workspace"] == str(workspace.root)):
         return False
     if run.id not in listed.order:
         reason = f"its folder was copied here while it was {run.state} on {run.launch.host}"
-    elif run.state == RUNNING and _silence(run) > SILENT_SECONDS:
-        reason = (
-            f"its runner on {run.launch.host} has not been heard from for {SILENT_SECONDS / 60:g} minutes"
-        )
+    elif run.state == RUNNING and _seconds_since_update(run) > STALE_SECONDS:
+        reason = f"its runner on {run.launch.host} has not been heard from for {STALE_SECONDS / 60:g} minutes"
     else:
         return False
     with suppress(LabError, OSError):  # a copy may be read-only
@@ -166,7 +162,7 @@ def _mark_if_stranded(workspace: Workspace, run: Run, listed: queue.Queue) -> bo
     return False
 
 
-def _silence(run: Run) -> float:
+def _seconds_since_update(run: Run) -> float:
     with suppress(OSError):
         return time.time() - (run.dir / "run.json").stat().st_mtime
     return 0.0
@@ -175,11 +171,11 @@ def _silence(run: Run) -> float:
 def open_catalog(workspace: Workspace) -> Catalog:
     workspace.check_format()
     catalog = Catalog(workspace)
-    if tend(workspace, catalog.runs):
+    if recover_runs(workspace, catalog.runs):
         catalog.refresh()
     with suppress(OSError):
-        model_links.mend(catalog)
-    if any(run.active for run in catalog.runs) and disk_space.has_no_space(workspace.internals):
+        model_links.repair(catalog)
+    if any(run.active for run in catalog.runs) and disk_space.is_out_of_space(workspace.internals):
         remedy = "no run can start or record its end until there is room; `lab gc` makes some"
         print(f"warning: {disk_space.DISK_FULL} at {workspace.root}: {remedy}", file=sys.stderr)
     return catalog

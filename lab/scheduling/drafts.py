@@ -1,4 +1,4 @@
-"""A run being written: a recipe whose override may hold half-typed text."""
+"""A run being edited: a recipe whose override may hold incomplete input."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from lab.store.run import Run
 from lab.store.workspace import Workspace
 
 
-def spell(value: Any) -> str:
+def as_text(value: Any) -> str:
     """A value as one would type it."""
     return "" if value is None else value if isinstance(value, str) else json.dumps(value)
 
@@ -31,7 +31,7 @@ class Draft:
     recipe: Recipe
     parent: Run | None = None
     proposal: str | None = None
-    """The text of the proposal that it began as, which queueing it clears."""
+    """The staged proposal that it came from, if any. Queueing the draft clears it from the inbox."""
 
     @classmethod
     def of_baseline(cls, workspace: Workspace, name: str) -> Draft:
@@ -43,7 +43,7 @@ class Draft:
 
     @classmethod
     def of_proposal(cls, catalog: Catalog, text: str) -> Draft:
-        """Against the newest run's baseline, and those of its `--set` values that no proposal can change."""
+        """Applies a proposal to the newest run's baseline, keeping that run's untunable `--set` values."""
         workspace, override = catalog.workspace, inbox.parse(catalog.workspace, text)
         latest = catalog.latest(None)
         if latest is None:
@@ -66,8 +66,8 @@ class Draft:
         return self.recipe.override.values | self.recipe.sets
 
     def text_of(self, name: str, baseline: Any) -> str:
-        spelled = (value for other, value in reversed(self.written.items()) if canonical(other) == name)
-        return spell(self.written.get(name, next(spelled, baseline)))
+        matching = (value for other, value in reversed(self.written.items()) if canonical(other) == name)
+        return as_text(self.written.get(name, next(matching, baseline)))
 
     def with_value(self, name: str, value: Any) -> Draft:
         values = self.recipe.override.values

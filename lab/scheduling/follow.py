@@ -18,7 +18,7 @@ from lab.store.workspace import Workspace
 from lab.system.tail import Tail
 
 POLL_SECONDS = 0.1
-TEND_SECONDS = 2.0
+RECOVER_SECONDS = 2.0
 
 
 def exit_code(runs: list[Run]) -> int:
@@ -27,24 +27,24 @@ def exit_code(runs: list[Run]) -> int:
 
 
 def until_ended(workspace: Workspace, runs: list[Run], timeout: float | None = None) -> Iterator[list[Run]]:
-    """Yields the runs afresh until none is active or the time is up. The last yield is their final state."""
-    started = tended = time.monotonic()
+    """Polls and yields the runs until none is active or the timeout. The last yield is the final state."""
+    started = recovered_at = time.monotonic()
     while True:
         before, runs = runs, [read_run(run.dir) if run.active else run for run in runs]
         if any(was.active and not run.active for was, run in zip(before, runs, strict=True)):
-            finalize.await_closed(workspace)
+            finalize.wait_until_closed(workspace)
         yield runs
         now = time.monotonic()
         if not any(run.active for run in runs) or (timeout is not None and now - started >= timeout):
             return
-        if now - tended > TEND_SECONDS:
-            tended = now
-            control.tend(workspace, runs)
+        if now - recovered_at > RECOVER_SECONDS:
+            recovered_at = now
+            control.recover_runs(workspace, runs)
         time.sleep(POLL_SECONDS)
 
 
 def log_lines(tail: Tail, to_the_end: bool) -> Iterator[str]:
-    """New lines of a log, each as its last carriage return left it."""
+    """New lines of a log. Of a line with carriage returns, only the text after the last is kept."""
     while True:
         lines, behind = tail.lines(), tail.behind
         if to_the_end and not behind and tail.unfinished_line():
@@ -57,7 +57,7 @@ def log_lines(tail: Tail, to_the_end: bool) -> Iterator[str]:
 
 @contextmanager
 def counting_interrupts() -> Iterator[list[int]]:
-    """Collects Ctrl-C and SIGTERM instead of dying of them. A hang-up still ends only this process."""
+    """Records SIGINT and SIGTERM instead of exiting. SIGHUP still ends only this process."""
     received: list[int] = []
     numbers = (signal.SIGINT, signal.SIGTERM)
     before = [signal.signal(number, lambda number, _: received.append(number)) for number in numbers]
@@ -71,7 +71,7 @@ def counting_interrupts() -> Iterator[list[int]]:
 def show_until_ended(workspace: Workspace, runs: list[Run], output: TextIO) -> list[Run]:
     """Shows the runs to their end. An interrupt stops them with a checkpoint, and a second kills them."""
     tails = {run.id: Tail(run.log) for run in runs}
-    answered = 0
+    handled = 0
     with counting_interrupts() as interrupts, display(output) as show:
         for latest in until_ended(workspace, runs):
             lines = []
@@ -79,11 +79,11 @@ def show_until_ended(workspace: Workspace, runs: list[Run], output: TextIO) -> l
                 if tail := tails.get(run.id) if run.active else tails.pop(run.id, None):
                     label = f"{run.id}  " if len(runs) > 1 else ""
                     lines += [label + line for line in log_lines(tail, not run.active)]
-            if len(interrupts) > answered:
-                answered = len(interrupts)
-                control.stop_all(workspace, latest, "interrupted", force=answered > 1)
+            if len(interrupts) > handled:
+                handled = len(interrupts)
+                control.stop_all(workspace, latest, "interrupted", force=handled > 1)
                 lines.append(
-                    "stopping with a checkpoint; interrupt again to kill" if answered == 1 else "killing"
+                    "stopping with a checkpoint; interrupt again to kill" if handled == 1 else "killing"
                 )
             show(lines, latest)
     return latest

@@ -13,7 +13,7 @@ class LocalLauncher:
     def __init__(self) -> None:
         self._started: dict[str, subprocess.Popen[bytes]] = {}
 
-    def answers_for(self, run: Run) -> bool:
+    def is_ours(self, run: Run) -> bool:
         return run.launch.launcher == LOCAL and run.launch.host == processes.host_name()
 
     def launch(self, workspace: Workspace, run: Run, gpu: str | None) -> None:
@@ -22,7 +22,7 @@ class LocalLauncher:
         self._started[run.launch.token] = processes.spawn_detached("lab.runner", *arguments, log=run.log)
 
     def is_starting(self, run: Run) -> bool:
-        """Whether a runner is on its way to the claim."""
+        """Whether a runner that this process spawned for the run is alive. It may not have claimed it yet."""
         return run.launch.token in self._started and self._started[run.launch.token].poll() is None
 
     def is_gone(self, run: Run) -> bool:

@@ -29,8 +29,8 @@ from lab.system.processes import host_name
 
 
 @dataclass
-class Order:
-    """A run to be. `resume` is what it would resume from now; the runner looks again at launch."""
+class Submission:
+    """A run ready to be queued. `resume` is provisional: the runner resolves it again at launch."""
 
     config: Config
     name: str | None = None
@@ -45,12 +45,12 @@ class Order:
     kind: str = TRAIN
     """The engine's job to call. Any but training takes no slot, and has no checkpoint and no score."""
     arguments: dict[str, Any] = field(default_factory=dict)
-    """For such a job. They are recorded, so they hold no secret."""
+    """Arguments of a non-training job. They are recorded, so they must hold no secret."""
     headline: list[str] | None = None
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     """Further environment variables, which never enter the workspace."""
 
-    def statement(self) -> list[str]:
+    def describe(self) -> list[str]:
         if self.resume:
             return describe_resume(self.resume)
         return (
@@ -58,35 +58,37 @@ class Order:
         )
 
 
-def make_order(
+def prepare_submission(
     catalog: Catalog,
     config: Config,
     name: str | None = None,
     parent: Run | None = None,
     on: str | None = None,
-) -> Order:
+) -> Submission:
     """Checks everything that can be checked before a run is queued."""
     config.require_ok()
     if name in ROLES or (name is not None and not formatting.one_line(name)):
         raise LabError(f"--name {name!r} could never name this run; choose another")
-    placed = Order(config, name and formatting.one_line(name), parent, resume_source(config.nested))
-    placed.on = placement.choose(catalog.workspace, on)
-    if placed.resume_from:
+    submission = Submission(config, name and formatting.one_line(name), parent, resume_source(config.nested))
+    submission.on = placement.choose(catalog.workspace, on)
+    if submission.resume_from:
         try:
-            placed.resume = plan_resume(catalog, config.engine, config.task, placed.resume_from, False)
+            submission.resume = plan_resume(
+                catalog, config.engine, config.task, submission.resume_from, False
+            )
         except NothingToResume:
             if not any(run.active and run.task == config.task for run in catalog.runs):
                 raise
-        if placed.resume_from not in ROLES:
-            pinned = placed.resume and is_path(placed.resume_from) and placed.resume["checkpoint"]
-            placed.resume_from = pinned or catalog.find(placed.resume_from).id
-    return placed
+        if submission.resume_from not in ROLES:
+            pinned = submission.resume and is_path(submission.resume_from) and submission.resume["checkpoint"]
+            submission.resume_from = pinned or catalog.find(submission.resume_from).id
+    return submission
 
 
-def order_to_finish(
+def prepare_resume(
     catalog: Catalog, run: Run, sets: dict[str, Any], name: str | None = None, on: str | None = None
-) -> Order:
-    """A new run that does what an interrupted one had left, in the same cluster if that is at hand."""
+) -> Submission:
+    """A new run that completes an interrupted one, on the same cluster if this host can reach it."""
     if run.kind != TRAIN:
         raise LabError(f"run {run.id} did not train, so it has nothing to resume; start it again")
     if run.active:
@@ -101,35 +103,37 @@ def order_to_finish(
             "or give a larger --set train.total_timesteps"
         )
     resume = plan_resume(catalog, config.engine, config.task, run.id, finishing=True)
-    return Order(config, name or run.name, run, run.id, True, resume, on=on)
+    return Submission(config, name or run.name, run, run.id, True, resume, on=on)
 
 
-def submit(workspace: Workspace, placed: Order, before_queueing: Callable[[Run], None] | None = None) -> Run:
+def submit(
+    workspace: Workspace, submission: Submission, before_queueing: Callable[[Run], None] | None = None
+) -> Run:
     """Queues a run. `before_queueing` may record its id."""
     control.prepare(workspace)
-    config = placed.config
-    parent_config = placed.parent and read_object(placed.parent.dir / "config.json")
-    trains = placed.kind == TRAIN
+    config = submission.config
+    parent_config = submission.parent and read_object(submission.parent.dir / "config.json")
+    trains = submission.kind == TRAIN
     changes = (
         config.changes_from(flatten(parent_config) if parent_config else config.baseline) if trains else {}
     )
-    asked, launch = _request(placed, changes), _launch(workspace, placed)
+    asked, launch = _request(submission, changes), _launch(workspace, submission)
     run_id, prepared = reserve_id(workspace.runs)
     run = Run(
         workspace.runs / run_id,
-        kind=placed.kind,
-        name=placed.name,
+        kind=submission.kind,
+        name=submission.name,
         task=config.task,
         created_at=formatting.now(),
         request=asked,
         launch=launch,
-        resume=placed.resume,
+        resume=submission.resume,
     )
     try:
         if before_queueing:
             before_queueing(run)
-        saved_environment.save(run, placed.secrets)
-        _fill(prepared, run, placed, changes)
+        saved_environment.save(run, submission.secrets)
+        _write_run_files(prepared, run, submission, changes)
         queue.add(workspace, prepared, run_id)
     except BaseException:
         if prepared.exists():
@@ -140,31 +144,33 @@ def submit(workspace: Workspace, placed: Order, before_queueing: Callable[[Run],
     return run
 
 
-def _request(placed: Order, changes: dict[str, tuple[Any, Any]]) -> Request:
-    config, engine, trains = placed.config, placed.config.engine, placed.kind == TRAIN
+def _request(submission: Submission, changes: dict[str, tuple[Any, Any]]) -> Request:
+    config, engine, trains = submission.config, submission.config.engine, submission.kind == TRAIN
     return Request(
         engine=engine.name,
         env_name=engine.settings.env_name,
         baseline=config.recipe.name,
-        parent=placed.parent.id if placed.parent else None,
+        parent=submission.parent.id if submission.parent else None,
         changes={name: pair for name, pair in changes.items() if not name.startswith("autopilot.resume_")},
         objective=engine.objective if trains else None,
-        headline=engine.headline if placed.headline is None else placed.headline,
+        headline=engine.headline if submission.headline is None else submission.headline,
         total_steps=config.values["train.total_timesteps"] if trains else None,
-        resume_from=placed.resume_from,
-        finishing=placed.finishing,
-        campaign=placed.campaign,
-        next_step=placed.next_step,
-        arguments=placed.arguments,
+        resume_from=submission.resume_from,
+        finishing=submission.finishing,
+        campaign=submission.campaign,
+        next_step=submission.next_step,
+        arguments=submission.arguments,
     )
 
 
-def _launch(workspace: Workspace, placed: Order) -> Launch:
-    config = placed.config
-    shares_gpus = placed.kind == TRAIN and placed.on == LOCAL and config.values["train.device"] != "cpu"
+def _launch(workspace: Workspace, submission: Submission) -> Launch:
+    config = submission.config
+    shares_gpus = (
+        submission.kind == TRAIN and submission.on == LOCAL and config.values["train.device"] != "cpu"
+    )
     return Launch(
-        launcher=placed.on,
-        slurm=request.from_settings(workspace) if placed.on == SLURM else {},
+        launcher=submission.on,
+        slurm=request.from_settings(workspace) if submission.on == SLURM else {},
         token=os.urandom(12).hex(),
         host=host_name(),
         workspace=str(workspace.root),
@@ -190,16 +196,18 @@ def reserve_id(folder: Path) -> tuple[str, Path]:
     return run_id, prepared
 
 
-def _fill(folder: Path, run: Run, placed: Order, changes: dict[str, tuple[Any, Any]]) -> None:
-    recipe = placed.config.recipe
+def _write_run_files(
+    folder: Path, run: Run, submission: Submission, changes: dict[str, tuple[Any, Any]]
+) -> None:
+    recipe = submission.config.recipe
     for name in ("attempts", "checkpoints"):
         (folder / name).mkdir()
     recipe.save(folder)
-    write_json(folder / "config.json", placed.config.nested)
+    write_json(folder / "config.json", submission.config.nested)
     write_json(folder / "override.json", nest(recipe.override.values | recipe.sets))
     diff = {name: {"old": old, "new": new} for name, (old, new) in changes.items()}
     write_json(folder / "config_diff.json", nest(diff))
-    write_text(folder / "notes.txt", placed.notes)
+    write_text(folder / "notes.txt", submission.notes)
     for name in ("train.log", "metrics.jsonl"):
         (folder / name).touch()
     run.save(folder)

@@ -22,7 +22,7 @@ _DAMAGE = (AttributeError, KeyError, OSError, TypeError, ValueError)
 
 
 def read_run(folder: Path) -> Run:
-    """Never raises: a damaged run is read from its spare record or shown as lost, and hides no other."""
+    """Never raises: a damaged run is read from its backup record, or else shown as lost."""
     record = read_object(f"{folder}/run.json")
     if run := Run.from_record(folder, record):
         return run
@@ -43,7 +43,7 @@ class Catalog:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self._known: dict[str, tuple[tuple[int, int], Run]] = {}
-        self._list([])
+        self._index([])
         self.refresh()
 
     def refresh(self) -> bool:
@@ -56,24 +56,24 @@ class Catalog:
             known[entry.name] = (
                 before if before and before[0] == stamp else (stamp, read_run(folder / entry.name))
             )
-        return self._adopt(known)
+        return self._update(known)
 
     def refresh_active(self) -> bool:
         """The cheap refresh: only runs that are queued or running can change by themselves."""
         stamps = {run.dir: _stamp(str(run.dir)) for run in self.runs if run.active}
         stale = {folder: stamp for folder, stamp in stamps.items() if stamp != self._known[folder.name][0]}
         fresh = {folder.name: (stamp, read_run(folder)) for folder, stamp in stale.items()}
-        return bool(fresh) and self._adopt(self._known | fresh)
+        return bool(fresh) and self._update(self._known | fresh)
 
-    def _adopt(self, known: dict[str, tuple[tuple[int, int], Run]]) -> bool:
+    def _update(self, known: dict[str, tuple[tuple[int, int], Run]]) -> bool:
         changed = known.keys() != self._known.keys() or any(known[n] is not self._known[n] for n in known)
         self._known = known
         if changed:
-            self._list(sorted((run for _, run in known.values()), key=lambda run: (run.created_at, run.id)))
+            self._index(sorted((run for _, run in known.values()), key=lambda run: (run.created_at, run.id)))
         return changed
 
-    def _list(self, runs: list[Run]) -> None:
-        """Groups the runs once, so that a question about each of many tasks does not read them all."""
+    def _index(self, runs: list[Run]) -> None:
+        """Indexes the runs once, so that per-task queries do not scan them all."""
         by_task: dict[str | None, list[Run]] = defaultdict(list)
         for run in runs:
             if run.kind == "train" and run.task:
@@ -94,7 +94,7 @@ class Catalog:
     def get(self, run_id: str) -> Run | None:
         return self._known[run_id][1] if run_id in self._known else None
 
-    def holding(self, path: Path) -> Run | None:
+    def run_containing(self, path: Path) -> Run | None:
         """The run in whose folder a resolved path lies."""
         likely = filter(None, map(self.get, path.parts))
         linked = (run for run in self.runs if run.dir.is_symlink())
@@ -112,7 +112,7 @@ class Catalog:
         if run := self.get(name) or self.named(name):
             return run
         matches = [run for run in self.runs if name and name in run.id]
-        # An id outranks the same id with a clash suffix.
+        # An exact id wins over the same id with a collision suffix, such as `-2`.
         matches = [run for run in matches if run.id.endswith(name)] or matches
         if len(matches) > 1:
             listed = ", ".join(run.id for run in matches[-4:])
@@ -147,21 +147,25 @@ class Catalog:
         )
 
     def best(self, task: str | None, env_name: str | None = None) -> Run | None:
-        """The task's highest final score. An imported best keeps its place until it is scored alike."""
+        """The run with the highest final score. An imported best stays best until evaluated on this task."""
         trained = self._trained(task)
         if task is None or not (trained or env_name):
             return None
-        rival = self.imported("best", env_name or trained[-1].request.env_name)
-        if rival and rival.task == task:
-            return rival
+        imported_best = self.imported("best", env_name or trained[-1].request.env_name)
+        if imported_best and imported_best.task == task:
+            return imported_best
         ranked = [run for run in trained if run.state == FINISHED and run.eval]
-        if rival and rival.checkpoint and (rival.dir / rival.checkpoint).is_file():
+        if (
+            imported_best
+            and imported_best.checkpoint
+            and (imported_best.dir / imported_best.checkpoint).is_file()
+        ):
             scored = read_object(self.workspace.models / task / IMPORTED_SCORE)
             if scored is None:
-                return rival
+                return imported_best
             if ranked and scored.get("eval"):
-                request = replace(rival.request, objective=ranked[0].request.objective)
-                ranked.insert(0, replace(rival, eval=scored["eval"], request=request))
+                request = replace(imported_best.request, objective=ranked[0].request.objective)
+                ranked.insert(0, replace(imported_best, eval=scored["eval"], request=request))
         leader = max(ranked, key=lambda run: run.rank or (), default=None)
         return leader if leader and leader.rank else None
 
@@ -169,7 +173,7 @@ class Catalog:
         leaders = (self.best(task) for task in {run.task for run in self.runs if run.eval})
         return {run.id for run in leaders if run}
 
-    def pace(self, task: str) -> float | None:
+    def recent_sps(self, task: str) -> float | None:
         """Steps per second of the task's newest run that has one."""
         return next(
             (
@@ -189,16 +193,16 @@ class Catalog:
 
     def substitute(self, run: Run) -> None:
         """Lists `run` in place of the run with its id, without waiting for it to be saved."""
-        self._list([run if known.id == run.id else known for known in self.runs])
+        self._index([run if known.id == run.id else known for known in self.runs])
 
 
-def checkpoint_of(workspace: Workspace, name: str, lasting: bool = False) -> Path:
-    """The checkpoint that stands for a run, for an engine that lets a config name one."""
+def checkpoint_of(workspace: Workspace, name: str, require_ended: bool = False) -> Path:
+    """A run's best checkpoint, else its last, for engines whose configs can name a run."""
     try:
         run = Catalog(workspace).find(name)
     except LabError as error:
         raise LookupError(str(error)) from None
-    if lasting and run.active:
+    if require_ended and run.active:
         remedy = "wait for it to end, or name a copy of its checkpoint"
         raise LookupError(f"run {run.id} is still {run.state}, and will replace its checkpoints; {remedy}")
     if run.checkpoint is None:

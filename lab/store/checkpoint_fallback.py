@@ -1,4 +1,4 @@
-"""`best` and `latest` as files that load: a damaged checkpoint is passed over."""
+"""Resolves `best` and `latest` to a checkpoint that loads, skipping corrupt ones."""
 
 from __future__ import annotations
 
@@ -25,19 +25,19 @@ def choose(catalog: Catalog, role: str, task: str, env_name: str, ended: bool = 
     view, choice = copy.copy(catalog), Choice()
     while run := view.best(task, env_name) if role == "best" else view.latest_saved(task, env_name, ended):
         saved = run.checkpoint if role == "best" else run.last_checkpoint
-        if saved is None or run.imported or not (fault := damage(run.dir / saved)):
+        if saved is None or run.imported or not (problem := corruption(run.dir / saved)):
             return Choice(run, run.dir / saved if saved else None, choice.passed_over)
-        choice.passed_over.append(fault)
+        choice.passed_over.append(problem)
         earlier = run.checkpoint if run.checkpoint != saved else None
         view.substitute(replace(run, eval=None, checkpoint=None, last_checkpoint=earlier))
     return choice
 
 
-def damage(path: Path) -> str | None:
+def corruption(path: Path) -> str | None:
     try:
         Checkpoint.read(path).verify()
     except DamagedCheckpoint as error:
         return str(error)
     except CheckpointError:
-        pass  # missing or too new, which whoever loads it will say
+        pass  # missing or too new, which the loader reports
     return None

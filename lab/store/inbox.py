@@ -53,7 +53,7 @@ def reject(workspace: Workspace, text: str, reason: str) -> None:
 
 @contextmanager
 def taking(workspace: Workspace, text: str | None) -> Iterator[None]:
-    """Clears a proposal once the block has queued it. Of two who take the same one, the second is refused."""
+    """Clears a proposal after the block queues it. Raises if another process has already taken it."""
     with workspace.lock("inbox"):
         if text and not staged_text(workspace):
             raise LabError("that proposal has left the inbox; it was taken or withdrawn meanwhile")

@@ -20,7 +20,7 @@ INDENTED_ENTRY = re.compile(r"[ \t]+(?=[-*] +\d{4}-\d\d-\d\dT[^ ]+ \|)")
 # Pasted logs also start lines with a time that has a space in it, so this form needs its dash and its bar.
 SPACED_TIME = re.compile(r"^( ?[-*] +\d{4}-\d\d-\d\d) (?=\d\d:\d\d[\d:.]*Z? *\|)", re.MULTILINE)
 # An entry that a script added in UTF-8 to a file that an editor had saved in UTF-16.
-NARROW_ENTRY = re.compile(rb"((?:[-*] )?\d{4}-\d\d-\d\dT[^\0\n]*+\n)")
+UTF8_ENTRY = re.compile(rb"((?:[-*] )?\d{4}-\d\d-\d\dT[^\0\n]*+\n)")
 SEPARATOR = re.compile(r"(?<!\\)\|")
 DETAIL_INDENT = "  > "
 
@@ -59,7 +59,7 @@ def append(
         encoding = _encoding(os.pread(file.fileno(), 4, 0))
         newline = "\n".encode(encoding)
         start = max(0, size - 1) if encoding == "utf-8" else 0
-        ending = NARROW_ENTRY.split(os.pread(file.fileno(), size - start, start))[-1]
+        ending = UTF8_ENTRY.split(os.pread(file.fileno(), size - start, start))[-1]
         # Half a character at the end would garble every entry after it.
         data = b"\0" * (-len(ending) % len(newline))
         data += newline if data or (ending and not ending.endswith(newline)) else b""
@@ -93,7 +93,7 @@ def _decode(data: bytes) -> str:
     if encoding == "utf-8":
         # PowerShell's >> adds UTF-16 to any file, which without its zeros is the same text.
         return decode(data.replace(b"\0", b""))
-    pieces = enumerate(NARROW_ENTRY.split(data))
+    pieces = enumerate(UTF8_ENTRY.split(data))
     return "".join(
         decode(piece) if place % 2 else unix_lines(piece.decode(encoding, "replace"))
         for place, piece in pieces

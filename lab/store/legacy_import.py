@@ -104,7 +104,7 @@ def champions(workspace: Workspace, runs: list[Run]) -> dict[str, Champion]:
 
 
 def register(workspace: Workspace, runs: list[Run]) -> None:
-    """Gives the imported best and latest a home of their own, before any new run can take their names."""
+    """Copies the imported best and latest to their own folder, before a new run can replace them."""
     found = champions(workspace, runs)
     home = workspace.models / found["latest"].run.task if found else workspace.models / "imported"
     if (home / "best.json").exists():

@@ -1,4 +1,4 @@
-"""The links in `models/` and `best.json`. They follow from the run folders, and nothing reads them back."""
+"""The links in `models/`, and `best.json`. They are derived from the run folders and never read back."""
 
 from __future__ import annotations
 
@@ -15,57 +15,59 @@ LINKS = ("best.pt", "latest.pt")
 
 
 def publish(catalog: Catalog, ended: Run) -> None:
-    """Brings the links of a run's task up to date, and makes them the workspace's own."""
-    _publish(catalog, ended.task, ended.request.env_name, as_own=True)
+    """Updates the links of the run's task, and points the top-level links at them."""
+    _publish(catalog, ended.task, ended.request.env_name, top_level=True)
 
 
-def mend(catalog: Catalog) -> None:
-    """Points the links past run folders that were deleted by hand."""
+def repair(catalog: Catalog) -> None:
+    """Repoints links whose run folder was deleted by hand."""
     workspace = catalog.workspace
     if not workspace.internals.is_dir() or not _tasks_with_dead_links(catalog):
         return
-    own_links = [workspace.models / name for name in LINKS]
+    top_level_links = [workspace.models / name for name in LINKS]
     with workspace.lock("models"):
         catalog.refresh()
         for task in _tasks_with_dead_links(catalog):
             latest = catalog.latest(task)
-            own = any(link.is_symlink() and link.readlink().parent.name == task for link in own_links)
-            _publish(catalog, task, latest.request.env_name if latest else "", own)
+            is_top_level = any(
+                link.is_symlink() and link.readlink().parent.name == task for link in top_level_links
+            )
+            _publish(catalog, task, latest.request.env_name if latest else "", is_top_level)
 
 
 def _tasks_with_dead_links(catalog: Catalog) -> set[str]:
     models = catalog.workspace.models
-    # Plain strings, since a Path each would show at a thousand tasks.
+    # Plain strings, since building Paths is noticeably slow at a thousand tasks.
     return {
         task
         for task in (os.listdir(models) if models.is_dir() else ())  # noqa: PTH208
         for link in (f"{models}/{task}/{name}" for name in LINKS)
-        if not os.access(link, os.F_OK) and os.path.lexists(link) and _has_lost_its_run(Path(link))
+        if not os.access(link, os.F_OK) and os.path.lexists(link) and _target_run_is_deleted(Path(link))
     }
 
 
-def _has_lost_its_run(link: Path) -> bool:
+def _target_run_is_deleted(link: Path) -> bool:
     parts = link.readlink().parts
     return parts[:3] == (os.pardir, os.pardir, "runs") and not Path(link.parent, *parts[:4]).exists()
 
 
-def _publish(catalog: Catalog, task: str, env_name: str, as_own: bool) -> None:
+def _publish(catalog: Catalog, task: str, env_name: str, top_level: bool) -> None:
     workspace = catalog.workspace
-    home = workspace.models / task
+    task_folder = workspace.models / task
     # A run that still trains deletes its older checkpoints, and a link to one would go dead.
     chosen = {
         role: checkpoint_fallback.choose(catalog, role, task, env_name, ended=True)
         for role in ("best", "latest")
     }
     best = chosen["best"].run
-    for folder in (workspace.models, home):
+    for folder in (workspace.models, task_folder):
         folder.mkdir(exist_ok=True)
-    folders = [home, workspace.runs] if as_own else [home]
+    folders = [task_folder, workspace.runs] if top_level else [task_folder]
     for role, choice in chosen.items():
         name, target = f"{role}.pt", choice.path
-        _link(home / name, target)
-        if as_own:
-            _link(workspace.models / name, target and home / name)
+        _link(task_folder / name, target)
+        if top_level:
+            _link(workspace.models / name, target and task_folder / name)
     if best is None:
         for folder in folders:
             (folder / "best.json").unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""What a run was made with."""
+"""Records the package versions and the git state that a run used."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from lab.store.workspace import Workspace
 
 RECORDS = ("runs", "models", "journal", "proposals", "campaigns", ".lab")
 DIFF = ("diff", "--no-ext-diff", "--no-color")
-MOST_UNTRACKED = 50
+MAX_UNTRACKED_FILES = 50
 # A script that calls the lab may hold an access token or a notification topic.
 SECRET = re.compile(rb"((?:ACCESS_TOKEN|NTFY)\W+|--(?:token|ntfy)\W+)[^\s'\"]+")
 
@@ -54,7 +54,7 @@ def _git_state(workspace: Workspace, run: Run, folder: str) -> GitState | None:
     diff = git(top, *DIFF, "HEAD", *scope).stdout
     listed = git(top, "ls-files", "-z", "--others", "--exclude-standard", *scope).stdout
     untracked = [Path(top, name) for name in os.fsdecode(listed).split("\0") if name.endswith(CODE_SUFFIXES)]
-    for path in untracked[:MOST_UNTRACKED]:
+    for path in untracked[:MAX_UNTRACKED_FILES]:
         diff += git(top, *DIFF, "--no-index", "--", os.devnull, str(path.relative_to(top))).stdout
     if diff and run.kind == TRAIN:
         (run.dir / "git.diff").write_bytes(SECRET.sub(rb"\1[withheld]", diff))

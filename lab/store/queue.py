@@ -25,7 +25,7 @@ def queue_file(workspace: Workspace) -> Path:
 
 
 def read(workspace: Workspace, catalog: Catalog | None = None) -> Queue:
-    """Run folders are the truth: a lost or damaged queue file costs only the order and the pause."""
+    """Run folders are the source of truth: a damaged queue file loses only the order and the pause."""
     stored = read_object(queue_file(workspace)) or {}
     order = stored.get("order")
     if isinstance(order, list) and all(isinstance(run_id, str) for run_id in order):
@@ -57,7 +57,7 @@ def add(workspace: Workspace, prepared: Path, run_id: str) -> None:
 
 
 def restore(workspace: Workspace, runs: list[Run]) -> None:
-    """Lists active runs that fell out of the queue while it, or their folder, was damaged or away."""
+    """Re-adds active runs that were dropped while the queue file or their folder was damaged or missing."""
     with editing(workspace) as queue:
         queue.order += [run.id for run in runs if run.id not in queue.order and read_run(run.dir).active]
 

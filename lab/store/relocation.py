@@ -1,4 +1,4 @@
-"""Following a workspace that is moved while it has work."""
+"""Tracks a workspace that is moved while runs are active."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class WorkspaceHandle:
 
 
 def relocate(workspace: Workspace, run: Run) -> None:
-    """Mends the absolute paths that a run was queued with. Only for its owner."""
+    """Rewrites the absolute paths that a run was queued with. Only its owner may call this."""
     if run.launch.workspace in ("", str(workspace.root)):
         return
     old, new = Path(run.launch.workspace), workspace.root
@@ -63,8 +63,8 @@ def relocate(workspace: Workspace, run: Run) -> None:
     launch.folder, launch.python, run.resume = moved(launch.folder), moved(launch.python), moved(run.resume)
     run.request = replace(request, resume_from=moved(request.resume_from), arguments=moved(request.arguments))
     config = read_object(run.dir / "config.json")
-    if (mended := moved(config)) != config:
-        write_json(run.dir / "config.json", mended)
+    if (relocated := moved(config)) != config:
+        write_json(run.dir / "config.json", relocated)
     run.launch.workspace = str(new)
 
 

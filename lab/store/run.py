@@ -31,14 +31,14 @@ EVALUATED, SELF_REPORTED, TRAINING_AVERAGE = "evaluation", "self-reported", "tra
 TRAIN = "train"
 IMPORTED_SUFFIX = "-imported"
 SHUT_DOWN = "its runner was told to terminate"
-# Copies of the record: one against damage, and one that exists only while the run is being closed.
+# Copies of the record: a backup, and a write-ahead copy that exists only while the run is closing.
 SPARE, ENDING = "attempts/spare.json", "attempts/ending.json"
 PARTS = ("request", "launch", "provenance", "attempt", "progress")
 NOT_RECORDED = ("dir", "from_spare")
 
 
 def create_once(path: Path, text: str) -> bool:
-    """True for just one of all who try."""
+    """Creates the file atomically. False if it already exists."""
     scratch = scratch_name(path)
     try:
         scratch.write_text(text)
@@ -72,14 +72,14 @@ class Run(Struct):
     resume: Resume | None = None
     eval: Evaluation | None = None
     void: bool = False
-    """Its score was struck out."""
+    """Its score was invalidated."""
     summary: str | None = None
     checkpoint: str | None = None
-    """The one that stands for the run: its best, else its last."""
+    """Its best checkpoint, else its last."""
     last_checkpoint: str | None = None
 
     from_spare: bool = False
-    """`run.json` is damaged, and this was read from its copy."""
+    """`run.json` is damaged, and this was read from the backup."""
 
     @classmethod
     def from_record(cls, folder: Path, record: dict[str, Any] | None) -> Run | None:
@@ -110,7 +110,7 @@ class Run(Struct):
 
     def save(self, folder: Path | None = None) -> None:
         folder = folder or self.dir
-        # A running run needs no spare, for it writes its record anew every second.
+        # A running run needs no backup, since it rewrites its record every second.
         if self.state != RUNNING and (folder / SPARE).parent.is_dir():
             self.write(folder / SPARE)
         self.write(folder / "run.json")
@@ -148,7 +148,7 @@ class Run(Struct):
         return config
 
     def say(self, message: str) -> None:
-        """Adds a line of the lab's own to the run's log."""
+        """Appends a `[lab]` line to the run's log."""
         append_line(self.log, f"[lab] {message}")
 
     @property
@@ -178,7 +178,7 @@ class Run(Struct):
         match read_object(self.claim_file):
             case {"host": str(host), "pid": int(pid), "started": float(started) | int(started)}:
                 return Identity(host, pid, started)
-        # A damaged claim must not get a live runner's run taken for lost.
+        # Search by command line, so that a damaged claim file does not get a live run marked as lost.
         return Identity.of_command("lab.runner", self.id, host=self.launch.host)
 
     @property
@@ -223,10 +223,10 @@ class Run(Struct):
 
     @property
     def seconds_left(self) -> float | None:
-        pace = self.progress.usage.get("sps")
+        sps = self.progress.usage.get("sps")
         return (
-            max(0, self.request.total_steps - self.progress.steps) / pace
-            if self.request.total_steps and pace
+            max(0, self.request.total_steps - self.progress.steps) / sps
+            if self.request.total_steps and sps
             else None
         )
 

@@ -23,7 +23,7 @@ class Request(Struct, frozen=True):
     total_steps: int | None = None
     resume_from: str | None = None
     finishing: bool = False
-    """It completes the run in `resume_from`, where a warm start would begin a schedule of its own."""
+    """It completes the run in `resume_from` on that run's schedule. A warm start begins a new schedule."""
     campaign: str | None = None
     next_step: str = ""
     """For the last field of its labbook entry."""
@@ -66,9 +66,9 @@ class Attempt(Struct):
 
     number: int = field(default=1, name="attempt")
     furthest_step: int = 0
-    """Of the attempts before this one."""
+    """The highest step that earlier attempts reached."""
     without_progress: int = field(default=0, name="fruitless")
-    """How many of those, in a row, got no further."""
+    """Consecutive earlier attempts that made no progress."""
     trained: bool = False
     """Only the scoring is left to do."""
 
@@ -100,7 +100,7 @@ class GitState(TypedDict):
 
 
 class Provenance(Struct):
-    """What it was made with."""
+    """The package versions and git state that it used."""
 
     versions: dict[str, str] = {}
     git: GitState | None = None
@@ -112,7 +112,7 @@ class ParentScore(TypedDict):
 
 
 class Resume(TypedDict):
-    """The checkpoint that a run starts from, and which parts of it come back."""
+    """The checkpoint that a run starts from, and which parts of its state are restored."""
 
     source: NotRequired[str]
     run: str | None

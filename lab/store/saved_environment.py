@@ -1,4 +1,4 @@
-"""The environment that a run was queued with. It may hold secrets, so it waits outside the workspace."""
+"""The environment variables that a run was queued with. Secrets must stay out of the workspace."""
 
 from __future__ import annotations
 

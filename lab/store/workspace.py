@@ -17,9 +17,9 @@ from lab.parsing import documents
 
 FORMAT = 1
 LOCAL, SLURM = "local", "slurm"
-# Text, though a bare number is the natural way to write some of their values.
-AMOUNTS = ("slurm_gpus", "slurm_cpus", "slurm_time", "slurm_memory")
-NEW_SETTINGS = f"""\
+# String settings that may also be written as bare numbers.
+NUMERIC_STRING_SETTINGS = ("slurm_gpus", "slurm_cpus", "slurm_time", "slurm_memory")
+SETTINGS_TEMPLATE = f"""\
 format = {FORMAT}
 
 # max_parallel = 1            # runs at a time on one machine
@@ -85,8 +85,8 @@ class Workspace:
                 raise LabError(f"workspace {root} is a file; name a folder")
             return cls(root)
         for folder in (Path.cwd(), *Path.cwd().parents):
-            for inner, sign in (("", "lab.toml"), ("workspace", "lab.toml"), ("autopilot", "journal")):
-                if (folder / inner / sign).exists():
+            for inner, marker in (("", "lab.toml"), ("workspace", "lab.toml"), ("autopilot", "journal")):
+                if (folder / inner / marker).exists():
                     return cls(folder / inner)
         return cls(Path.cwd() / "workspace")
 
@@ -124,7 +124,7 @@ class Workspace:
         return self.root / ".lab"
 
     def check_format(self) -> None:
-        """Looking at runs and stopping them must work even while `lab.toml` has a slip in it."""
+        """Raises only for a newer format: listing and stopping runs must work with an invalid `lab.toml`."""
         try:
             self.settings()
         except NewerFormat:
@@ -156,7 +156,7 @@ class Workspace:
             remedy = suggestion(name, kinds, f"the settings are {', '.join(kinds)}")
             raise LabError(f"{self.settings_file}: {written} is not a setting; {remedy}")
         kind = kinds[name]
-        if name in AMOUNTS and type(value) is int and value >= 0:
+        if name in NUMERIC_STRING_SETTINGS and type(value) is int and value >= 0:
             value = str(value)
         if name == "on" and value not in (LOCAL, SLURM):
             raise LabError(f'{self.settings_file}: on is {value!r}; give "{LOCAL}" or "{SLURM}"')
@@ -167,12 +167,12 @@ class Workspace:
         return name, value
 
     def create(self) -> None:
-        """Makes what is missing. Every write starts here, and no read does."""
+        """Creates missing folders and `lab.toml`. Called before every write, and never for a read."""
         try:
             for folder in (self.internals, self.runs, self.configs, self.inbox.parent, self.labbook.parent):
                 folder.mkdir(parents=True, exist_ok=True)
             if not self.settings_file.exists():
-                write_text(self.settings_file, NEW_SETTINGS)
+                write_text(self.settings_file, SETTINGS_TEMPLATE)
         except OSError as error:
             raise LabError(f"cannot write to {self.root}: {error.strerror}; choose another with -w") from None
 

@@ -17,7 +17,7 @@ def is_disk_full(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in DISK_FULL_ERRORS
 
 
-def has_no_space(folder: Path) -> bool:
+def is_out_of_space(folder: Path) -> bool:
     """Found by writing, since the free space that a disk reports ignores quotas."""
     try:
         with tempfile.TemporaryFile(dir=folder, prefix=".", suffix=".tmp") as probe:
@@ -28,5 +28,5 @@ def has_no_space(folder: Path) -> bool:
 
 
 def caused_failure(reason: str, folder: Path) -> bool:
-    """Whether a failure came of a full disk, in whatever words a script or a library reported it."""
-    return DISK_FULL in reason or f"[Errno {errno.ENOSPC}]" in reason or has_no_space(folder)
+    """Whether a full disk caused a failure, however a script or a library worded it."""
+    return DISK_FULL in reason or f"[Errno {errno.ENOSPC}]" in reason or is_out_of_space(folder)

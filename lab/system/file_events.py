@@ -37,4 +37,4 @@ def wakeups(folders: list[Path], stop: threading.Event, poll: float, step_ms: in
                 if existing() != watched:
                     break
         except (OSError, RuntimeError):
-            stop.wait(poll)  # no watches are to be had, so polling is all there is
+            stop.wait(poll)  # file watching is unavailable, so fall back to polling

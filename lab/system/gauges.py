@@ -37,13 +37,13 @@ class TreeGauges:
         with suppress(psutil.NoSuchProcess):  # asyncio reaps a job as soon as it ends
             self._tree.append(psutil.Process(pid))
         self._cpu_seconds: dict[int, float] = {}
-        self._born = self._read_at = self._listed_at = time.monotonic()
+        self._created_at = self._read_at = self._listed_at = time.monotonic()
 
     def read(self) -> Reading:
         """CPU is in percent of one core, as in top. Memory is resident bytes."""
         now = time.monotonic()
         # Listing children reads every process on the machine, so it is done sparingly once they are up.
-        if now - self._listed_at > TREE_SECONDS or now - self._born < 2 * TREE_SECONDS:
+        if now - self._listed_at > TREE_SECONDS or now - self._created_at < 2 * TREE_SECONDS:
             self._listed_at = now
             with suppress(psutil.Error, IndexError):
                 self._tree[1:] = self._tree[0].children(recursive=True)

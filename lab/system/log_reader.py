@@ -13,7 +13,7 @@ from lab.system.tail import Tail
 BLOCK = 1 << 16
 SHOWN_BYTES = 4096
 # A dashboard that redraws itself sends the cursor home before each frame, and closes it with a corner.
-HOME = re.compile(rb"\x1b\[(?:[01];[01])?H")
+CURSOR_HOME = re.compile(rb"\x1b\[(?:[01];[01])?H")
 FRAME_END = re.compile("(?:\u256f|\u2518|\u251b)(?:\x1b\\[[0-9;]*m)* *\r?\n\n?".encode())
 FRAMES_PER_ROW = 100
 ERROR_WORDS = ("error", "traceback", "exception", "failed", "fatal")
@@ -33,30 +33,35 @@ class LogFile:
         self.size = 0
         self.generation = 0
         """Counts the times that the file was truncated or replaced, after which old offsets mean nothing."""
-        self._sentinel = Tail(path)
+        self._truncation_detector = Tail(path)
         self._frame: tuple[int, int] | None = None
         self._window = 0, b""
-        self._unbroken = (0, 0)  # the longest stretch known to hold no newline
+        self._no_newline_span = (0, 0)  # the longest stretch known to hold no newline
 
     def refresh(self) -> bool:
         """True if the file changed."""
-        self._sentinel.read(0)
+        self._truncation_detector.read(0)
         try:
             size = self.path.stat().st_size
         except OSError:
             size = 0
-        restarted = self._sentinel.restarts != self.generation
+        restarted = self._truncation_detector.restarts != self.generation
         if restarted:
-            self.generation, self.size, self._frame, self._unbroken = self._sentinel.restarts, 0, None, (0, 0)
+            self.generation, self.size, self._frame, self._no_newline_span = (
+                self._truncation_detector.restarts,
+                0,
+                None,
+                (0, 0),
+            )
         if restarted or size != self.size:
             self._window = 0, b""
         if size == self.size:
             return restarted
-        self._sentinel.skip_to(size)
+        self._truncation_detector.skip_to(size)
         start = max(0, size - 4 * BLOCK, self.size - BLOCK)
         self.size = size
         recent = self._read(start, size)
-        if homes := [match.start() for match in HOME.finditer(recent)]:
+        if homes := [match.start() for match in CURSOR_HOME.finditer(recent)]:
             closed = FRAME_END.search(recent, homes[-1])
             self._frame = start + homes[-1], start + closed.end() if closed else size
         return True
@@ -96,7 +101,7 @@ class LogFile:
             return None
         base = max(0, offset - BLOCK // 4)
         around = self._read(base, offset + BLOCK // 4)
-        homes = [match.start() for match in HOME.finditer(around)]
+        homes = [match.start() for match in CURSOR_HOME.finditer(around)]
         start = max((home for home in homes if home <= offset - base), default=None)
         if start is None:
             return None
@@ -117,16 +122,16 @@ class LogFile:
     def line_start(self, offset: int) -> int:
         position, step = offset, 512
         while position > 0:
-            if self._unbroken[0] < position <= self._unbroken[1]:
-                position = self._unbroken[0]
+            if self._no_newline_span[0] < position <= self._no_newline_span[1]:
+                position = self._no_newline_span[0]
                 continue
             base = max(0, position - step)
             found = self._read(base, position).rfind(b"\n")
             position, step = base + found + 1, min(16 * BLOCK, step * 8)
             if found >= 0:
                 break
-        if offset - position > self._unbroken[1] - self._unbroken[0]:
-            self._unbroken = position, offset
+        if offset - position > self._no_newline_span[1] - self._no_newline_span[0]:
+            self._no_newline_span = position, offset
         return position
 
     def line_end(self, offset: int) -> int:
@@ -135,8 +140,8 @@ class LogFile:
             if (found := data.find(b"\n")) >= 0:
                 return position + found + 1
             position, step = position + len(data), min(16 * BLOCK, step * 8)
-            if self._unbroken[0] <= position < self._unbroken[1]:
-                position = self._unbroken[1]
+            if self._no_newline_span[0] <= position < self._no_newline_span[1]:
+                position = self._no_newline_span[1]
         return self.size
 
     def find(

@@ -110,9 +110,9 @@ def kill_all(token: str, group: int | None = None, timeout: float = 5.0) -> bool
         if not left or time.monotonic() > deadline:
             return not left
         groups |= left
-        for doomed in left:
+        for group_id in left:
             with suppress(OSError):
-                os.killpg(doomed, signal.SIGKILL)
+                os.killpg(group_id, signal.SIGKILL)
         time.sleep(0.01)
 
 
@@ -120,6 +120,6 @@ def _group_of(process: psutil.Process, token: str, groups: set[int]) -> int | No
     """The process's group, if it is alive and one of those sought."""
     with suppress(psutil.Error, OSError):
         group = os.getpgid(process.pid)
-        sought = group in groups or process.environ().get(TOKEN_VARIABLE) == token
-        return group if sought and process.status() != psutil.STATUS_ZOMBIE else None
+        matches = group in groups or process.environ().get(TOKEN_VARIABLE) == token
+        return group if matches and process.status() != psutil.STATUS_ZOMBIE else None
     return None

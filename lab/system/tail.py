@@ -53,7 +53,7 @@ class Tail:
         return self._partial
 
     def rows(self, limit: int = CHUNK) -> list[dict[str, Any]]:
-        """New JSON objects, one to a line. Torn and foreign lines are passed over."""
+        """New JSON objects, one per line. Truncated and non-JSON lines are skipped."""
         lines = self.lines(limit)
         try:
             rows = json.loads(b"[" + b",".join(lines) + b"]")

@@ -21,7 +21,7 @@ from lab.system import processes
 
 # Each is a config key, a package, and an extra of ours.
 NAMES = ("wandb", "tensorboard")
-FINISH_SECONDS, HURRIED_SECONDS = 120.0, 15.0
+FINISH_SECONDS, SHORT_FINISH_SECONDS = 120.0, 15.0
 
 
 def is_installed(name: str) -> bool:
@@ -71,8 +71,8 @@ def send_gif(run: Run, gif: Path) -> bool:
     return True
 
 
-def wait(started: list[subprocess.Popen[bytes]], hurried: bool) -> None:
-    deadline = time.monotonic() + (HURRIED_SECONDS if hurried else FINISH_SECONDS)
+def wait(started: list[subprocess.Popen[bytes]], short_timeout: bool) -> None:
+    deadline = time.monotonic() + (SHORT_FINISH_SECONDS if short_timeout else FINISH_SECONDS)
     for tracker in started:
         with suppress(subprocess.TimeoutExpired):
             tracker.wait(max(0.0, deadline - time.monotonic()))

@@ -1,4 +1,4 @@
-"""One tracker's process. It follows an attempt to its end, and notes how far it got for the next."""
+"""One tracker's process. It mirrors an attempt to its end, and saves its offset for the next attempt."""
 
 from __future__ import annotations
 
@@ -44,53 +44,53 @@ class Mirror:
         sent = read_object(self._progress) or {}
         self._gifs: dict[str, list[int]] = sent.get("gifs", {})
         self._outcome_sent: bool = sent.get("outcome", False)
-        self._growing: dict[str, list[int]] = {}
+        self._last_seen: dict[str, list[int]] = {}
         self._tail = Tail(run.dir / "metrics.jsonl")
         self._tail.skip_to(sent.get("offset", 0))
-        self.over = threading.Event()
-        self._heard_at = time.monotonic()
+        self.attempt_ended = threading.Event()
+        self._last_activity_at = time.monotonic()
 
     def follow(self, sink: Sink) -> None:
-        while not self.over.wait(POLL_SECONDS):
-            if self._send_rows(sink) | self._send_gifs(sink, last_look=False):
-                self._note_progress()
+        while not self.attempt_ended.wait(POLL_SECONDS):
+            if self._send_rows(sink) | self._send_gifs(sink, final=False):
+                self._save_progress()
         self._send_rows(sink)
-        self._send_gifs(sink, last_look=True)
+        self._send_gifs(sink, final=True)
         run = read_run(self.run.dir)
         if not (run.active or self._outcome_sent):
             sink.outcome(run)
             self._outcome_sent = True
-        self._note_progress()
+        self._save_progress()
         sink.close(run)
 
-    def _note_progress(self) -> None:
+    def _save_progress(self) -> None:
         offset = self._tail.offset - len(self._tail.unfinished_line())
         write_json(self._progress, {"offset": offset, "gifs": self._gifs, "outcome": self._outcome_sent})
 
     def _send_rows(self, sink: Sink) -> bool:
         before = self._tail.offset
         while self._tail.behind:
-            self._heard_at = time.monotonic()
+            self._last_activity_at = time.monotonic()
             sink.rows([row for row in self._tail.rows() if "step" in row])
         return self._tail.offset != before
 
-    def _send_gifs(self, sink: Sink, last_look: bool) -> bool:
+    def _send_gifs(self, sink: Sink, final: bool) -> bool:
         """A file is sent once it has stopped changing."""
         before = dict(self._gifs)
         for path in sorted(self.run.dir.glob("[!.]*.gif")):
             with suppress(OSError):
                 status = path.stat()
                 stamp = [status.st_size, status.st_mtime_ns]
-                settled = last_look or stamp == self._growing.get(path.name)
-                self._growing[path.name] = stamp
-                if settled and status.st_size and stamp != self._gifs.get(path.name):
+                stable = final or stamp == self._last_seen.get(path.name)
+                self._last_seen[path.name] = stamp
+                if stable and status.st_size and stamp != self._gifs.get(path.name):
                     sink.gif(path)
                     self._gifs[path.name] = stamp
         return self._gifs != before
 
-    def keep_watch(self, name: str) -> None:
-        """Says when the attempt is over, and ends a library that then hangs."""
-        while not self.over.wait(POLL_SECONDS):
+    def watchdog(self, name: str) -> None:
+        """Sets `attempt_ended`, then kills this process if the tracker's library hangs."""
+        while not self.attempt_ended.wait(POLL_SECONDS):
             run = read_run(self.run.dir)
             owner = run.owner()
             if (
@@ -98,9 +98,9 @@ class Mirror:
                 or run.attempt.number != self.run.attempt.number
                 or (owner and owner.is_gone())
             ):
-                self.over.set()
-        self._heard_at = time.monotonic()
-        while time.monotonic() - self._heard_at < FINISH_SECONDS:
+                self.attempt_ended.set()
+        self._last_activity_at = time.monotonic()
+        while time.monotonic() - self._last_activity_at < FINISH_SECONDS:
             time.sleep(POLL_SECONDS)
         with suppress(OSError):
             self.run.say(
@@ -120,14 +120,14 @@ def main(name: str, folder: str) -> None:
             with suppress(OSError):  # not every cluster's filesystem has locks
                 fcntl.flock(lock, fcntl.LOCK_EX)
             mirror = Mirror(name, run)
-            signal.signal(signal.SIGTERM, lambda *_: mirror.over.set())
-            threading.Thread(target=mirror.keep_watch, args=(name,), daemon=True).start()
+            signal.signal(signal.SIGTERM, lambda *_: mirror.attempt_ended.set())
+            threading.Thread(target=mirror.watchdog, args=(name,), daemon=True).start()
             mirror.follow(importlib.import_module(SINKS[name]).Sink(run))
     except Exception as error:
         traceback.print_exc()
         with suppress(OSError):
-            said = formatting.one_line(f"{type(error).__name__}: {error}")[:300]
-            run.say(f"warning: mirroring to {name} has stopped, which does not affect the run: {said}")
+            message = formatting.one_line(f"{type(error).__name__}: {error}")[:300]
+            run.say(f"warning: mirroring to {name} has stopped, which does not affect the run: {message}")
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ CONNECT_SECONDS = 30.0
 class Sink:
     def __init__(self, run: Run) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-        os.environ.pop("WANDB_SERVICE", None)  # that of whoever queued the run
+        os.environ.pop("WANDB_SERVICE", None)  # inherited from the process that queued the run
         self._step = run.progress.steps
         try:
             self._mirror = _open(run)
@@ -29,7 +29,7 @@ class Sink:
             if os.environ.get("WANDB_MODE") == "offline":
                 raise
             run.say(f"warning: wandb is logged out or unreachable: {formatting.one_line(str(error))[:200]}")
-            _start_again_offline()
+            _restart_offline()
         if self._mirror.offline:
             folder = shlex.quote(str(Path(self._mirror.dir).parent))
             run.say(f"wandb records offline; `wandb sync {folder}` sends it")
@@ -63,8 +63,8 @@ class Sink:
         self._mirror.finish(exit_code=int(run.state in (FAILED, LOST)))
 
 
-def _start_again_offline() -> NoReturn:
-    """W&B's service process goes on trying the server, and keeps the run's id to itself meanwhile."""
+def _restart_offline() -> NoReturn:
+    """Restarts this process, since W&B's service keeps retrying the server and holds the run's id."""
     processes.kill_all(os.environ[processes.TOKEN_VARIABLE])
     os.execve(sys.executable, sys.orig_argv, {**os.environ, "WANDB_MODE": "offline"})
 

@@ -132,7 +132,7 @@ def slurm(cluster, lab, monkeypatch):
     if "slurmctld" not in cluster.daemons:
         cluster.start("slurmctld", "-D")
     control.stop_all(lab.workspace, lab.runs(), "the test is over", force=True)
-    control.tend(lab.workspace, lab.runs())
+    control.recover_runs(lab.workspace, lab.runs())
     try:
         eventually(lambda: not any(run.active for run in lab.runs()), 60)
     finally:

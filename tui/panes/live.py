@@ -97,7 +97,7 @@ class LivePane(Pane):
         self._charted, self._charted_at = (run.id, self.app.theme, len(self.charts)), time.monotonic()
         curves = [Curve("", "accent", view_state.metrics.series(run))]
         curves += [Curve("best behind", "faint", view_state.metrics.series(best)) for best in behind]
-        defaults = compare.by_interest(run, list(curves[0].series))
+        defaults = compare.headline_first(run, list(curves[0].series))
         for place, chart in enumerate(self.charts):
             chart.show_curves(curves, defaults[place] if place < len(defaults) else None)
 

@@ -25,7 +25,7 @@ from lab import formatting
 from lab.config.resolve import Config
 from lab.errors import LabError
 from lab.parsing import documents
-from lab.scheduling.drafts import Draft, spell
+from lab.scheduling.drafts import Draft, as_text
 from lab.store import inbox
 from tui.panes.base import DraftSubmitted, Pane
 from tui.state.view_state import ViewState
@@ -143,7 +143,7 @@ class OverridePane(Pane):
                 baseline, value = config.baseline.get(key.name), config.values.get(key.name)
                 problem = problems.get(key.name)
                 text = checked.draft.text_of(key.name, baseline)
-                fields.append(Field(key, text, spell(baseline), value != baseline, problem))
+                fields.append(Field(key, text, as_text(baseline), value != baseline, problem))
         fields.sort(key=lambda field: field.key.name.startswith("autopilot."))
         self.form.show_items(fields)
         parent = checked.draft.parent and f", cloned from {formatting.short_id(checked.draft.parent.id)}"
@@ -178,12 +178,12 @@ class OverridePane(Pane):
             lines.append(styled(self, (self._unreadable, "bad")))
         for problem in sorted(config.problems, key=lambda problem: problem is not self._mendable()):
             offer = (
-                (f" ctrl+n sets {spell(problem.nearest)}", "accent") if problem is self._mendable() else ""
+                (f" ctrl+n sets {as_text(problem.nearest)}", "accent") if problem is self._mendable() else ""
             )
             role = "bad" if problem.level == "error" else "warn"
             lines.append(styled(self, (f"{problem.key}: {problem.message}", role), offer))
         if config.ok and not self._unreadable:
-            pace = self._view_state and self._view_state.snapshot.catalog.pace(config.task)
+            pace = self._view_state and self._view_state.snapshot.catalog.recent_sps(config.task)
             steps = config.values["train.total_timesteps"]
             estimate = (
                 f"about {formatting.duration(steps / pace)}" if pace and steps else "no run to time it by"
@@ -218,7 +218,7 @@ class OverridePane(Pane):
     def on_input_submitted(self) -> None:
         """Enter steps through a key's choices, and otherwise moves on."""
         if field := self.form.current:
-            choices = [*map(spell, field.key.choices or ((True, False) if field.key.kind is bool else ()))]
+            choices = [*map(as_text, field.key.choices or ((True, False) if field.key.kind is bool else ()))]
             if not choices:
                 self.form.action_move(1)
             else:

@@ -79,7 +79,7 @@ class WatchPane(Pane):
         if done.wait(SETTLING_SECONDS):
             return
         try:
-            shown = evaluate.subject(catalog, run_id, None, None, {})
+            shown = evaluate.resolve_target(catalog, run_id, None, None, {})
             with closing(playback.scenes(shown, follow=True, live=True)) as scenes:
                 for scene in scenes:
                     if done.is_set():

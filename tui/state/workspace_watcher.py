@@ -95,7 +95,7 @@ class WorkspaceWatcher:
         listed = self._touched(self.workspace.runs) | self._touched(queue.queue_file(self.workspace))
         if self._due("gauges", GAUGE_SECONDS):
             self.post(MachineRead(self._machine.read()))
-            control.tend(self.workspace, catalog.runs)
+            control.recover_runs(self.workspace, catalog.runs)
         if listed or self._due("rescan", RESCAN_SECONDS):
             changed, order = catalog.refresh(), queue.read(self.workspace, catalog)
             if changed or order != before.queue:

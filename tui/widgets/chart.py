@@ -11,14 +11,14 @@ from textual import events
 from textual.binding import Binding, BindingType
 
 from lab import formatting
-from lab.analysis.braille_chart import AXIS, BROKEN_MARK, CURSOR, GUTTER, UNSMOOTHED, View, plot
-from lab.analysis.series import BROKEN, Series
+from lab.analysis.braille_chart import AXIS, CURSOR, GUTTER, NON_FINITE_MARK, UNSMOOTHED, View, plot
+from lab.analysis.series import NON_FINITE, Series
 from tui.text import Line, Part, style, styled
 from tui.widgets.canvas import Canvas
 from tui.widgets.dialogs import Picker
 
 SMOOTHINGS = (0.0, 0.02, 0.08, 0.25)
-FIXED_PENS = {AXIS: "dim", BROKEN_MARK: "bad bold", CURSOR: "warn", UNSMOOTHED: "faint"}
+FIXED_PENS = {AXIS: "dim", NON_FINITE_MARK: "bad bold", CURSOR: "warn", UNSMOOTHED: "faint"}
 NARROWEST_WINDOW = 1 / 4096
 
 
@@ -85,7 +85,7 @@ class Chart(Canvas, can_focus=True):
                 title.append((f" {formatting.number(value)}", f"{curve.role} bold"))
         if drawn.cursor_step is not None:
             title.append((f" at {formatting.count(drawn.cursor_step)}", "warn"))
-        broken = sum(int(series.buckets[BROKEN].sum()) for _, series in shown)
+        broken = sum(int(series.buckets[NON_FINITE].sum()) for _, series in shown)
         zoom = 1 / (view.window[1] - view.window[0])
         notes: list[tuple[str, str]] = [(f"x {broken} NaN", "bad")] * bool(broken)
         notes += dict.fromkeys((curve.label, "dim") for curve, _ in shown if curve.role == "faint")

@@ -28,7 +28,7 @@ ENDED = (
     "PREEMPTED",
     "TIMEOUT",
 )
-PASSING_TROUBLE = re.compile(
+TRANSIENT_ERROR = re.compile(
     r"unable to contact|timed out|temporarily|try again|zero bytes|connection (refused|reset|failure)"
     r"|communication|standby mode|MaxSubmitJob|munge|authentication error",
     re.IGNORECASE,
@@ -36,11 +36,11 @@ PASSING_TROUBLE = re.compile(
 
 
 class SlurmError(Exception):
-    """Slurm's own words."""
+    """Carries Slurm's error message."""
 
 
 class Unavailable(SlurmError):
-    """It may work later. A job that was being submitted may have been accepted all the same."""
+    """A transient failure. A job that was being submitted may still have been accepted."""
 
 
 @dataclass(frozen=True)
@@ -103,9 +103,11 @@ def _call(
     timeout: float = TIMEOUT_SECONDS,
 ) -> str:
     if environment is None:
-        # A user's own defaults could hide jobs, which would then pass for lost.
-        personal = ("SQUEUE_", "SCANCEL_")
-        environment = {name: value for name, value in os.environ.items() if not name.startswith(personal)}
+        # A user's defaults could hide jobs, whose runs would then be marked as lost.
+        user_defaults = ("SQUEUE_", "SCANCEL_")
+        environment = {
+            name: value for name, value in os.environ.items() if not name.startswith(user_defaults)
+        }
     try:
         done = subprocess.run(
             command,
@@ -121,8 +123,10 @@ def _call(
     except OSError as error:
         raise SlurmError(f"cannot start {command[0]}: {error.strerror}") from None
     if done.returncode:
-        said = re.sub(rf"(?m)^{command[0]}: (error: )?", "", done.stderr or done.stdout)
-        said = "; ".join(filter(None, map(formatting.one_line, said.splitlines())))[-400:]
-        passing = done.returncode < 0 or PASSING_TROUBLE.search(said)
-        raise (Unavailable if passing else SlurmError)(said or f"{command[0]} ended with {done.returncode}")
+        message = re.sub(rf"(?m)^{command[0]}: (error: )?", "", done.stderr or done.stdout)
+        message = "; ".join(filter(None, map(formatting.one_line, message.splitlines())))[-400:]
+        transient = done.returncode < 0 or TRANSIENT_ERROR.search(message)
+        raise (Unavailable if transient else SlurmError)(
+            message or f"{command[0]} ended with {done.returncode}"
+        )
     return done.stdout

@@ -1,4 +1,4 @@
-"""Submits queued runs to Slurm, and settles those whose job has ended without closing them.
+"""Submits queued runs to Slurm, and finalizes or requeues those whose job ended unexpectedly.
 
 Only supervisors ask Slurm about jobs, with one `squeue` for all runs, so a slow controller delays no client.
 """
@@ -32,8 +32,8 @@ INTERRUPTIONS = {
 STALE_SECONDS = 90.0
 
 
-def follow_restart(workspace: Workspace, seen: Run, ticket: Ticket) -> Run:
-    """Moves on from an attempt that died unheard, as with its node, once Slurm has requeued its job."""
+def record_requeue(workspace: Workspace, seen: Run, ticket: Ticket) -> Run:
+    """Starts the next attempt after Slurm requeued a job whose runner died, as on a node failure."""
     with workspace.lock("lost"):
         run = read_run(seen.dir)
         if run.state == RUNNING and run.attempt.number == seen.attempt.number:
@@ -45,10 +45,10 @@ def follow_restart(workspace: Workspace, seen: Run, ticket: Ticket) -> Run:
 class SlurmLauncher:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self._asked_at = -math.inf
+        self._polled_at = -math.inf
         self._watched: dict[str, Run] = {}
-        self._said: dict[str, str] = {}
-        self._missed_at: dict[tuple[str, Ticket], float] = {}
+        self._last_logged: dict[str, str] = {}
+        self._missing_since: dict[tuple[str, Ticket], float] = {}
 
     def scan(self, settings: LabSettings) -> bool:
         """True while any run is in Slurm, or waits for a place there."""
@@ -57,13 +57,13 @@ class SlurmLauncher:
             if run.state == QUEUED and run.stop_request.exists():
                 control.cancel(self.workspace, run)  # it was asked to stop between two attempts
         submitted = [(run, ticket) for run in runs if (ticket := Ticket.of(run))]
-        if submitted and time.monotonic() - self._asked_at >= settings.slurm_poll_seconds:
-            self._check(submitted)
-            self._asked_at = time.monotonic()
-        self.fill(settings)
+        if submitted and time.monotonic() - self._polled_at >= settings.slurm_poll_seconds:
+            self._poll_jobs(submitted)
+            self._polled_at = time.monotonic()
+        self.submit_queued(settings)
         return any(run.ticket.exists() for run in self._watched.values())
 
-    def fill(self, settings: LabSettings, may_refuse: bool = True) -> None:
+    def submit_queued(self, settings: LabSettings, fail_on_error: bool = True) -> None:
         """Submits waiting runs, in the queue's order, up to `slurm.max_parallel`."""
         runs = self._runs()
         tickets = {run.id: Ticket.of(run) for run in runs}
@@ -75,7 +75,7 @@ class SlurmLauncher:
             if free <= 0 or queue.read(self.workspace).paused:
                 return
             if tickets[run.id] is None and run.state == QUEUED:
-                if not self._submit(run, may_refuse):
+                if not self._submit(run, fail_on_error):
                     return
                 free -= run.ticket.exists()
 
@@ -87,38 +87,38 @@ class SlurmLauncher:
                 saved_environment.delete(before[run_id])  # its node may not see this host's private folder
         return list(self._watched.values())
 
-    def _submit(self, run: Run, may_refuse: bool) -> bool:
+    def _submit(self, run: Run, fail_on_error: bool) -> bool:
         """False if no more should be submitted for now."""
         environment = saved_environment.load(run)
         if environment is None:
             if saved_environment.is_saved_here(run):
-                self._refuse(run, saved_environment.GONE)
+                self._fail(run, saved_environment.GONE)
             return True
-        if not Ticket().take(run):
-            return False  # another login node is at work
+        if not Ticket().try_create(run):
+            return False  # another login node is submitting it
         script = request.script(self.workspace, run)
         try:
             job = commands.submit(request.options(run), script, request.environment(environment))
         except Unavailable as error:
             Ticket(unanswered=True).save(run)
-            self._say(run, f"Slurm cannot take it now, so it waits: {error}")
+            self._log_once(run, f"Slurm cannot take it now, so it waits: {error}")
             return False
         except SlurmError as error:
-            if may_refuse:
-                self._refuse(run, f"Slurm refused it: {error}; see [slurm] in lab.toml")
+            if fail_on_error:
+                self._fail(run, f"Slurm refused it: {error}; see [slurm] in lab.toml")
             run.ticket.unlink()
-            return may_refuse
+            return fail_on_error
         Ticket(job).save(run)
-        self._say(run, f"submitted as Slurm job {job}")
+        self._log_once(run, f"submitted as Slurm job {job}")
         if run.stop_request.exists() and not read_run(run.dir).active:
-            control.withdraw(run)
+            control.cancel_slurm_job(run)
         return True
 
-    def _refuse(self, run: Run, reason: str) -> None:
+    def _fail(self, run: Run, reason: str) -> None:
         if run.claim():
             finalize.close(self.workspace, run, FAILED, reason)
 
-    def _check(self, submitted: list[tuple[Run, Ticket]]) -> None:
+    def _poll_jobs(self, submitted: list[tuple[Run, Ticket]]) -> None:
         """The tickets were read before Slurm is asked, so its answer cannot be older than they are."""
         named: dict[str, list[SlurmJob]] = defaultdict(list)
         try:
@@ -127,51 +127,51 @@ class SlurmLauncher:
         except SlurmError as error:
             for run, _ in submitted:
                 if run.state == QUEUED:
-                    self._say(run, f"Slurm does not answer, so it waits: {error}")
+                    self._log_once(run, f"Slurm does not answer, so it waits: {error}")
             return
         for run, ticket in submitted:
             jobs = named[request.job_name(run)]
             if live := next((job for job in jobs if job.state not in ENDED), None):
-                self._missed_at.pop((run.id, ticket), None)
-                self._follow(run, ticket, live)
+                self._missing_since.pop((run.id, ticket), None)
+                self._handle_live_job(run, ticket, live)
                 continue
             ended = next((job for job in jobs if job.id == ticket.job), None)
-            if self._is_certain(run, ticket, ended):
+            if self._has_certainly_ended(run, ticket, ended):
                 with self.workspace.lock("lost"):
                     run = read_run(run.dir)
                     if run.active and Ticket.of(run) == ticket:
-                        self._settle(run, ticket, ended.state if ended else None)
+                        self._handle_ended_job(run, ticket, ended.state if ended else None)
 
-    def _follow(self, run: Run, ticket: Ticket, job: SlurmJob) -> None:
+    def _handle_live_job(self, run: Run, ticket: Ticket, job: SlurmJob) -> None:
         if ticket.job is None:
             replace(ticket, job=job.id).save(run)
         if job.state != "PENDING" or job.reason == "None":
             return
         if run.state == RUNNING and job.id == ticket.job:
-            follow_restart(self.workspace, run, Ticket(job.id, inherited=True))
+            record_requeue(self.workspace, run, Ticket(job.id, inherited=True))
         elif job.reason == "BeginTime" and ticket.inherited:
             with suppress(SlurmError):
                 commands.start_soon(job.id)
         else:
-            self._say(run, f"Slurm job {job.id} is pending: {job.reason}")
+            self._log_once(run, f"Slurm job {job.id} is pending: {job.reason}")
 
-    def _is_certain(self, run: Run, ticket: Ticket, ended: SlurmJob | None) -> bool:
+    def _has_certainly_ended(self, run: Run, ticket: Ticket, ended: SlurmJob | None) -> bool:
         if ended and (ended.state != "COMPLETED" or ticket.inherited):
             return True
         if ticket.job is None and not ticket.unanswered:
             return time.time() - ticket.written > 2 * commands.TIMEOUT_SECONDS  # its submitter was killed
         now = time.monotonic()
-        missed_at = self._missed_at.setdefault((run.id, ticket), now)
+        missing_since = self._missing_since.setdefault((run.id, ticket), now)
         # A job that is not listed at all must be missing twice.
-        return now - missed_at > (STALE_SECONDS if ended else 0)
+        return now - missing_since > (STALE_SECONDS if ended else 0)
 
-    def _settle(self, run: Run, ticket: Ticket, state: str | None) -> None:
-        self._missed_at.pop((run.id, ticket), None)
+    def _handle_ended_job(self, run: Run, ticket: Ticket, state: str | None) -> None:
+        self._missing_since.pop((run.id, ticket), None)
         if ticket.job is None and not run.owner():
             run.ticket.unlink()
             return
-        goes_on = state in INTERRUPTIONS or (ticket.warned and state != "CANCELLED")
-        if goes_on and ticket.inherited and not run.owner():
+        will_continue = state in INTERRUPTIONS or (ticket.warned and state != "CANCELLED")
+        if will_continue and ticket.inherited and not run.owner():
             run.ticket.unlink()  # the attempt has not begun, so a new job can take it
             return
         started = not run.claim()
@@ -191,7 +191,7 @@ class SlurmLauncher:
             remedy = "see its log, check slurm.setup, and that the node sees the workspace and this Python"
             finalize.close(self.workspace, run, FAILED, f"{ending} before the run began; {remedy}")
 
-    def _say(self, run: Run, message: str) -> None:
-        if self._said.get(run.id) != message:
-            self._said[run.id] = message
+    def _log_once(self, run: Run, message: str) -> None:
+        if self._last_logged.get(run.id) != message:
+            self._last_logged[run.id] = message
             run.say(message)

@@ -1,4 +1,4 @@
-"""A runner's dealings with the Slurm job that it runs in."""
+"""What a runner does inside its Slurm job: finding its GPU, and requeueing."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import os
 from lab.lifecycle import attempts
 from lab.scheduling.slurm import commands
 from lab.scheduling.slurm.commands import SlurmError
-from lab.scheduling.slurm.launcher import SlurmLauncher, follow_restart
+from lab.scheduling.slurm.launcher import SlurmLauncher, record_requeue
 from lab.scheduling.slurm.tickets import Ticket
 from lab.store.run import Run
 from lab.store.workspace import Workspace
@@ -23,13 +23,13 @@ def own_gpu() -> str | None:
     return visible if visible.isdigit() or (visible.startswith("GPU-") and "," not in visible) else None
 
 
-def take_over(workspace: Workspace, run: Run) -> Run:
+def current_attempt(workspace: Workspace, run: Run) -> Run:
     """The run, at its next attempt if the last one died in an earlier start of this job."""
     restarted = os.environ.get("SLURM_RESTART_COUNT") and run.slurm_job == own_job()
-    return follow_restart(workspace, run, Ticket(own_job())) if restarted else run
+    return record_requeue(workspace, run, Ticket(own_job())) if restarted else run
 
 
-def hand_back(workspace: Workspace, run: Run, warned: bool) -> None:
+def requeue_run(workspace: Workspace, run: Run, warned: bool) -> None:
     """Leaves the run waiting for this job's next start.
 
     From inside a job, pre-emption looks like `scancel`. A supervisor sees which it was after the job ends.
@@ -38,11 +38,11 @@ def hand_back(workspace: Workspace, run: Run, warned: bool) -> None:
     attempts.begin_next(workspace, run, cause, Ticket(own_job(), inherited=True, warned=warned).save)
 
 
-def leave(workspace: Workspace, run: Run, warned: bool) -> None:
-    """Keeps the queue moving, since a login node may have killed its supervisor."""
+def before_exit(workspace: Workspace, run: Run, warned: bool) -> None:
+    """Submits the next runs or requeues this job, since a login node may have killed the supervisor."""
     if not run.active:
-        # Some clusters take no jobs from compute nodes, which is no fault of the next run.
-        SlurmLauncher(workspace).fill(workspace.settings_or_defaults(), may_refuse=False)
+        # Some clusters refuse submissions from compute nodes, which must not fail the next run.
+        SlurmLauncher(workspace).submit_queued(workspace.settings_or_defaults(), fail_on_error=False)
     elif warned:
         try:
             commands.requeue(own_job())

@@ -61,12 +61,12 @@ def is_ours(run: Run) -> bool:
 
 
 def job_name(run: Run) -> str:
-    """Jobs are known by name: an id can be lost with sbatch's answer, and is used again in time."""
+    """Jobs are identified by name: the id is lost if sbatch does not answer, and ids are reused."""
     return f"lab-{run.id}-{run.launch.token[:8]}"
 
 
 def options(run: Run) -> list[str]:
-    # What the lab relies on comes last, where it wins.
+    # The options that the lab relies on come last, so that they override the user's.
     return [
         "--nodes=1",
         "--ntasks=1",
@@ -88,7 +88,7 @@ def script(workspace: Workspace, run: Run) -> str:
 
 
 def environment(queued_with: Mapping[str, str]) -> dict[str, str]:
-    """Slurm carries this to the node. What describes the submitter's own host or allocation stays behind."""
+    """The job's environment, without variables that describe the submitter's host or allocation."""
     in_a_job = "SLURM_JOB_ID" in queued_with
     return {
         name: value

@@ -1,4 +1,4 @@
-"""An attempt's ticket names the Slurm job that is to run it. Whoever creates the ticket may submit."""
+"""A ticket file records an attempt's Slurm job. It is also a lock: only its creator may submit."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Ticket:
     inherited: bool = False
     """The job ran the attempt before, and Slurm may start it again."""
     warned: bool = False
-    """That attempt made way for a time limit, so the run goes on even if Slurm will not requeue the job."""
+    """That attempt stopped for the time limit, so the run continues even if Slurm will not requeue."""
 
     @classmethod
     def of(cls, run: Run) -> Ticket | None:
@@ -27,7 +27,7 @@ class Ticket:
         stored = read_object(run.ticket) or {"written": 0.0}
         return cls(**{part.name: stored[part.name] for part in fields(cls) if part.name in stored})
 
-    def take(self, run: Run) -> bool:
+    def try_create(self, run: Run) -> bool:
         return create_once(run.ticket, to_json(asdict(self)))
 
     def save(self, run: Run) -> None:

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from support import record_run
 
-from lab.analysis.braille_chart import BROKEN_MARK, View, plot
-from lab.analysis.series import COUNT, MOST_BUCKETS, TOTAL, Metrics, Series
+from lab.analysis.braille_chart import NON_FINITE_MARK, View, plot
+from lab.analysis.series import COUNT, MAX_BUCKETS, TOTAL, Metrics, Series
 from lab.system.log_reader import LogFile
 
 
@@ -60,7 +60,7 @@ def series_of(values, pieces=37):
 
 def test_thinning_is_bounded_and_loses_no_row():
     buckets = series_of(list(range(100_000))).buckets
-    assert MOST_BUCKETS / 2 <= buckets.shape[1] <= MOST_BUCKETS
+    assert MAX_BUCKETS / 2 <= buckets.shape[1] <= MAX_BUCKETS
     assert (buckets[COUNT].sum(), buckets[TOTAL].sum()) == (100_000, sum(range(100_000)))
     assert set(buckets[COUNT, :-1]) == {8}
 
@@ -71,7 +71,7 @@ def test_one_spike_and_one_nan_among_many_points_stay_visible(width):
     values[31_337], values[70_000], values[70_001] = 500.0, "nan", "inf"
     top_row = plot([series_of(values).buckets], width, 10, View()).lines[0]
     assert top_row[0][0].strip().startswith("500")
-    assert [pen for text, pen in top_row[1:] if text.strip()] == [0, BROKEN_MARK]
+    assert [pen for text, pen in top_row[1:] if text.strip()] == [0, NON_FINITE_MARK]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from support import LAB, record_run
 from terminal import Terminal
 
 from engines.checkpoints import CheckpointStore
-from lab.cleanup.remove import carry_out, measure, plan_gc, plan_rm
+from lab.cleanup.remove import execute, measure, plan_gc, plan_rm
 from lab.scheduling import control
 from lab.store import labbook, model_links
 from lab.store.catalog import Catalog
@@ -47,7 +47,7 @@ def steps_left(run):
 def remove(lab, plan, *arguments):
     catalog = Catalog(lab.workspace)
     planner = partial(plan, catalog, *arguments)
-    return carry_out(catalog, measure(planner()), planner)
+    return execute(catalog, measure(planner()), planner)
 
 
 def rm(lab, *runs):
@@ -156,7 +156,7 @@ def test_a_run_queued_while_the_user_decides_is_heeded(lab):
     assert [removal.run.id for removal in agreed.removals] == [poor.id]
     control.set_paused(lab.workspace, True)
     lab.queue("toy", {"autopilot.resume_mode": "continue", "autopilot.resume_from": poor.id})
-    assert carry_out(catalog, agreed, planner).removals == []
+    assert execute(catalog, agreed, planner).removals == []
     assert steps_left(poor) == [1]
 
 

@@ -2,7 +2,7 @@
 
 from support import SLOW
 
-from lab.scheduling.submit import Order, submit
+from lab.scheduling.submit import Submission, submit
 from lab.store import labbook
 
 JOB = """
@@ -21,7 +21,7 @@ JOB = """
 
 def compete(lab, games):
     secrets = {"TOKEN": "hunter2", "PYTHONPATH": str(lab.write("jobs/client.py", JOB).parent)}
-    order = Order(
+    order = Submission(
         lab.resolve("toy"), kind="compete", arguments={"games": games}, headline=["wins"], secrets=secrets
     )
     return submit(lab.workspace, order, lambda run: setattr(run.launch, "job_module", "client")).id

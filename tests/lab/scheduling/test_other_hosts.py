@@ -82,7 +82,7 @@ def test_another_hosts_run_is_lost_only_after_long_silence_and_its_pid_is_left_a
         run = running_elsewhere(lab, bystander.pid)
         control.stop(lab.workspace, run, force=True)
         assert control.open_catalog(lab.workspace).get(run.id).state == "running"
-        os.utime(run.dir / "run.json", (0, time.time() - control.SILENT_SECONDS - 1))
+        os.utime(run.dir / "run.json", (0, time.time() - control.STALE_SECONDS - 1))
         assert "on node7 has not been heard from" in control.open_catalog(lab.workspace).get(run.id).reason
         assert bystander.poll() is None
     finally:

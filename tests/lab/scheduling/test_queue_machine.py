@@ -23,7 +23,7 @@ from hypothesis.stateful import (
 from support import Bench
 
 from lab import formatting
-from lab.cleanup.remove import carry_out, plan_rm
+from lab.cleanup.remove import execute, plan_rm
 from lab.errors import LabError
 from lab.lifecycle import finalize
 from lab.scheduling import control
@@ -173,7 +173,7 @@ class QueueMachine(RuleBasedStateMachine):
     @rule(pick=picks)
     def remove(self, pick):
         catalog, run_id = Catalog(self.workspace), [*self.states][pick % len(self.states)]
-        carry_out(catalog, plan_rm(catalog, [run_id]), lambda: plan_rm(catalog, [run_id]))
+        execute(catalog, plan_rm(catalog, [run_id]), lambda: plan_rm(catalog, [run_id]))
         if self.states[run_id] not in ("queued", "running") and run_id != [*self.states][-1]:
             del self.states[run_id]
             self.removed.append(run_id)

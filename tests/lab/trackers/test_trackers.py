@@ -124,7 +124,7 @@ def test_tensorboard_gets_each_value_once_and_later_gifs(lab):
     run = mirrored(lab, "--set", "tensorboard=true")
     await_trackers(run)
     Image.new("P", (8, 6)).save(run.dir / "later.gif")
-    trackers.wait(trackers.start(run, os.environ), hurried=False)
+    trackers.wait(trackers.start(run, os.environ), short_timeout=False)
     events = events_of(run)
     scores = events.Scalars("score")
     assert [event.step for event in scores] == [10, 20, 30]
