@@ -1,4 +1,4 @@
-"""What a proposer is told."""
+"""Builds the briefing: the prompt that gives a proposer the goal, tunable keys and past runs."""
 
 from __future__ import annotations
 
@@ -63,9 +63,9 @@ def _goal(baseline: Config, campaign: Campaign | None) -> str:
     if campaign:
         ledger = campaign.ledger
         sentences.append(
-            f"This is run {len(ledger.trials) + 1} of {ledger.runs - ledger.test_runs} in the search."
+            f"This is run {len(ledger.trials) + 1} of {ledger.runs - ledger.confirmation_runs} in the search."
         )
-        if ledger.test_runs:
+        if ledger.confirmation_runs:
             sentences.append(
                 "The lab then tests the best idea against the baseline, on fresh seeds and equal steps."
             )

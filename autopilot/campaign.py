@@ -1,4 +1,4 @@
-"""A campaign on disk. Its driver alone writes the record; anyone else leaves a request file."""
+"""A campaign on disk. Only its driver writes the record; other processes create request files."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from lab.store.workspace import FORMAT, LOCAL, Workspace
 from lab.system.processes import Identity, host_name
 
 RUNNING, FINISHED, HALTED, STOPPED = "running", "finished", "halted", "stopped"
-# Request files. The first two hold for as long as they exist; the driver removes the others.
+# Request files. PAUSE and ASK apply for as long as they exist; the driver removes the others.
 PAUSE, ASK, STOP, APPROVE, REJECT = "pause", "ask", "stop", "approve", "reject"
 ACCEPT_CHANGES = "accept-changes"
 RECORD, SPARE = "campaign.json", ".spare.json"
@@ -45,7 +45,7 @@ class Campaign:
     folder: str = ""
     fingerprint: dict[str, str] = field(default_factory=dict)
     accepted_changes: list[int] = field(default_factory=list)
-    """How many runs had ended, each time that the user let it go on under changed code."""
+    """For each `--accept-changes`, how many runs had ended by then."""
     state: str = RUNNING
     reason: str = ""
     activity: str = "starting"
@@ -97,11 +97,11 @@ class Campaign:
         with self.log.open("a", encoding="utf-8", errors="replace") as log:
             log.write(formatting.plain(message) + "\n")
 
-    def asked_to(self, request: str) -> bool:
+    def has_request(self, request: str) -> bool:
         return (self.dir / request).exists()
 
-    def request(self, request: str, standing: bool = True) -> None:
-        if standing:
+    def request(self, request: str, active: bool = True) -> None:
+        if active:
             (self.dir / request).touch()
         else:
             (self.dir / request).unlink(missing_ok=True)
@@ -113,14 +113,14 @@ class Campaign:
         if action in (APPROVE, REJECT) and not self.awaiting_approval:
             raise LabError(f"campaign {self.id} has no proposal that waits for approval")
         withdrawn = {"resume": PAUSE, "auto": ASK}.get(action)
-        self.request(withdrawn or action, standing=not withdrawn)
+        self.request(withdrawn or action, active=not withdrawn)
 
     def describe(self) -> list[str]:
         verdict, waiting = self.ledger.verdict(), self.awaiting_approval
-        doing = self.reason or (self.activity if self.status == RUNNING else "")
+        detail = self.reason or (self.activity if self.status == RUNNING else "")
         lines = [
             f"{self.status} {self.progress}: {self.baseline} by {self.plan.proposer}"
-            + (f"; {doing}" if doing else "")
+            + (f"; {detail}" if detail else "")
         ]
         if waiting:
             lines.append(
@@ -140,7 +140,7 @@ class Campaign:
     def _is_gone(self, driver: Identity) -> bool:
         if driver.host == host_name():
             return driver.is_gone()
-        # On another login node, it shows only by its record and by the lock that it holds.
+        # A driver on another host is gone if its record is stale and its lock is free.
         with suppress(OSError):
             if time.time() - (self.dir / RECORD).stat().st_mtime > STALE_SECONDS:
                 with Workspace(self.dir.parents[1]).lock(self.id, wait=False) as acquired:
@@ -151,7 +151,7 @@ class Campaign:
     def status(self) -> str:
         if self.state != RUNNING:
             return self.state
-        return "interrupted" if not self.alive else "paused" if self.asked_to(PAUSE) else RUNNING
+        return "interrupted" if not self.alive else "paused" if self.has_request(PAUSE) else RUNNING
 
     @property
     def awaiting_approval(self) -> Trial | None:

@@ -35,7 +35,7 @@ from lab.system.tail import Tail
 Positive = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
 Natural = Annotated[int | None, Parameter(validator=validators.Number(gte=0))]
 UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-BY_HAND = """\
+MANUAL_DELIVERY = """\
 Write your proposal to `{inbox}`. Then `lab run {config} --next --detach` queues it, and
 `lab wait RUN --timeout 100` waits for it."""
 
@@ -121,7 +121,7 @@ def autopilot(
             raise LabError("--wandb is fixed once a campaign has begun; leave it out")
         if ask:
             campaign.request(campaigns.ASK)
-        campaign = launch.carry_on(workspace, campaign, runs, accept_changes, **plan)
+        campaign = launch.resume(workspace, campaign, runs, accept_changes, **plan)
     elif config is None or runs is None:
         raise LabError(f"give a config and a budget, as in `lab autopilot {starters()[0]} --runs 30`")
     else:
@@ -212,7 +212,9 @@ def brief(config: str | None = None, /, *, as_json: Json = False) -> None:
     else:
         recipe = Recipe.saved_in(running.dir) if running else Draft.of_proposal(catalog, "{}").recipe
     baseline = resolve(workspace, recipe, any_host=True).require_ok()
-    delivery = BY_HAND.format(inbox=workspace.inbox, config=_as_typed(workspace, baseline.recipe))
+    delivery = MANUAL_DELIVERY.format(
+        inbox=workspace.inbox, config=_run_arguments(workspace, baseline.recipe)
+    )
     if running and running.plan.proposer == "watch":
         from autopilot.proposers.inbox import DELIVERY
 
@@ -221,8 +223,8 @@ def brief(config: str | None = None, /, *, as_json: Json = False) -> None:
     common.print_result({"briefing": text}, text.rstrip(), as_json)
 
 
-def _as_typed(workspace: Workspace, recipe: Recipe) -> str:
-    """The words after `lab run` that give this baseline."""
+def _run_arguments(workspace: Workspace, recipe: Recipe) -> str:
+    """The arguments to `lab run` that reproduce this baseline."""
     source = recipe.baseline.source
     words = [recipe.name if str(baselines(workspace).get(recipe.name)) == source else source]
     words += [word for name, value in recipe.sets.items() for word in ("--set", f"{name}={as_text(value)}")]

@@ -1,4 +1,4 @@
-"""How a run's score develops, and when it is not worth waiting for."""
+"""Learning curves of the objective, and the rule for pruning a run early."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ Curve = Sequence[tuple[float, float]]
 
 
 class ScoreCurve:
-    """The objective by step: as evaluated where the run evaluates, else as it reported."""
+    """The objective by step: from evaluations if the run has any, else from its training metrics."""
 
     def __init__(self, run: Run) -> None:
         self._tail = Tail(run.dir / "metrics.jsonl")
@@ -29,15 +29,15 @@ class ScoreCurve:
         return evaluated or reported
 
 
-def is_hopeless(curve: Curve, total_steps: int, finished: Sequence[Curve]) -> bool:
-    """Past half way, and far behind where each of the three best runs stood by then. Higher is better."""
+def should_prune(curve: Curve, total_steps: int, finished: Sequence[Curve]) -> bool:
+    """True past half way, if far below each of the top three runs at the same step. Higher is better."""
     finished = sorted((other for other in finished if other), key=lambda other: max(v for _, v in other))
     if len(finished) < 3 or not curve or curve[-1][0] < total_steps / 2:
         return False
     step = curve[-1][0]
 
-    def reached(points: Curve) -> float:
+    def best_so_far(points: Curve) -> float:
         return max((value for at, value in points if at <= step), default=-math.inf)
 
     values = [value for other in (*finished, curve) for _, value in other]
-    return reached(curve) < min(map(reached, finished[-3:])) - (max(values) - min(values)) / 3
+    return best_so_far(curve) < min(map(best_so_far, finished[-3:])) - (max(values) - min(values)) / 3

@@ -17,8 +17,8 @@ from typing import Protocol
 from autopilot import campaign as requests
 from autopilot.campaign import FINISHED, HALTED, STOPPED, Campaign, campaigns_folder
 from autopilot.fingerprint import changed_files, fingerprint
-from autopilot.ledger import BASELINE, NO_IDEA, Trial
-from autopilot.proposals import Halt, Rules
+from autopilot.ledger import BASELINE, BASELINE_KEY, Trial
+from autopilot.proposals import Halt, ProposalValidator
 from autopilot.report import write_report
 from autopilot.trials import CAMPAIGN_STOPPED, Trials
 from engines.util.dotted_keys import nest
@@ -41,12 +41,12 @@ PROPOSERS = {
     "agent": ("autopilot.proposers.agent", "Agent"),
     "watch": ("autopilot.proposers.inbox", "Watch"),
 }
-MOST_FAILURES_IN_A_ROW = 5
+MAX_CONSECUTIVE_FAILURES = 5
 SAVE_SECONDS = 10.0
 DISK_POLL_SECONDS = 2.0
 
 
-class Displaced(Exception):
+class WorkspaceMoved(Exception):
     """The workspace was moved, so every path that the driver holds is stale."""
 
 
@@ -54,8 +54,8 @@ class Proposer(Protocol):
     def propose(self) -> Trial | None:
         """A checked trial; None if interrupted."""
 
-    def settle(self) -> None:
-        """Saves the campaign with its new trial, then drops what was kept against a crash."""
+    def commit(self) -> None:
+        """Saves the campaign with its new trial, then deletes the proposer's crash-recovery files."""
 
 
 class Driver:
@@ -63,8 +63,8 @@ class Driver:
         self.handle, workspace = handle, handle.workspace
         self.workspace, self.campaign, self.ledger = workspace, campaign, campaign.ledger
         baseline = resolve_on(workspace, Recipe.saved_in(campaign.dir), campaign.plan.on)
-        self.rules = Rules(workspace, campaign, baseline)
-        self.trials = Trials(self.rules)
+        self.validator = ProposalValidator(workspace, campaign, baseline)
+        self.trials = Trials(self.validator)
         self._clock = self._saved_at = time.monotonic()
         self.trials.reopen_failed_baseline()
         self._ended_before_start = len(self.ledger.trials) - len(self.ledger.pending)
@@ -73,12 +73,12 @@ class Driver:
     def drive(self) -> None:
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_signalled", True))
         try:
-            if self.campaign.asked_to(requests.ACCEPT_CHANGES):
+            if self.campaign.has_request(requests.ACCEPT_CHANGES):
                 self._accept_changes()
             self._check_code()
-            self.rules.baseline.require_ok()
+            self.validator.baseline.require_ok()
             module, name = PROPOSERS[self.campaign.plan.proposer]
-            proposer = getattr(importlib.import_module(module), name)(self.rules, self._interrupted)
+            proposer = getattr(importlib.import_module(module), name)(self.validator, self._interrupted)
             for _ in wakeups([self.workspace.internals, self.campaign.dir], threading.Event(), 0.5):
                 if ending := self._advance(proposer):
                     break
@@ -90,32 +90,32 @@ class Driver:
                 raise
             traceback.print_exc()
             state, reason = HALTED, f"{type(error).__name__}: {error}"
-        self._check_place()
+        self._raise_if_moved()
         self._end(state, reason)
 
-    def _check_place(self) -> None:
+    def _raise_if_moved(self) -> None:
         if self.handle.moved:
-            raise Displaced
+            raise WorkspaceMoved
 
     def _advance(self, proposer: Proposer) -> tuple[str, str] | None:
         """Does all that can be done now. Returns the state and the reason once the campaign is over."""
         campaign, ledger = self.campaign, self.ledger
         while True:
-            self._check_place()
+            self._raise_if_moved()
             self._collect()
-            if self._signalled or campaign.asked_to(requests.STOP):
+            if self._signalled or campaign.has_request(requests.STOP):
                 return STOPPED, "stopped on request"
             if self._seconds_left() <= 0:
                 return FINISHED, "its time ran out"
-            if ledger.searching and self._test_needs_the_time():
+            if ledger.searching and self._must_start_confirmation():
                 ledger.search_closed = True
             if not ledger.searching and not ledger.pending:
                 self._check_code()
-                ledger.open_test()
+                ledger.start_confirmation()
                 campaign.save()
                 if not ledger.pending:
                     return FINISHED, ""
-            if campaign.asked_to(requests.PAUSE) or not self._start_one(proposer):
+            if campaign.has_request(requests.PAUSE) or not self._start_one(proposer):
                 return None
 
     def _collect(self) -> None:
@@ -124,12 +124,12 @@ class Driver:
             run = self.trials.run_of(trial)
             if run and not run.active:
                 changed = self._changed_files()
-                self.trials.settle(trial, run, changed)
+                self.trials.record_result(trial, run, changed)
                 self._check_code(changed)
             elif run:
                 active.append(run)
                 if self.campaign.plan.proposer == "search":
-                    self.trials.stop_if_hopeless(trial, run)
+                    self.trials.prune_if_behind(trial, run)
         control.recover_runs(self.workspace, active)
         self._check_failures()
 
@@ -139,87 +139,87 @@ class Driver:
         slots = self.workspace.settings_or_defaults().slots(campaign.plan.on)
         unqueued = [trial for trial in ledger.pending if self.trials.run_of(trial) is None]
         if len(ledger.pending) - len(unqueued) >= slots:
-            return self._doing("training")
+            return self._set_activity("training")
         if unqueued and not unqueued[0].approved:
-            return self._hear_approval(unqueued[0])
+            return self._check_approval(unqueued[0])
         if unqueued:
             self._check_code()
             self.trials.queue(unqueued[0])
             return True
         # An agent learns from each result, so only the search proposes while runs are in flight.
         if not ledger.searching or (ledger.pending and campaign.plan.proposer != "search"):
-            return self._doing("training")
-        self._doing("waiting for a proposal")
+            return self._set_activity("training")
+        self._set_activity("waiting for a proposal")
         if trial := proposer.propose():
-            trial.approved = not campaign.asked_to(requests.ASK)
+            trial.approved = not campaign.has_request(requests.ASK)
             ledger.trials.append(trial)
-            proposer.settle()
+            proposer.commit()
         return True
 
-    def _hear_approval(self, trial: Trial) -> bool:
+    def _check_approval(self, trial: Trial) -> bool:
         campaign = self.campaign
-        if campaign.asked_to(requests.REJECT):
+        if campaign.has_request(requests.REJECT):
             self.ledger.trials = [other for other in self.ledger.trials if other is not trial]
-            self.rules.keep_refused(to_json(nest(trial.changes)), "rejected by the user")
+            self.validator.save_refused(to_json(nest(trial.changes)), "rejected by the user")
             labbook.append(
                 self.workspace,
                 "proposal rejected",
                 formatting.assignments(trial.changes),
                 "rejected by the user",
             )
-        elif campaign.asked_to(requests.APPROVE) or not campaign.asked_to(requests.ASK):
+        elif campaign.has_request(requests.APPROVE) or not campaign.has_request(requests.ASK):
             trial.approved = True
         else:
             if campaign.activity != "waiting for approval":
                 campaign.say(
                     f"proposed {formatting.assignments(trial.changes)}; `lab campaign approve` runs it"
                 )
-            return self._doing("waiting for approval")
+            return self._set_activity("waiting for approval")
         campaign.request(requests.APPROVE, False)
         campaign.request(requests.REJECT, False)
         campaign.save()
         return True
 
-    def _doing(self, activity: str) -> bool:
+    def _set_activity(self, activity: str) -> bool:
         if activity != self.campaign.activity or time.monotonic() - self._saved_at > SAVE_SECONDS:
             self.campaign.activity, self._saved_at = activity, time.monotonic()
             self.campaign.save()
         return False
 
     def _interrupted(self) -> bool:
-        asked = any(map(self.campaign.asked_to, (requests.STOP, requests.PAUSE)))
-        return asked or self._signalled or self._seconds_left() <= 0 or self._test_needs_the_time()
+        asked = any(map(self.campaign.has_request, (requests.STOP, requests.PAUSE)))
+        return asked or self._signalled or self._seconds_left() <= 0 or self._must_start_confirmation()
 
     def _seconds_left(self) -> float:
         before, self._clock = self._clock, time.monotonic()
         self.campaign.seconds += self._clock - before
         return (self.campaign.plan.max_seconds or float("inf")) - self.campaign.seconds
 
-    def _test_needs_the_time(self) -> bool:
-        """Whether one more proposal would crowd out a test for which there is still time."""
+    def _must_start_confirmation(self) -> bool:
+        """Whether the search must end now to leave enough time for the confirmation test."""
         ledger, slots = self.ledger, self.workspace.settings_or_defaults().slots(self.campaign.plan.on)
         seconds = [trial.seconds for trial in ledger.trials if trial.seconds and trial.rank]
         if (
-            not ledger.test_runs
+            not ledger.confirmation_runs
             or not seconds
-            or all(arm.trials[0].idea == NO_IDEA for arm in ledger.ideas())
+            or all(arm.trials[0].hyperparameter_key == BASELINE_KEY for arm in ledger.ranked_arms())
         ):
             return False
-        each = fmean(seconds) + 1
-        needed = each * -(-ledger.test_runs // slots)
-        return 0.8 * needed <= self._seconds_left() < 1.3 * needed + 2 * each
+        seconds_per_run = fmean(seconds) + 1
+        needed = seconds_per_run * -(-ledger.confirmation_runs // slots)
+        return 0.8 * needed <= self._seconds_left() < 1.3 * needed + 2 * seconds_per_run
 
     def _changed_files(self) -> list[str]:
-        current = fingerprint(self.workspace, self.rules.baseline)
-        self._check_place()  # code that moved has not changed
+        current = fingerprint(self.workspace, self.validator.baseline)
+        self._raise_if_moved()  # after a move, every file would look changed
         return changed_files(self.campaign.fingerprint, current)
 
     def _accept_changes(self) -> None:
-        """A claim rests on the test alone, so it is enough that all of the test runs on the same code."""
+        """The verdict depends only on the confirmation test, so only that is rerun on the new code."""
         campaign, ledger = self.campaign, self.ledger
-        current = fingerprint(self.workspace, self.rules.baseline.require_ok())
+        current = fingerprint(self.workspace, self.validator.baseline.require_ok())
         if changed := changed_files(campaign.fingerprint, current):
-            ledger.repeat_test()
+            ledger.reset_confirmation()
             campaign.fingerprint = current
             self._ended_before_start = len(ledger.trials) - len(ledger.pending)
             campaign.accepted_changes.append(self._ended_before_start)
@@ -239,29 +239,29 @@ class Driver:
 
     def _check_failures(self) -> None:
         ended = [trial for trial in self.ledger.trials if trial.state]
-        recent = ended[self._ended_before_start :][-MOST_FAILURES_IN_A_ROW:]
+        recent = ended[self._ended_before_start :][-MAX_CONSECUTIVE_FAILURES:]
         for trial in ended:
             if trial.role == BASELINE and trial.score is None:
                 raise Halt(f"the baseline has no score; `lab show {trial.run_id}` says why")
-        if len(recent) == MOST_FAILURES_IN_A_ROW and all(trial.state == FAILED for trial in recent):
+        if len(recent) == MAX_CONSECUTIVE_FAILURES and all(trial.state == FAILED for trial in recent):
             raise Halt(f"{len(recent)} runs in a row failed; `lab show {recent[-1].run_id}` says why")
 
     def _end(self, state: str, reason: str) -> None:
         campaign = self.campaign
         stopped = self.trials.stop_all(CAMPAIGN_STOPPED)
         deque(follow.until_ended(self.workspace, stopped), 0)
-        if self.rules.baseline.checked and (changed := self._changed_files()):
+        if self.validator.baseline.checked and (changed := self._changed_files()):
             for trial in self.ledger.pending:
                 run = self.trials.run_of(trial)
                 # A run that an earlier stop ended was checked then, before the code changed.
                 if run and (
                     run.id in (one.id for one in stopped) or CAMPAIGN_STOPPED not in (run.reason or "")
                 ):
-                    self.trials.settle(trial, run, changed)
+                    self.trials.record_result(trial, run, changed)
         self._seconds_left()
         verdict = self.ledger.verdict()
-        if self.rules.baseline.ok:
-            report = write_report(self.rules)
+        if self.validator.baseline.ok:
+            report = write_report(self.validator)
             campaign.say("\n" + report if state == FINISHED else f"the report so far is in {campaign.dir}")
         campaign.say(f"campaign {state}" + (f": {reason}" if reason else ""))
         score = (
@@ -281,7 +281,7 @@ class Driver:
 
 
 def main(root: str, campaign_id: str) -> None:
-    """After a move or a full disk it starts over from the record, as it would after a crash."""
+    """After a workspace move or a full disk, restarts from the saved record, as after a crash."""
     handle = WorkspaceHandle(Workspace(Path(root)))
     with handle.workspace.lock(campaign_id):
         while True:

@@ -67,8 +67,8 @@ def start(
     campaign.fingerprint = fingerprint(workspace, config)
     campaign.request(ASK, ask)
     test = (
-        f"the last {ledger.test_runs} test one finalist"
-        if ledger.test_runs
+        f"the last {ledger.confirmation_runs} test one finalist"
+        if ledger.confirmation_runs
         else "its leader stays unconfirmed"
     )
     campaign.say(f"campaign {campaign_id}: {runs} runs of {recipe.name} by {plan.proposer}; {test}")
@@ -78,14 +78,14 @@ def start(
     return _launch(workspace, campaign)
 
 
-def carry_on(
+def resume(
     workspace: Workspace,
     campaign: Campaign,
     runs: int | None = None,
     accept_changes: bool = False,
     **plan: Any,
 ) -> Campaign:
-    """Picks a campaign up again. One that is running or has finished is left as it is."""
+    """Resumes a campaign. One that is running or has finished is not restarted."""
     plan = {name: value for name, value in plan.items() if value != getattr(campaign.plan, name)}
     ledger = campaign.ledger
     if campaign.alive or campaign.state == FINISHED:
@@ -94,7 +94,7 @@ def carry_on(
         campaign.request(PAUSE, False)
         return campaign
     if runs not in (None, ledger.runs):
-        if ledger.search_closed or (runs or 0) < len(ledger.trials) + ledger.test_runs:
+        if ledger.search_closed or (runs or 0) < len(ledger.trials) + ledger.confirmation_runs:
             raise LabError(f"campaign {campaign.id} is too far along to have {runs} runs; leave --runs out")
         ledger.runs = runs or ledger.runs
     if ledger.trials[0].state and ledger.trials[0].score is None:

@@ -1,4 +1,4 @@
-"""A campaign's trials, and the rules that keep its result honest. It touches no file or process."""
+"""A campaign's trials, and the confirmation test of its best one. It touches no file or process."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from engines.util.dotted_keys import nest
 BASELINE, SEARCH, CONTROL, FINALIST = "baseline", "search", "control", "finalist"
 SEED, STEPS = "train.seed", "train.total_timesteps"
 MODE, SOURCE = "autopilot.resume_mode", "autopilot.resume_from"
-# Both arms of the test share these or have them chosen by the lab, so they alone improve nothing.
+# Both arms of the test share these, or the lab sets them, so changing only these is no improvement.
 NON_HYPERPARAMETER_KEYS = (SEED, STEPS, MODE, SOURCE, "autopilot.save_strategy")
 
 
@@ -37,26 +37,26 @@ class Trial:
     parent_checkpoint: str | None = None
 
     @property
-    def idea(self) -> str:
-        return idea_of(self.changes)
+    def hyperparameter_key(self) -> str:
+        return hyperparameter_key_of(self.changes)
 
     @property
     def setting(self) -> dict[str, Any]:
-        """All that it changes but the seed, with `latest` or `best` pinned to what they meant for it."""
+        """Its changes without the seed, with `latest` or `best` pinned to the checkpoint that it used."""
         changes = {name: value for name, value in self.changes.items() if name != SEED}
         return changes | (
             {MODE: "continue", SOURCE: self.parent_checkpoint} if self.parent_checkpoint else {}
         )
 
 
-def idea_of(changes: dict[str, Any]) -> str:
+def hyperparameter_key_of(changes: dict[str, Any]) -> str:
     return json.dumps(
         {name: value for name, value in changes.items() if name not in NON_HYPERPARAMETER_KEYS},
         sort_keys=True,
     )
 
 
-NO_IDEA = idea_of({})
+BASELINE_KEY = hyperparameter_key_of({})
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Arm:
 
     @property
     def scores(self) -> list[float]:
-        """One for each seed, since the same seed again is no new evidence."""
+        """One per seed, since a repeated seed is not an independent sample."""
         return list(
             {t.changes.get(SEED): t.score for t in reversed(self.trials) if t.score is not None}.values()
         )
@@ -112,8 +112,8 @@ class Ledger:
     search_closed: bool = False
 
     @property
-    def test_runs(self) -> int:
-        """What the test costs; nothing where that would leave no room for a single proposal."""
+    def confirmation_runs(self) -> int:
+        """The runs that the test takes; 0 if that would leave no room for a single proposal."""
         return 2 * self.confirm if self.runs >= 2 * self.confirm + 2 else 0
 
     @property
@@ -126,18 +126,18 @@ class Ledger:
 
     @property
     def searching(self) -> bool:
-        return not self.search_closed and len(self.searched) < self.runs - self.test_runs
+        return not self.search_closed and len(self.searched) < self.runs - self.confirmation_runs
 
     def fresh_seed(self) -> int:
-        """One that no trial has used."""
+        """A seed that no trial has used."""
         used = {trial.changes.get(SEED) for trial in self.trials}
         generator = random.Random(f"{self.seed}/{len(self.trials)}")
         return next(
             seed for seed in iter(lambda: generator.randrange(10**6, 10**9), None) if seed not in used
         )
 
-    def ideas(self) -> list[Arm]:
-        """What the search has scored, the most promising first."""
+    def ranked_arms(self) -> list[Arm]:
+        """The search's scored trials, grouped by setting, best mean first."""
         grouped: dict[str, list[Trial]] = {}
         for trial in self.searched:
             if trial.rank:
@@ -145,25 +145,27 @@ class Ledger:
         for trials in grouped.values():
             trials.sort(key=lambda trial: trial.rank or [], reverse=True)
 
-        def promise(arm: Arm) -> list[float]:
+        def mean_rank(arm: Arm) -> list[float]:
             return [fmean(parts) for parts in zip(*(trial.rank or [] for trial in arm.trials), strict=True)]
 
-        return sorted(map(Arm, grouped.values()), key=promise, reverse=True)
+        return sorted(map(Arm, grouped.values()), key=mean_rank, reverse=True)
 
-    def open_test(self) -> None:
-        """Ends the search and fixes the one test: finalist and baseline in turn, each on fresh seeds."""
-        already, self.search_closed = len(self.trials) > len(self.searched), True
-        finalist = next((arm for arm in self.ideas() if arm.trials[0].idea != NO_IDEA), None)
-        if already or finalist is None or not self.test_runs:
+    def start_confirmation(self) -> None:
+        """Ends the search and adds the test's trials: finalist and baseline in turn, on fresh seeds."""
+        already_started, self.search_closed = len(self.trials) > len(self.searched), True
+        finalist = next(
+            (arm for arm in self.ranked_arms() if arm.trials[0].hyperparameter_key != BASELINE_KEY), None
+        )
+        if already_started or finalist is None or not self.confirmation_runs:
             return
         shared = {name: value for name, value in finalist.changes.items() if name in NON_HYPERPARAMETER_KEYS}
         for number in range(1, self.confirm + 1):
-            for role, changes, whose in ((FINALIST, finalist.changes, "finalist"), (CONTROL, {}, "baseline")):
-                reason = f"Confirmation: the {whose} on fresh seed {number} of {self.confirm}."
+            for role, changes, label in ((FINALIST, finalist.changes, "finalist"), (CONTROL, {}, "baseline")):
+                reason = f"Confirmation: the {label} on fresh seed {number} of {self.confirm}."
                 self.trials.append(Trial(role, changes | shared | {SEED: self.fresh_seed()}, reason))
 
-    def repeat_test(self) -> None:
-        """Forgets the test's runs so far. Its arms and seeds stay."""
+    def reset_confirmation(self) -> None:
+        """Discards the test's results so far, keeping its arms and seeds."""
         self.trials = [
             Trial(trial.role, trial.changes, trial.reason) if trial.role in (CONTROL, FINALIST) else trial
             for trial in self.trials
@@ -171,13 +173,13 @@ class Ledger:
 
     def verdict(self) -> Verdict:
         finalist, control = (Arm([t for t in self.trials if t.role == role]) for role in (FINALIST, CONTROL))
-        ideas = self.ideas()
-        baseline = next((arm for arm in ideas if arm.changes == self.trials[0].setting), Arm(self.trials[:1]))
-        leader = ideas[0] if ideas else baseline
+        arms = self.ranked_arms()
+        baseline = next((arm for arm in arms if arm.changes == self.trials[0].setting), Arm(self.trials[:1]))
+        leader = arms[0] if arms else baseline
         if not finalist.trials:
             return Verdict(False, f"unconfirmed: {self._why_untested()}", leader, baseline)
         baseline = control if control.scores else baseline
-        # Dropping the runs that failed would flatter an unstable finalist.
+        # Dropping the failed runs would bias the result in favour of an unstable finalist.
         if failed := sum(bool(trial.state) and trial.score is None for trial in finalist.trials):
             summary = f"not confirmed: {failed} of the finalist's {self.confirm} runs have no score"
             return Verdict(False, summary, baseline, baseline, finalist)
@@ -196,22 +198,24 @@ class Ledger:
     def _why_untested(self) -> str:
         if not self.confirm:
             return "the test was turned off"
-        if not self.test_runs:
+        if not self.confirmation_runs:
             return f"the test needs a budget of {2 * self.confirm + 2} runs or more"
         if not self.search_closed:
             return "the search did not reach the test"
-        if all(arm.trials[0].idea == NO_IDEA for arm in self.ideas()):
+        if all(arm.trials[0].hyperparameter_key == BASELINE_KEY for arm in self.ranked_arms()):
             return "no scored run changed more than its seed, steps or starting point"
         return "there was no time left for the test"
 
 
 def welch(first: list[float], second: list[float]) -> tuple[float, float, float]:
-    """The difference of two means and its 95% interval. One end clear of zero is a test at 2.5%."""
+    """The difference of two means and its 95% interval. Excluding zero is a one-sided test at 2.5%."""
     difference = fmean(first) - fmean(second)
-    spreads = [variance(scores) / len(scores) for scores in (first, second)]
-    if not (total := sum(spreads)):
+    squared_errors = [variance(scores) / len(scores) for scores in (first, second)]
+    if not (total := sum(squared_errors)):
         return difference, difference, difference
-    shares = zip(spreads, (first, second), strict=True)
-    freedom = 1 / sum((spread / total) ** 2 / (len(scores) - 1) for spread, scores in shares)
-    half = t_critical(freedom) * math.sqrt(total)
-    return difference, difference - half, difference + half
+    shares = zip(squared_errors, (first, second), strict=True)
+    degrees_of_freedom = 1 / sum(
+        (squared_error / total) ** 2 / (len(scores) - 1) for squared_error, scores in shares
+    )
+    half_width = t_critical(degrees_of_freedom) * math.sqrt(total)
+    return difference, difference - half_width, difference + half_width

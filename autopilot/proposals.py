@@ -1,4 +1,4 @@
-"""Checking a proposal against a campaign's baseline, and keeping those that are refused."""
+"""Validates proposals against a campaign's baseline, and saves those that are refused."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Halt(Exception):
 
 
 @dataclass(frozen=True)
-class Rules:
+class ProposalValidator:
     workspace: Workspace
     campaign: Campaign
     baseline: Config
@@ -46,7 +46,7 @@ class Rules:
         )
 
     def check(self, changes: Mapping[str, Any]) -> dict[str, Any]:
-        """What the proposal really changes. Raises Refusal."""
+        """The values that differ from the baseline once the proposal is resolved. Raises Refusal."""
         config, limit = self.resolve(changes), self.campaign.plan.max_steps
         problems = [f"{found.key}: {found.message}" for found in config.problems if found.level == "error"]
         if limit and config.checked and (config.values[STEPS] or math.inf) > limit:
@@ -74,7 +74,7 @@ class Rules:
             self.campaign.say(f"warning: next_config.json: {warning}")
         return Trial(SEARCH, self.check(proposal.values), notes.strip() or "The proposer gave no reason.")
 
-    def keep_refused(self, text: str, reasons: str) -> None:
+    def save_refused(self, text: str, reasons: str) -> None:
         campaign = self.campaign
         campaign.refusals += 1
         folder = campaign.dir / "refused"

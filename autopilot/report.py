@@ -7,17 +7,17 @@ from statistics import StatisticsError, correlation, fmean
 from typing import Any
 
 from autopilot.ledger import NON_HYPERPARAMETER_KEYS, STEPS, Arm, Trial
-from autopilot.proposals import Rules
+from autopilot.proposals import ProposalValidator
 from engines.util.files import write_json, write_text
 from lab import formatting
 
-FEWEST_RUNS = 5
+MIN_RUNS_FOR_CORRELATION = 5
 
 
-def write_report(rules: Rules) -> str:
-    campaign, baseline = rules.campaign, rules.baseline.values
+def write_report(validator: ProposalValidator) -> str:
+    campaign, baseline = validator.campaign, validator.baseline.values
     verdict = campaign.ledger.verdict()
-    champion = rules.resolve(verdict.champion.changes)
+    champion = validator.resolve(verdict.champion.changes)
     write_json(campaign.dir / "champion.json", champion.nested)
     arms = {
         "champion" if verdict.improved else "finalist" if verdict.finalist else "leader": verdict.finalist
@@ -40,7 +40,7 @@ def write_report(rules: Rules) -> str:
         "From single runs of the search, so these are hints, not results.",
         "",
     ]
-    lines += _what_mattered(_comparable(campaign.ledger.searched), baseline)
+    lines += _parameter_effects(_comparable(campaign.ledger.searched), baseline)
     lines += [
         "",
         "## To use the champion",
@@ -74,12 +74,12 @@ def _comparable(trials: list[Trial]) -> list[Trial]:
     return max(groups.values(), key=len, default=[])
 
 
-def _what_mattered(trials: list[Trial], baseline: dict[str, Any]) -> list[str]:
+def _parameter_effects(trials: list[Trial], baseline: dict[str, Any]) -> list[str]:
     scores = [trial.score or 0.0 for trial in trials]
     found = []
     for name in {name for trial in trials for name in trial.changes} - set(NON_HYPERPARAMETER_KEYS):
         values: list[Any] = [trial.changes.get(name, baseline.get(name)) for trial in trials]
-        if len(trials) >= FEWEST_RUNS and all(type(value) in (int, float) for value in values):
+        if len(trials) >= MIN_RUNS_FOR_CORRELATION and all(type(value) in (int, float) for value in values):
             try:
                 strength = correlation(_ranks(values), _ranks(scores))
             except StatisticsError:

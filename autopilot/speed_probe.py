@@ -16,7 +16,7 @@ from lab.store.workspace import Workspace
 from lab.system.tail import Tail
 
 # Short timings are noisy, so a smaller gain is not worth a change.
-LEAST_GAIN = 1.05
+MIN_SPEEDUP = 1.05
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Timing:
 
 
 def timings(workspace: Workspace, baseline: Config, seconds: float) -> Iterator[Timing]:
-    """The baseline's first, if it can run here. Each round varies the fastest setting so far."""
+    """Times the baseline, if it can run here, then variations of the fastest setting so far."""
     fastest: Timing | None = None
     tried: list[dict[str, Any]] = []
     for stage in range(len(baseline.engine.topologies()) + 1):
@@ -45,7 +45,9 @@ def timings(workspace: Workspace, baseline: Config, seconds: float) -> Iterator[
 
 
 def faster(fastest: Timing | None, timing: Timing) -> Timing | None:
-    return timing if timing.sps and (not fastest or timing.sps > LEAST_GAIN * (fastest.sps or 0)) else fastest
+    return (
+        timing if timing.sps and (not fastest or timing.sps > MIN_SPEEDUP * (fastest.sps or 0)) else fastest
+    )
 
 
 async def _time(workspace: Workspace, config: Config, changes: dict[str, Any], seconds: float) -> Timing:

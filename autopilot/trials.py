@@ -1,12 +1,12 @@
-"""Trials as real runs: queueing them, reading their results, and picking up those that were interrupted."""
+"""Runs trials: queues them, records their results, prunes them, and resumes interrupted ones."""
 
 from __future__ import annotations
 
 from contextlib import suppress
 
-from autopilot.curves import ScoreCurve, is_hopeless
+from autopilot.curves import ScoreCurve, should_prune
 from autopilot.ledger import BASELINE, CONTROL, FINALIST, SEARCH, Trial
-from autopilot.proposals import Rules
+from autopilot.proposals import ProposalValidator
 from lab import formatting
 from lab.errors import LabError
 from lab.lifecycle import finalize
@@ -18,15 +18,15 @@ from lab.store.run import FINISHED, LOST, RUNNING, SHUT_DOWN, STOPPED, Run
 from lab.system import disk_space
 
 CAMPAIGN_STOPPED = "its campaign was stopped"
-HOPELESS = "stopped early: far behind the best runs at the same step"
-# A run that keeps taking its runner down must not be retried for ever.
-MOST_INTERRUPTIONS = 5
+PRUNED = "stopped early: far behind the best runs at the same step"
+# A run that keeps crashing its runner must not be retried for ever.
+MAX_INTERRUPTIONS = 5
 
 
 class Trials:
-    def __init__(self, rules: Rules) -> None:
-        self.rules = rules
-        self.workspace, self.campaign = rules.workspace, rules.campaign
+    def __init__(self, validator: ProposalValidator) -> None:
+        self.validator = validator
+        self.workspace, self.campaign = validator.workspace, validator.campaign
         self._curves: dict[str, ScoreCurve] = {}
 
     def run_of(self, trial: Trial) -> Run | None:
@@ -36,7 +36,7 @@ class Trials:
 
     def queue(self, trial: Trial) -> None:
         campaign, ledger = self.campaign, self.campaign.ledger
-        number = next(place for place, other in enumerate(ledger.trials, 1) if other is trial)
+        number = next(index for index, other in enumerate(ledger.trials, 1) if other is trial)
         submission = self._submission(trial)
         submission.notes, submission.campaign = f"{trial.reason}\n", campaign.id
         submission.next_step = (
@@ -55,26 +55,26 @@ class Trials:
     def _submission(self, trial: Trial) -> Submission:
         catalog, on = Catalog(self.workspace), self.campaign.plan.on
         for earlier in filter(None, map(catalog.get, reversed(trial.interrupted))):
-            with suppress(LabError):  # without a checkpoint it can only begin again
+            with suppress(LabError):  # without a checkpoint it starts from scratch
                 return prepare_resume(catalog, earlier, {}, on=on)
         baseline = catalog.get(self.campaign.ledger.trials[0].run_id or "")
-        return prepare_submission(catalog, self.rules.resolve(trial.changes), parent=baseline, on=on)
+        return prepare_submission(catalog, self.validator.resolve(trial.changes), parent=baseline, on=on)
 
-    def settle(self, trial: Trial, run: Run, changed_files: list[str]) -> None:
-        """Records an ended run, or readies its trial to go on where the end was not the run's own doing."""
+    def record_result(self, trial: Trial, run: Run, changed_files: list[str]) -> None:
+        """Records an ended run's result, or leaves its trial pending if the run was interrupted."""
         finalize.wait_until_closed(self.workspace)
-        # The test is worthless with a run missing, so there even a stop by hand is only an interruption.
-        cut_short = run.state == STOPPED and trial.role in (CONTROL, FINALIST)
-        cut_short = cut_short or (run.reason or "").startswith((CAMPAIGN_STOPPED, SHUT_DOWN, MOVED))
-        # These may be the run's own doing after all, so they are forgiven only so often.
-        unlucky = run.state == LOST or (run.reason or "").startswith(disk_space.DISK_FULL)
+        # The confirmation test needs all its runs, so there even a manual stop counts as an interruption.
+        interrupted = run.state == STOPPED and trial.role in (CONTROL, FINALIST)
+        interrupted = interrupted or (run.reason or "").startswith((CAMPAIGN_STOPPED, SHUT_DOWN, MOVED))
+        # The run itself may have caused these, so their retries are limited.
+        retryable = run.state == LOST or (run.reason or "").startswith(disk_space.DISK_FULL)
         if run.resume and not run.request.finishing:
             trial.parent_checkpoint = run.resume["checkpoint"]
         if changed_files and run.started_at:
             finalize.invalidate_score(self.workspace, run, f"{changed_files[0]} changed while it ran")
             trial.run_id = None
             self.campaign.say(f"  {run.id} is void; its trial runs again once the code is restored")
-        elif cut_short or (unlucky and len(trial.interrupted) < MOST_INTERRUPTIONS):
+        elif interrupted or (retryable and len(trial.interrupted) < MAX_INTERRUPTIONS):
             trial.interrupted, trial.run_id = [*trial.interrupted, run.id], None
             self.campaign.say(f"  {run.id} was interrupted, and goes on as a new run")
         else:
@@ -87,12 +87,12 @@ class Trials:
         self.campaign.save()
 
     def reopen_failed_baseline(self) -> None:
-        """A campaign that halted for want of the baseline's score tries it again."""
+        """Retries the baseline of a campaign that halted because the baseline had no score."""
         for trial in self.campaign.ledger.trials:
             if trial.role == BASELINE and trial.state and trial.score is None:
                 trial.state = trial.run_id = None
 
-    def stop_if_hopeless(self, trial: Trial, run: Run) -> None:
+    def prune_if_behind(self, trial: Trial, run: Run) -> None:
         if (
             trial.role != SEARCH
             or run.state != RUNNING
@@ -102,10 +102,10 @@ class Trials:
             return
         scored = [other for other in self.campaign.ledger.searched if other.rank]
         finished = [self._curve(other) for other in scored]
-        if run.progress.steps < 0.9 * run.request.total_steps and is_hopeless(
+        if run.progress.steps < 0.9 * run.request.total_steps and should_prune(
             self._curve(trial), run.request.total_steps, finished
         ):
-            control.stop(self.workspace, run, HOPELESS)
+            control.stop(self.workspace, run, PRUNED)
 
     def _curve(self, trial: Trial) -> list[tuple[float, float]]:
         run_id = trial.run_id or ""

@@ -24,13 +24,15 @@ def campaign(number: int, keys: Mapping[str, Key], better: str | None) -> Verdic
     ledger, search = Ledger(RUNS, 5, number, trials=[Trial(BASELINE, {}, "")]), Search(keys, BASELINE_VALUES)
     while ledger.pending:
         for trial in ledger.pending:
-            noise = random.Random(f"{number} {trial.idea} {trial.changes.get(SEED)}").gauss(0, 1)
+            noise = random.Random(f"{number} {trial.hyperparameter_key} {trial.changes.get(SEED)}").gauss(
+                0, 1
+            )
             score = noise + 3 * (better is not None and trial.changes.get("train.choice") == better)
             trial.state, trial.score, trial.rank = "finished", score, [score]
         if ledger.searching:
             ledger.trials.append(search.propose(ledger))
         else:
-            ledger.open_test()
+            ledger.start_confirmation()
     return ledger.verdict()
 
 

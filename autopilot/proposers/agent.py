@@ -11,7 +11,7 @@ from pathlib import Path
 
 from autopilot.briefing import brief
 from autopilot.ledger import Trial
-from autopilot.proposals import Halt, Refusal, Rules
+from autopilot.proposals import Halt, ProposalValidator, Refusal
 from lab.errors import LabError
 from lab.parsing import documents
 from lab.system import processes
@@ -26,32 +26,34 @@ You may append lessons for later proposals to `notes.md`, which is here too."""
 
 
 class Agent:
-    def __init__(self, rules: Rules, interrupted: Callable[[], bool]) -> None:
-        self.rules = rules
-        self.campaign = rules.campaign
+    def __init__(self, validator: ProposalValidator, interrupted: Callable[[], bool]) -> None:
+        self.validator = validator
+        self.campaign = validator.campaign
         self.interrupted = interrupted
 
     def propose(self) -> Trial | None:
-        """None if interrupted. The scratch folder stays until `settle`, so a crash loses no proposal."""
+        """None if interrupted. The scratch folder stays until `commit`, so a crash loses no proposal."""
         campaign, feedback = self.campaign, ""
         if campaign.agent_token:
             processes.kill_all(campaign.agent_token)
             try:
                 return self._collect("")
             except Refusal:
-                self.settle()
+                self.commit()
         for _ in range(1 + campaign.plan.retries):
-            ending = self._run(brief(self.rules.workspace, self.rules.baseline, campaign, DELIVERY, feedback))
-            if ending is None:
+            exit_description = self._run(
+                brief(self.validator.workspace, self.validator.baseline, campaign, DELIVERY, feedback)
+            )
+            if exit_description is None:
                 return None
             try:
-                return self._collect(ending)
+                return self._collect(exit_description)
             except Refusal as refusal:
                 text = _text_of(self._scratch / "next_config.json")
                 feedback = f"{refusal}\n\nIt was:\n\n{text[:4000]}" if text else str(refusal)
-                self.rules.keep_refused(text, str(refusal))
+                self.validator.save_refused(text, str(refusal))
                 last_reason = str(refusal).replace("\n", "; ")
-                self.settle()
+                self.commit()
         raise Halt(
             f"the agent gave no valid proposal in {1 + campaign.plan.retries} tries ({last_reason}); "
             f"see {campaign.agent_log} and {campaign.dir / 'refused'}"
@@ -62,8 +64,8 @@ class Agent:
         return processes.private_folder() / f"agent-{Path(self.campaign.agent_token or '').name}"
 
     def _run(self, briefing: str) -> str | None:
-        """How the agent ended, in words."""
-        campaign, plan, workspace = self.campaign, self.campaign.plan, self.rules.workspace
+        """Runs the agent and describes how it exited. None if interrupted."""
+        campaign, plan, workspace = self.campaign, self.campaign.plan, self.validator.workspace
         campaign.agent_token = token = os.urandom(12).hex()
         campaign.save()
         self._scratch.mkdir()
@@ -102,25 +104,25 @@ class Agent:
             else f"exited with code {agent.returncode}"
         )
 
-    def _collect(self, ending: str) -> Trial:
+    def _collect(self, exit_description: str) -> Trial:
         proposal = self._scratch / "next_config.json"
         try:
             text = documents.read_text(proposal).rstrip() if proposal.is_file() else ""
         except LabError as error:
             raise Refusal(str(error)) from None
         if not text:
-            raise Refusal(f"the agent {ending} without writing next_config.json")
-        return self.rules.trial_from(text, _text_of(self._scratch / "notes.txt"))
+            raise Refusal(f"the agent {exit_description} without writing next_config.json")
+        return self.validator.trial_from(text, _text_of(self._scratch / "notes.txt"))
 
-    def settle(self) -> None:
-        """Keeps the lessons that the agent added, and removes its folder. It cannot take a lesson away."""
-        scratch, notes = self._scratch, self.rules.workspace.notes
+    def commit(self) -> None:
+        """Appends the agent's new lines to `notes.md`, ignoring deletions, and removes its folder."""
+        scratch, notes = self._scratch, self.validator.workspace.notes
         known = _text_of(notes)
         lines = _text_of(self._scratch / "notes.md").splitlines()
         if added := [line for line in lines if line.strip() and line not in known.splitlines()]:
             with notes.open("a", encoding="utf-8") as file:
                 file.write(("" if known.endswith("\n") or not known else "\n") + "\n".join(added) + "\n")
-        # One write records the trial and forgets the folder, so no crash can collect it twice.
+        # One write records the trial and clears the token, so a crash cannot make it count twice.
         self.campaign.agent_token = None
         self.campaign.save()
         shutil.rmtree(scratch, ignore_errors=True)

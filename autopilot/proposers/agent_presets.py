@@ -17,7 +17,7 @@ PRESETS = {
     ),
     "claude": "claude -p --permission-mode dontAsk --allowedTools 'Edit(./**)' --output-format json",
 }
-AGENTS_OWN_FILES = ("next_config.json", "notes.txt", "notes.md")
+AGENT_OUTPUT_FILES = ("next_config.json", "notes.txt", "notes.md")
 
 
 def agent_command(agent: str) -> list[str]:
@@ -36,6 +36,6 @@ def agent_command(agent: str) -> list[str]:
 
 def _is_local_file(word: str) -> bool:
     try:
-        return word not in AGENTS_OWN_FILES and Path(word).is_file()
+        return word not in AGENT_OUTPUT_FILES and Path(word).is_file()
     except OSError:
         return False  # an inline script, too long for a file's name

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from autopilot.briefing import brief
 from autopilot.ledger import SEARCH, Trial
-from autopilot.proposals import Refusal, Rules
+from autopilot.proposals import ProposalValidator, Refusal
 from engines.util.files import write_text
 from lab.errors import LabError
 from lab.parsing import documents
 from lab.store import inbox
 from lab.system.file_events import wakeups
 
-SETTLE_SECONDS = 2.0
+DEBOUNCE_SECONDS = 2.0
 DELIVERY = """\
 A campaign is waiting for you. Write your reasons to `{folder}/notes.txt`, then your proposal to
 `{folder}/next_config.json`. Do not start training: the lab does that. If the proposal is refused,
@@ -25,16 +25,16 @@ A campaign is waiting for you. Write your reasons to `{folder}/notes.txt`, then 
 
 
 class Watch:
-    def __init__(self, rules: Rules, interrupted: Callable[[], bool]) -> None:
-        self.rules = rules
+    def __init__(self, validator: ProposalValidator, interrupted: Callable[[], bool]) -> None:
+        self.validator = validator
         self.interrupted = interrupted
-        self.workspace = rules.workspace
-        self.folder = rules.workspace.inbox.parent
+        self.workspace = validator.workspace
+        self.folder = validator.workspace.inbox.parent
 
     @property
     def _taken(self) -> Path:
-        """Numbered, so that after a crash it is plain whether its trial was recorded."""
-        campaign = self.rules.campaign
+        """Where a taken proposal is moved. Its number shows, after a crash, whether it was recorded."""
+        campaign = self.validator.campaign
         return campaign.dir / f"proposal-{len(campaign.ledger.trials) + 1:03}-{campaign.refusals}.json"
 
     def propose(self) -> Trial | None:
@@ -42,16 +42,18 @@ class Watch:
         delivery = DELIVERY.format(folder=self.folder)
         write_text(
             self.folder / "briefing.md",
-            brief(self.workspace, self.rules.baseline, self.rules.campaign, delivery),
+            brief(self.workspace, self.validator.baseline, self.validator.campaign, delivery),
         )
         while self._taken.exists() or self._take():
             taken, notes = self._taken, self.folder / "notes.txt"
             try:
                 text = documents.read_text(taken)
-                trial = self.rules.trial_from(text, documents.read_text(notes) if notes.is_file() else "")
+                trial = self.validator.trial_from(text, documents.read_text(notes) if notes.is_file() else "")
             except (Refusal, LabError) as refusal:
-                self.rules.keep_refused("", str(refusal))
-                taken.replace(self.rules.campaign.dir / "refused" / f"{self.rules.campaign.refusals:03}.json")
+                self.validator.save_refused("", str(refusal))
+                taken.replace(
+                    self.validator.campaign.dir / "refused" / f"{self.validator.campaign.refusals:03}.json"
+                )
                 write_text(
                     self.folder / "refusal.md", f"The proposal was refused. Write another.\n\n{refusal}\n"
                 )
@@ -61,7 +63,7 @@ class Watch:
         return None
 
     def _take(self) -> bool:
-        """Waits for a proposal that is whole, or has stopped changing. False if interrupted."""
+        """Waits for a proposal that parses, or has stopped changing. False if interrupted."""
         seen, seen_at = "", time.monotonic()
         for _ in wakeups([self.folder], threading.Event(), 0.25):
             if self.interrupted():
@@ -72,7 +74,7 @@ class Watch:
                 text = str(error)
             if text != seen:
                 seen, seen_at = text, time.monotonic()
-            if text and (self._parses(text) or time.monotonic() - seen_at > SETTLE_SECONDS):
+            if text and (self._parses(text) or time.monotonic() - seen_at > DEBOUNCE_SECONDS):
                 with self.workspace.lock("inbox"):
                     if self.workspace.inbox.exists():
                         self.workspace.inbox.replace(self._taken)
@@ -87,8 +89,8 @@ class Watch:
         return True
 
     def _keep_late_notes(self) -> None:
-        """Notes with no proposal beside them came after the last one, and are its reasons."""
-        notes, last = self.folder / "notes.txt", self.rules.campaign.ledger.trials[-1]
+        """Notes without a proposal were written late for the previous one, so they go to its run."""
+        notes, last = self.folder / "notes.txt", self.validator.campaign.ledger.trials[-1]
         if (
             notes.is_file()
             and last.role == SEARCH
@@ -97,7 +99,7 @@ class Watch:
             with suppress(OSError):
                 notes.replace(self.workspace.runs / (last.run_id or "?") / "notes.txt")
 
-    def settle(self) -> None:
-        self.rules.campaign.save()
+    def commit(self) -> None:
+        self.validator.campaign.save()
         for name in ("briefing.md", "refusal.md", "notes.txt"):
             (self.folder / name).unlink(missing_ok=True)

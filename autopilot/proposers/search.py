@@ -1,11 +1,11 @@
-"""The search as a campaign's proposer: it knows the task's earlier runs, and proposes only what can run."""
+"""The `search` proposer: warm-starts TPE from the task's earlier runs, and resamples invalid configs."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
 from autopilot.ledger import SEED, Trial
-from autopilot.proposals import Halt, Refusal, Rules
+from autopilot.proposals import Halt, ProposalValidator, Refusal
 from autopilot.proposers.tpe import EarlierRun, Search, search_space
 from engines.settings import TRACKER_KEYS
 from engines.util.dotted_keys import flatten
@@ -13,44 +13,44 @@ from engines.util.files import read_object
 from lab.store.catalog import Catalog
 from lab.store.run import FINISHED
 
-MOST_TRIES = 50
+MAX_TRIES = 50
 
 
 class Searcher:
-    def __init__(self, rules: Rules, interrupted: Callable[[], bool]) -> None:
-        self.rules = rules
-        self.search = Search(rules.baseline.keys, rules.baseline.values, self._earlier_runs())
+    def __init__(self, validator: ProposalValidator, interrupted: Callable[[], bool]) -> None:
+        self.validator = validator
+        self.search = Search(validator.baseline.keys, validator.baseline.values, self._earlier_runs())
 
     def _earlier_runs(self) -> list[EarlierRun]:
-        baseline = self.rules.baseline
+        baseline = self.validator.baseline
         free = {*search_space(baseline.keys), *baseline.derived, *TRACKER_KEYS, SEED}
         fixed = {name: value for name, value in baseline.values.items() if name not in free}
         earlier = []
-        for run in Catalog(self.rules.workspace).runs:
-            ours = run.request.campaign == self.rules.campaign.id
+        for run in Catalog(self.validator.workspace).runs:
+            ours = run.request.campaign == self.validator.campaign.id
             if run.task == baseline.task and run.state == FINISHED and run.rank and not ours:
                 values = flatten(read_object(run.dir / "config.json") or {})
-                alike = all(
+                comparable = all(
                     values.get(name) == value
                     for name, value in fixed.items()
                     if not name.startswith("knobs.")
                 )
-                earlier.append(EarlierRun(run.id, values, run.rank, alike))
+                earlier.append(EarlierRun(run.id, values, run.rank, comparable))
         return earlier
 
     def propose(self) -> Trial:
-        campaign = self.rules.campaign
-        for attempt in range(campaign.refusals, campaign.refusals + MOST_TRIES):
+        campaign = self.validator.campaign
+        for attempt in range(campaign.refusals, campaign.refusals + MAX_TRIES):
             trial = self.search.propose(campaign.ledger, attempt)
             try:
-                self.rules.check(trial.changes)
+                self.validator.check(trial.changes)
             except Refusal as refusal:
                 last_refusal = refusal
             else:
                 return trial
         raise Halt(
-            f"{MOST_TRIES} samples in a row broke a rule ({last_refusal}); narrow the baseline's [knobs]"
+            f"{MAX_TRIES} samples in a row broke a rule ({last_refusal}); narrow the baseline's [knobs]"
         )
 
-    def settle(self) -> None:
-        self.rules.campaign.save()
+    def commit(self) -> None:
+        self.validator.campaign.save()

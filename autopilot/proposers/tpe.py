@@ -15,29 +15,29 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState, create_trial
 
-from autopilot.ledger import SEARCH, SEED, Ledger, Trial, idea_of
+from autopilot.ledger import SEARCH, SEED, Ledger, Trial, hyperparameter_key_of
 from engines.settings import Key
 from lab import formatting
 
-RANDOM_STARTS = 6
-MOST_LISTED = 64
+STARTUP_TRIALS = 6
+MAX_GRID_SIZE = 64
 
 
 @dataclass(frozen=True)
 class EarlierRun:
-    """A scored run of the task from before the campaign. `alike`: it differs only in searched keys."""
+    """A scored run of the task from before the campaign. `comparable`: only searched keys differ."""
 
     run_id: str
     values: Mapping[str, Any]
     rank: Sequence[float]
-    alike: bool
+    comparable: bool
 
 
 def search_space(keys: Mapping[str, Key]) -> dict[str, BaseDistribution]:
     space: dict[str, BaseDistribution] = {}
     for name, key in keys.items():
         if key.search and (key.choices or key.kind is bool):
-            # By place, since Optuna's choices cannot be lists.
+            # By index, since Optuna's choices cannot be lists.
             space[name] = CategoricalDistribution(range(len(key.search)))
         elif key.search:
             low, high = key.search
@@ -56,22 +56,22 @@ class Search:
     def propose(self, ledger: Ledger, attempt: int = 0) -> Trial:
         """`attempt` counts refusals, so that a refused proposal does not come back."""
         generator = random.Random(f"{ledger.seed}/{len(ledger.trials)}/{attempt}")
-        tried = {trial.idea for trial in ledger.trials}
+        tried = {trial.hyperparameter_key for trial in ledger.trials}
         if self.earlier and len(ledger.searched) == 1 and not attempt:
             best = max(self.earlier, key=lambda run: list(run.rank))
             changes = self._changes({name: best.values[name] for name in self._parameters(best.values)})
-            if idea_of(changes) not in tried:
+            if hyperparameter_key_of(changes) not in tried:
                 return Trial(SEARCH, changes, f"Starts from {best.run_id}, the task's best run so far.")
-        listed = self._every_setting()
-        untried = [changes for changes in listed if idea_of(changes) not in tried]
-        # A space that the budget can cover is covered, since sampling may miss the one good setting.
-        if untried and len(listed) <= ledger.runs - ledger.test_runs:
-            reason = f"One of {len(untried)} untried settings, out of {len(listed)} in all."
+        grid = self._grid()
+        untried = [changes for changes in grid if hyperparameter_key_of(changes) not in tried]
+        # A space that fits the budget is searched exhaustively, since sampling may miss the best setting.
+        if untried and len(grid) <= ledger.runs - ledger.confirmation_runs:
+            reason = f"One of {len(untried)} untried settings, out of {len(grid)} in all."
             return Trial(SEARCH, generator.choice(untried), reason)
-        if listed and not untried:
+        if grid and not untried:
             return self._repeat(ledger)
         trial = self._ask_optuna(ledger, generator.randrange(2**32))
-        if trial.idea in tried and untried:
+        if trial.hyperparameter_key in tried and untried:
             return Trial(
                 SEARCH, generator.choice(untried), "An untried setting, as the sampler's was a repeat."
             )
@@ -91,7 +91,7 @@ class Search:
                 parameters[name] = value
         return parameters
 
-    def _every_setting(self) -> list[dict[str, Any]]:
+    def _grid(self) -> list[dict[str, Any]]:
         """Empty unless the space is small and finite."""
         axes: dict[str, Sequence[Any]] = {}
         for name, distribution in self.space.items():
@@ -101,7 +101,7 @@ class Search:
             axes[name] = (
                 range(search[0], search[1] + 1) if isinstance(distribution, IntDistribution) else search
             )
-        if math.prod(map(len, axes.values())) > MOST_LISTED:
+        if math.prod(map(len, axes.values())) > MAX_GRID_SIZE:
             return []
         return [
             self._changes(dict(zip(axes, values, strict=True)))
@@ -109,67 +109,74 @@ class Search:
         ]
 
     def _repeat(self, ledger: Ledger) -> Trial:
-        """With nothing new to try, the same seed would only give the same score again."""
-        ideas, seed = ledger.ideas(), {SEED: ledger.fresh_seed()}
-        if not ideas:
+        """Reruns the setting with the highest upper confidence bound, on a fresh seed."""
+        arms, seed = ledger.ranked_arms(), {SEED: ledger.fresh_seed()}
+        if not arms:
             return Trial(SEARCH, seed, "Every setting has been tried and none has a score yet.")
-        spread = pstdev(score for arm in ideas for score in arm.scores)
-        counts = [sum(trial.idea == arm.trials[0].idea for trial in ledger.trials) for arm in ideas]
-        hopes = [
-            ledger.sign * fmean(arm.scores) + 2 * spread / math.sqrt(count)
-            for arm, count in zip(ideas, counts, strict=True)
+        std = pstdev(score for arm in arms for score in arm.scores)
+        counts = [
+            sum(trial.hyperparameter_key == arm.trials[0].hyperparameter_key for trial in ledger.trials)
+            for arm in arms
         ]
-        arm = ideas[hopes.index(max(hopes))]
+        upper_bounds = [
+            ledger.sign * fmean(arm.scores) + 2 * std / math.sqrt(count)
+            for arm, count in zip(arms, counts, strict=True)
+        ]
+        arm = arms[upper_bounds.index(max(upper_bounds))]
         reason = (
             f"Every setting has been tried. This one, at {formatting.number(arm.mean)}, may yet be the best."
         )
         return Trial(SEARCH, arm.changes | seed, reason)
 
     def _ask_optuna(self, ledger: Ledger, seed: int) -> Trial:
-        # The sampler uses only the order of results, so places serve, and carry ties and failures too.
-        seen = [(run.values, list(run.rank)) for run in self.earlier if run.alike]
+        # TPE uses only the order of results, so ranks serve as values, and cover ties and failures too.
+        seen = [(run.values, list(run.rank)) for run in self.earlier if run.comparable]
         seen += [({**self.baseline, **t.changes}, t.rank or [-math.inf]) for t in ledger.searched if t.state]
         ranks = sorted(rank for _, rank in seen)
-        firsts: dict[str, Any] = {}
+        untried_choices: dict[str, Any] = {}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             sampler = optuna.samplers.TPESampler(
-                seed=seed, n_startup_trials=RANDOM_STARTS, multivariate=True, constant_liar=True
+                seed=seed, n_startup_trials=STARTUP_TRIALS, multivariate=True, constant_liar=True
             )
             study = optuna.create_study(direction="maximize", sampler=sampler)
             for values, rank in seen:
-                study.add_trial(self._frozen(values, TrialState.COMPLETE, ranks.index(rank)))
+                study.add_trial(self._optuna_trial(values, TrialState.COMPLETE, ranks.index(rank)))
             for running in ledger.pending:
-                study.add_trial(self._frozen({**self.baseline, **running.changes}, TrialState.RUNNING, None))
-            # Each choice gets one try before the sampler may neglect it.
+                study.add_trial(
+                    self._optuna_trial({**self.baseline, **running.changes}, TrialState.RUNNING, None)
+                )
+            # Each categorical choice is tried once before the sampler takes over.
             for name, distribution in self.space.items():
                 if isinstance(distribution, CategoricalDistribution):
                     used = {trial.params.get(name) for trial in study.trials}
-                    if unused := [place for place in distribution.choices if place not in used]:
-                        firsts[name] = random.Random(seed).choice(unused)
-            study.enqueue_trial(firsts)
+                    if unused := [index for index in distribution.choices if index not in used]:
+                        untried_choices[name] = random.Random(seed).choice(unused)
+            study.enqueue_trial(untried_choices)
             asked = study.ask(self.space).params
         changes = self._changes({name: self._value(name, parameter) for name, parameter in asked.items()})
-        ideas = ledger.ideas()
-        if firsts:
-            return Trial(SEARCH, changes, f"Tries a choice of {', '.join(firsts)} for the first time.")
-        if len(seen) < RANDOM_STARTS:
+        arms = ledger.ranked_arms()
+        if untried_choices:
             return Trial(
-                SEARCH, changes, f"Exploring at random: {len(seen)} of {RANDOM_STARTS} first results are in."
+                SEARCH, changes, f"Tries a choice of {', '.join(untried_choices)} for the first time."
+            )
+        if len(seen) < STARTUP_TRIALS:
+            return Trial(
+                SEARCH, changes, f"Exploring at random: {len(seen)} of {STARTUP_TRIALS} first results are in."
             )
         leader = (
-            f" The leader is {ideas[0].trials[0].run_id}, at {formatting.number(ideas[0].mean)}."
-            if ideas
+            f" The leader is {arms[0].trials[0].run_id}, at {formatting.number(arms[0].mean)}."
+            if arms
             else ""
         )
         return Trial(SEARCH, changes, f"Sampled near the best of {len(seen)} results (TPE).{leader}")
 
-    def _frozen(
-        self, values: Mapping[str, Any], state: TrialState, place: int | None
+    def _optuna_trial(
+        self, values: Mapping[str, Any], state: TrialState, index: int | None
     ) -> optuna.trial.FrozenTrial:
         parameters = self._parameters(values)
         distributions = {name: self.space[name] for name in parameters}
-        return create_trial(state=state, params=parameters, distributions=distributions, value=place)
+        return create_trial(state=state, params=parameters, distributions=distributions, value=index)
 
     def _value(self, name: str, parameter: Any) -> Any:
         search = self.keys[name].search
@@ -177,7 +184,7 @@ class Search:
             return search[parameter]
         if isinstance(parameter, int):
             return parameter
-        # Enough digits to tell a hundred places in the range apart, and no more to read.
+        # Rounded for readability, to about a hundredth of the range.
         narrowness = 0 if self.keys[name].log else abs(parameter) / ((search[1] - search[0]) or 1)
         digits = max(3, 2 + math.ceil(math.log10(narrowness or 1)))
         return min(search[1], max(search[0], float(f"{parameter:.{digits}g}")))

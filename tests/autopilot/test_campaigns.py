@@ -173,7 +173,7 @@ def test_the_test_gets_its_time_however_slow_the_agent(lab):
     body = 'time.sleep(300 if "run 3 of" in briefing else 0); propose(lr=0.5)'
     limits = "--runs", 30, "--confirm", 2, "--max-time", "1h"
     lab("autopilot", lab.script(), *limits, "--detach", *agent(lab, body))
-    eventually(lambda: len(campaign(lab).ledger.ideas()) == 2)
+    eventually(lambda: len(campaign(lab).ledger.ranked_arms()) == 2)
     lab("campaign", "stop")
     # As if each run had taken a minute, and the hour were about to run short of the four that the test needs.
     stopped = campaign(lab)

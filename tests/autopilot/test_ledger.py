@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from autopilot.curves import is_hopeless
+from autopilot.curves import should_prune
 from autopilot.ledger import (
     BASELINE,
     CONTROL,
@@ -36,7 +36,7 @@ def play(ledger, propose, score):
         if ledger.searching:
             ledger.trials.append(propose(ledger))
         else:
-            ledger.open_test()
+            ledger.start_confirmation()
     return ledger.verdict()
 
 
@@ -152,7 +152,7 @@ def test_the_default_space_leaves_seed_steps_device_and_topology_alone(lab):
 
 def test_only_a_run_far_behind_after_half_way_is_hopeless():
     good = [[(25, 0.2), (50, 0.8), (100, 1.0)]] * 3
-    assert is_hopeless([(25, 0), (50, 0.1)], 100, good)
-    assert not is_hopeless([(25, 0)], 100, good)
-    assert not is_hopeless([(25, 0.1), (50, 0.7)], 100, good)
-    assert not is_hopeless([(25, 0), (50, 0.1)], 100, good[:2])
+    assert should_prune([(25, 0), (50, 0.1)], 100, good)
+    assert not should_prune([(25, 0)], 100, good)
+    assert not should_prune([(25, 0.1), (50, 0.7)], 100, good)
+    assert not should_prune([(25, 0), (50, 0.1)], 100, good[:2])

@@ -41,7 +41,7 @@ class AutopilotPane(Pane, can_focus=True):
         Binding("a", "steer('approve')", "approve"),
         Binding("d", "steer('reject')", "reject"),
         Binding("x", "stop", "stop"),
-        Binding("r", "carry_on", "resume"),
+        Binding("r", "resume", "resume"),
         Binding("v", "switch_log", show=False),
         # Where they do not apply, these must not reach the queue or the selected run instead.
         Binding("p,x,r", "app.bell", show=False),
@@ -67,7 +67,7 @@ class AutopilotPane(Pane, can_focus=True):
         campaign = self.campaign
         if action == "steer":
             return bool(campaign and campaign.alive and campaign.awaiting_approval)
-        if action == "carry_on":
+        if action == "resume":
             return bool(campaign and campaign.status in ("stopped", "halted", "interrupted"))
         return bool(campaign and campaign.alive) if action in ("pause", "ask", "stop") else True
 
@@ -84,7 +84,7 @@ class AutopilotPane(Pane, can_focus=True):
             self._show_scores(campaign)
         first, *rest = campaign.describe()
         role = {"running": "accent", "finished": "good", "halted": "bad"}.get(campaign.status, "warn")
-        asking = " (asks before each run)" if campaign.alive and campaign.asked_to(ASK) else ""
+        asking = " (asks before each run)" if campaign.alive and campaign.has_request(ASK) else ""
         lines = [styled(self, (line, "warn bold" if line.startswith("proposed") else "")) for line in rest]
         self.summary.most_lines = max(5, self.size.height // 4)
         self.summary.show_text([styled(self, (first, f"{role} bold"), asking), *lines])
@@ -136,19 +136,19 @@ class AutopilotPane(Pane, can_focus=True):
             self.actions.perform(lambda: campaign.steer(action))
 
     def action_pause(self) -> None:
-        self.action_steer("resume" if self.campaign and self.campaign.asked_to(PAUSE) else "pause")
+        self.action_steer("resume" if self.campaign and self.campaign.has_request(PAUSE) else "pause")
 
     def action_ask(self) -> None:
-        self.action_steer("auto" if self.campaign and self.campaign.asked_to(ASK) else "ask")
+        self.action_steer("auto" if self.campaign and self.campaign.has_request(ASK) else "ask")
 
     def action_stop(self) -> None:
         lines = ["Its runs save a checkpoint, and r picks it up again."]
         self.actions.confirm("Stop the campaign?", lines, "stops it", lambda: self.action_steer("stop"))
 
-    def action_carry_on(self) -> None:
+    def action_resume(self) -> None:
         if campaign := self.campaign:
             workspace = self.actions.workspace
-            self.actions.perform(lambda: launch.carry_on(workspace, Campaign.read(campaign.dir)))
+            self.actions.perform(lambda: launch.resume(workspace, Campaign.read(campaign.dir)))
 
     def action_switch_log(self) -> None:
         self._other_log = not self._other_log
