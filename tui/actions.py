@@ -1,4 +1,4 @@
-"""What the user asks of the lab. Each action runs in a thread, and a failure is shown, never raised."""
+"""The cockpit's user actions. Each runs in a thread, and a failure is shown, never raised."""
 
 from __future__ import annotations
 
@@ -39,17 +39,17 @@ class Actions:
                 if then:
                     self.cockpit.call_later(then, result)
 
-        def reassure() -> None:
+        def notify_if_slow() -> None:
             if worker.is_running:
                 self.cockpit.notify("Checking...", timeout=2)
 
         worker = self.cockpit.run_worker(guarded, group="actions", thread=True)
         if then:
-            self.cockpit.set_timer(1, reassure)
+            self.cockpit.set_timer(1, notify_if_slow)
 
     def confirm(self, title: str, lines: list[str], verb: str, then: Callable[[], object]) -> None:
-        def answered(agreed: bool | None) -> None:
-            if agreed:
+        def answered(confirmed: bool | None) -> None:
+            if confirmed:
                 then()
 
         self.cockpit.push_screen(Confirm(title, lines, verb), answered)
@@ -85,7 +85,7 @@ class Actions:
                 self.cockpit.notify("Not queued: the config has errors", severity="error")
                 self.cockpit.edit(draft)
             else:
-                self._place(submission, draft.proposal, then)
+                self._submit(submission, draft.proposal, then)
 
         self.perform(check, checked)
 
@@ -97,9 +97,9 @@ class Actions:
             # The cockpit's copy of a run that has just stopped may still say that it is running.
             return prepare_resume(catalog, catalog.find(run.id), {})
 
-        self.perform(submission, self._place)
+        self.perform(submission, self._submit)
 
-    def _place(
+    def _submit(
         self, submission: Submission, proposal: str | None = None, then: Callable[[], object] | None = None
     ) -> None:
         from lab.scheduling.submit import submit
@@ -114,10 +114,10 @@ class Actions:
                 then()
             self.cockpit.show_run(run.id)
 
-        if statement := submission.describe():
+        if description := submission.describe():
             self.confirm(
                 f"Resume {submission.config.recipe.name}",
-                statement,
+                description,
                 "queues",
                 lambda: self.perform(enqueue, submitted),
             )
@@ -146,11 +146,11 @@ class Actions:
             lambda: self.perform(lambda: control.stop(self.workspace, run, force=force)),
         )
 
-    def reorder(self, run: Run, places: int) -> None:
+    def reorder(self, run: Run, offset: int) -> None:
         def move() -> None:
             listed = queue.active_runs(self.workspace, queue.read(self.workspace))
             waiting = [other.id for other in listed if other.state == QUEUED]
-            queue.move(self.workspace, run, waiting.index(run.id) + 1 + places if run.id in waiting else 1)
+            queue.move(self.workspace, run, waiting.index(run.id) + 1 + offset if run.id in waiting else 1)
 
         self.perform(move)
 

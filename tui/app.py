@@ -1,4 +1,4 @@
-"""The cockpit's layout, which widget hears of what, and what each key asks for."""
+"""The cockpit app: its layout, message routing and key actions."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ class Cockpit(App[None]):
         self.actions = Actions(self)
         self.status, self.tabs, self.banner = StatusLine(), TabRow(list(PANES)), ProposalBanner()
         self.runs, self.gauges, self.live = RunList(self.snapshot), Gauges(), LivePane()
-        self.runs.wanted = run_id
+        self.runs.pending_selection = run_id
         self.panes: dict[str, Any] = {"Live": self.live}
         self.pane: Pane = self.live
         self.main = Vertical(self.tabs, self.live, id="main")
@@ -102,7 +102,7 @@ class Cockpit(App[None]):
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key):
-            self.metrics.hold()
+            self.metrics.pause_briefly()
         await super().on_event(event)
 
     def on_unmount(self) -> None:
@@ -117,7 +117,7 @@ class Cockpit(App[None]):
             yield SystemCommand(f"Open {title}", f"key: {place + 1}", partial(self.action_pane, place))
         yield from (command for command in super().get_system_commands(screen) if command.title == "Theme")
 
-    # What the workspace says.
+    # Updates from the workspace.
 
     def on_runs_changed(self, changed: RunsChanged) -> None:
         self.snapshot = changed.snapshot
@@ -129,7 +129,7 @@ class Cockpit(App[None]):
     def show_state(self) -> None:
         marked = [run for run_id in self.runs.marked if (run := self.snapshot.catalog.get(run_id))]
         view_state = ViewState(self.snapshot, self.runs.current, marked, self.metrics)
-        self.metrics.want(self.pane.charted(view_state))
+        self.metrics.request(self.pane.charted_runs(view_state))
         self.status.show_state(view_state)
         self.gauges.show_run(view_state.run)
         self.pane.show_state(view_state)
@@ -143,7 +143,7 @@ class Cockpit(App[None]):
     def on_watcher_failed(self, failed: WatcherFailed) -> None:
         self.notify(failed.error, severity="error", markup=False)
 
-    # Moving about.
+    # Navigation.
 
     async def open(self, title: str) -> Any:
         self.screen.minimize()
@@ -221,7 +221,7 @@ class Cockpit(App[None]):
         else:
             self.exit()
 
-    # Asking for things.
+    # Actions on runs and proposals.
 
     def _selected(self) -> Run | None:
         if self.runs.current is None:
@@ -295,9 +295,9 @@ class Cockpit(App[None]):
 
 
 def _load_engines() -> None:
-    """Done while nobody waits, so that the first proposal or edit is checked at once."""
+    """Preloads in the background, so that the first proposal or edit is checked without delay."""
     importlib.import_module("lab.scheduling.drafts")
     importlib.import_module("lab.scheduling.submit")
     for name in registry.names():
         registry.load(name)
-    gc.freeze()  # or each full collection would walk every module, and hold up a key
+    gc.freeze()  # or each full collection would walk every module, and delay key presses

@@ -18,7 +18,7 @@ def tui() -> None:
 def open_cockpit(workspace: Workspace, run_id: str | None = None) -> None:
     import textual.constants
 
-    # A key waits for the next frame. Frames cost nothing while nothing changes.
+    # A higher frame rate cuts key latency, and costs nothing while nothing changes.
     textual.constants.MAX_FPS = 240  # type: ignore[misc]
     from tui.app import Cockpit
 

@@ -1,4 +1,4 @@
-"""Styled text from anywhere. Nothing here is ever parsed as markup, or reaches the terminal as control."""
+"""Styles untrusted text. It is never parsed as markup, and control characters are stripped."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def fitted(text: Text, width: int) -> Text:
 
 
 def spread(left: Text, right: Text, width: int) -> Text:
-    """One line with `right` at the far end. `left` gives way."""
+    """One line with `right` right-aligned. `left` is truncated to fit."""
     return fitted(left, width - right.cell_len - 1) + " " + right if right.cell_len else fitted(left, width)
 
 

@@ -86,7 +86,7 @@ class AutopilotPane(Pane, can_focus=True):
         role = {"running": "accent", "finished": "good", "halted": "bad"}.get(campaign.status, "warn")
         asking = " (asks before each run)" if campaign.alive and campaign.has_request(ASK) else ""
         lines = [styled(self, (line, "warn bold" if line.startswith("proposed") else "")) for line in rest]
-        self.summary.most_lines = max(5, self.size.height // 4)
+        self.summary.max_lines = max(5, self.size.height // 4)
         self.summary.show_text([styled(self, (first, f"{role} bold"), asking), *lines])
         self.log_view.open(self._log(campaign))
 

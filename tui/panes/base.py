@@ -30,7 +30,7 @@ class DraftSubmitted(Message):
 class Pane(Vertical):
     """Mounted when first opened, and told of changes only while it is in view."""
 
-    def charted(self, view_state: ViewState) -> list[Run]:
+    def charted_runs(self, view_state: ViewState) -> list[Run]:
         """The runs whose metrics it needs."""
         return []
 
@@ -38,4 +38,4 @@ class Pane(Vertical):
         raise NotImplementedError
 
     def enter(self) -> None:
-        """Takes the focus, if it is a pane to work in rather than look at."""
+        """Called when the pane opens. Interactive panes take the focus here."""

@@ -29,13 +29,13 @@ class ComparePane(Pane):
         scroller.border_title = "Differences"
         yield from (self.chart, scroller)
 
-    def charted(self, view_state: ViewState) -> list[Run]:
-        """With fewer than two marks, the selected run joins them."""
+    def charted_runs(self, view_state: ViewState) -> list[Run]:
+        """The marked runs, plus the selected run if fewer than two are marked."""
         unmarked = view_state.run and len(view_state.marked) < 2 and view_state.run not in view_state.marked
         return [*view_state.marked, view_state.run] if view_state.run and unmarked else view_state.marked
 
     def show_state(self, view_state: ViewState) -> None:
-        runs = self.charted(view_state)
+        runs = self.charted_runs(view_state)
         shown = self.app.theme, [(run.id, run.state) for run in runs]
         if shown != self._shown:
             self._shown = shown

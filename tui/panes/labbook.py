@@ -25,7 +25,7 @@ from tui.widgets.virtual_list import VirtualList
 
 VIEWS = ("entry", "notes.md", "notes.txt")
 WORD = re.compile(r"[\w-]+")
-MOST_NOTE_BYTES = 40_000
+MAX_NOTE_BYTES = 40_000
 
 
 class Entries(VirtualList[Entry]):
@@ -138,7 +138,7 @@ class LabbookPane(Pane):
         for label, words in (("", entry.observation), ("outcome ", entry.outcome), ("next ", entry.next)):
             lines += [styled(self, (label, "accent"), words.removeprefix("next: "))] if words else []
         for label, words in (("", entry.details), ("notes.txt\n", notes)):
-            lines += [styled(self, "\n", (label, "accent"), words[:MOST_NOTE_BYTES])] if words else []
+            lines += [styled(self, "\n", (label, "accent"), words[:MAX_NOTE_BYTES])] if words else []
         return Text("\n").join(lines)
 
 
@@ -148,6 +148,6 @@ def _searchable(entry: Entry) -> str:
 
 def _read(path: Path) -> str:
     try:
-        return decode(path.read_bytes())[-MOST_NOTE_BYTES:].strip()
+        return decode(path.read_bytes())[-MAX_NOTE_BYTES:].strip()
     except OSError:
         return ""

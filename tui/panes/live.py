@@ -1,4 +1,4 @@
-"""The Live pane: how the selected run stands, its charts and its log."""
+"""The Live pane: the selected run's status, charts and log."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from tui.widgets.chart import Chart, Curve
 from tui.widgets.log_view import LogView
 from tui.widgets.run_list import STATE_ROLES
 
-CHART_SECONDS, SETTLE_SECONDS = 3.0, 0.06
+CHART_SECONDS, DEBOUNCE_SECONDS = 3.0, 0.06
 CHART_WIDTH = 38
 TWO_ROWS_HEIGHT = 48
 
@@ -42,7 +42,7 @@ class LivePane(Pane):
         yield from (self.summary, self.grid, self.log_view)
 
     def on_resize(self) -> None:
-        self.set_timer(SETTLE_SECONDS, self._fit_charts)
+        self.set_timer(DEBOUNCE_SECONDS, self._fit_charts)
 
     async def _fit_charts(self) -> None:
         columns, rows = (
@@ -59,7 +59,7 @@ class LivePane(Pane):
         if self._view_state:
             self.show_state(self._view_state)
 
-    def charted(self, view_state: ViewState) -> list[Run]:
+    def charted_runs(self, view_state: ViewState) -> list[Run]:
         if view_state.run is None:
             return []
         best = (
@@ -72,7 +72,7 @@ class LivePane(Pane):
     def show_state(self, view_state: ViewState) -> None:
         self._view_state, run = view_state, view_state.run
         self.log_view.display = run is not None
-        self.summary.most_lines = (
+        self.summary.max_lines = (
             max(4, self.size.height // 5) if run and not run.imported else self.size.height
         )
         self.summary.show_text(self._summary(run) if run else self._welcome(view_state))
@@ -81,22 +81,22 @@ class LivePane(Pane):
             self.grid.display = False
             return
         self.grid.display = bool(run.active or (run.progress.metrics and not run.imported))
-        # Charts cost most, so they let the cursor and the log go first, and follow a live run sparingly.
-        settled = self._charted == (run.id, self.app.theme, len(self.charts)) and self.charts[0].metric
-        wait = self._charted_at + CHART_SECONDS - time.monotonic() if settled else 0
-        if self._timer is None or not settled:
+        # Charts are the slowest to draw, so they are debounced, and throttled for a live run.
+        same_charts = self._charted == (run.id, self.app.theme, len(self.charts)) and self.charts[0].metric
+        wait = self._charted_at + CHART_SECONDS - time.monotonic() if same_charts else 0
+        if self._timer is None or not same_charts:
             if self._timer:
                 self._timer.stop()
-            self._timer = self.set_timer(max(SETTLE_SECONDS, wait), self._show_charts)
+            self._timer = self.set_timer(max(DEBOUNCE_SECONDS, wait), self._show_charts)
 
     def _show_charts(self) -> None:
         view_state, self._timer = self._view_state, None
         if view_state is None or view_state.run is None or not self.charts:
             return
-        run, *behind = self.charted(view_state)
+        run, *best_runs = self.charted_runs(view_state)
         self._charted, self._charted_at = (run.id, self.app.theme, len(self.charts)), time.monotonic()
         curves = [Curve("", "accent", view_state.metrics.series(run))]
-        curves += [Curve("best behind", "faint", view_state.metrics.series(best)) for best in behind]
+        curves += [Curve("best behind", "faint", view_state.metrics.series(best)) for best in best_runs]
         defaults = compare.headline_first(run, list(curves[0].series))
         for place, chart in enumerate(self.charts):
             chart.show_curves(curves, defaults[place] if place < len(defaults) else None)

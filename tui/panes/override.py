@@ -95,7 +95,7 @@ class OverridePane(Pane):
         self.draft: Draft | None = None
         self.config: Config | None = None
         self.dirty = False
-        self._unreadable = ""
+        self._json_error = ""
         self._view_state: ViewState | None = None
 
     def compose(self) -> ComposeResult:
@@ -108,10 +108,10 @@ class OverridePane(Pane):
 
     def show_state(self, view_state: ViewState) -> None:
         self._view_state = view_state
-        self._show_verdict()
+        self._show_validation()
 
     def load(self, draft: Draft) -> None:
-        self.config, self._unreadable = None, ""
+        self.config, self._json_error = None, ""
         self.form.show_items([], 0)
         self.verdict.show_text([styled(self, ("checking...", "dim"))])
         self._change(draft, dirty=draft.proposal is not None)
@@ -151,21 +151,21 @@ class OverridePane(Pane):
         self.form.border_subtitle = "key, value, baseline, range" if self.size.width > 74 else ""
         if first or not self.input.has_focus:
             self._show_field()
-        self._show_verdict()
+        self._show_validation()
 
     @on(VirtualList.Moved)
     def _show_field(self) -> None:
         if (field := self.form.current) and self.draft and self.config:
             self.label.update(styled(self, (f"{field.key.name} = ", "bold")))
             self._show_value(self.draft.text_of(field.key.name, self.config.baseline.get(field.key.name)))
-            self._show_verdict()
+            self._show_validation()
 
     def _show_value(self, text: str) -> None:
         with self.input.prevent(Input.Changed):
             self.input.value = text
         self.input.select_all()
 
-    def _show_verdict(self) -> None:
+    def _show_validation(self) -> None:
         config, field, lines = self.config, self.form.current, []
         if config is None:
             return
@@ -174,19 +174,21 @@ class OverridePane(Pane):
             lines.append(
                 styled(self, field.key.meaning or "A knob", (f" ({allowed}baseline {field.baseline})", "dim"))
             )
-        if self._unreadable:
-            lines.append(styled(self, (self._unreadable, "bad")))
-        for problem in sorted(config.problems, key=lambda problem: problem is not self._mendable()):
+        if self._json_error:
+            lines.append(styled(self, (self._json_error, "bad")))
+        for problem in sorted(config.problems, key=lambda problem: problem is not self._fixable_problem()):
             offer = (
-                (f" ctrl+n sets {as_text(problem.nearest)}", "accent") if problem is self._mendable() else ""
+                (f" ctrl+n sets {as_text(problem.nearest)}", "accent")
+                if problem is self._fixable_problem()
+                else ""
             )
             role = "bad" if problem.level == "error" else "warn"
             lines.append(styled(self, (f"{problem.key}: {problem.message}", role), offer))
-        if config.ok and not self._unreadable:
-            pace = self._view_state and self._view_state.snapshot.catalog.recent_sps(config.task)
+        if config.ok and not self._json_error:
+            sps = self._view_state and self._view_state.snapshot.catalog.recent_sps(config.task)
             steps = config.values["train.total_timesteps"]
             estimate = (
-                f"about {formatting.duration(steps / pace)}" if pace and steps else "no run to time it by"
+                f"about {formatting.duration(steps / sps)}" if sps and steps else "no run to time it by"
             )
             lines.append(styled(self, ("valid", "good bold"), f", {estimate}"))
         derived = [
@@ -194,10 +196,10 @@ class OverridePane(Pane):
             for name, value in config.derived.items()
             if name in config.keys and config.keys[name].derived
         ]
-        self.verdict.most_lines = max(6, self.size.height // 3)
+        self.verdict.max_lines = max(6, self.size.height // 3)
         self.verdict.show_text([*lines, styled(self, (", ".join(derived), "dim"))])
 
-    def _mendable(self) -> Problem | None:
+    def _fixable_problem(self) -> Problem | None:
         """The selected key's problem if it has a nearest value, else the first that has."""
         keys = {field.key.name for field in self.form.items}
         problems = [p for p in (self.config.problems if self.config else []) if p.nearest is not None]
@@ -226,20 +228,20 @@ class OverridePane(Pane):
                 self._set(field.key.name, choices[place % len(choices)])
 
     def on_text_area_changed(self) -> None:
-        self._take_json(self.json.text)
+        self._apply_json(self.json.text)
 
-    def _take_json(self, text: str) -> None:
+    def _apply_json(self, text: str) -> None:
         try:
             if self.draft:
                 values = {} if documents.is_empty(text) else documents.parse_json(text, "override").values
                 self._change(self.draft.with_override(values))
-            self._unreadable = ""
+            self._json_error = ""
         except LabError as error:
-            self._unreadable, self.dirty = str(error), True
-            self._show_verdict()
+            self._json_error, self.dirty = str(error), True
+            self._show_validation()
 
     def _show_json(self, text: str | None = None) -> None:
-        if self.draft and (text or not self._unreadable):
+        if self.draft and (text or not self._json_error):
             with self.json.prevent(TextArea.Changed):
                 self.json.text = text or self.draft.as_json(self.config)
 
@@ -247,7 +249,7 @@ class OverridePane(Pane):
         self.form.action_move(rows)
 
     def action_nearest(self) -> None:
-        if problem := self._mendable():
+        if problem := self._fixable_problem():
             self._set(problem.key, problem.nearest)
 
     def action_reset(self) -> None:
@@ -256,7 +258,7 @@ class OverridePane(Pane):
             self._show_field()
 
     def action_toggle_json(self) -> None:
-        if self._unreadable and self.json.display:
+        if self._json_error and self.json.display:
             self.notify("Mend the JSON first, or its changes would be lost", severity="warning")
             return
         self._show_json()
@@ -281,17 +283,17 @@ class OverridePane(Pane):
         if failure:
             self.notify(f"Cannot use {editor}: {failure}. Set $EDITOR.", severity="error", markup=False)
             return
-        self._take_json(text)
+        self._apply_json(text)
         self._show_json(text)
-        if self._unreadable and not self.json.display:
+        if self._json_error and not self.json.display:
             self.action_toggle_json()
         self._show_field()
 
     def action_queue(self) -> None:
-        if self._unreadable:
-            self.notify(f"Not queued: {self._unreadable}", severity="error", markup=False)
+        if self._json_error:
+            self.notify(f"Not queued: {self._json_error}", severity="error", markup=False)
         elif self.draft:
-            # An edited proposal is the user's own run once the inbox has moved on.
+            # If the inbox no longer holds the proposal, the draft is queued as an ordinary run.
             staged = self.draft.proposal and inbox.holds(self.draft.workspace, self.draft.proposal)
             self.draft = self.draft if staged else replace(self.draft, proposal=None)
             self._change(self.draft, self.dirty)
@@ -299,7 +301,7 @@ class OverridePane(Pane):
 
 
 def _run_editor(command: list[str]) -> str:
-    """Why it failed, if it did. Raising here would leave the cockpit suspended."""
+    """Returns the error, or "" on success. Raising here would leave the cockpit suspended."""
     try:
         code = subprocess.run(command).returncode
     except OSError as error:

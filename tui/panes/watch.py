@@ -1,4 +1,4 @@
-"""The Watch pane: the selected run's newest checkpoint at play."""
+"""The Watch pane: plays the selected run's newest checkpoint."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from tui.text import Line, styled
 from tui.widgets.canvas import Canvas
 
 # Scrolling through the run list should not start a player for every run that it passes.
-SETTLING_SECONDS = 0.4
+DEBOUNCE_SECONDS = 0.4
 
 
 class Stage(Canvas):
@@ -76,11 +76,11 @@ class WatchPane(Pane):
         ).start()
 
     def _play(self, catalog: Catalog, run_id: str, done: threading.Event) -> None:
-        if done.wait(SETTLING_SECONDS):
+        if done.wait(DEBOUNCE_SECONDS):
             return
         try:
-            shown = evaluate.resolve_target(catalog, run_id, None, None, {})
-            with closing(playback.scenes(shown, follow=True, live=True)) as scenes:
+            target = evaluate.resolve_target(catalog, run_id, None, None, {})
+            with closing(playback.scenes(target, follow=True, live=True)) as scenes:
                 for scene in scenes:
                     if done.is_set():
                         break

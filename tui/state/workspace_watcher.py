@@ -37,30 +37,30 @@ class Snapshot:
     campaign: Campaign | None = None
 
 
-class Latest(Message):
-    """Only the newest of its kind is worth handling."""
+class CoalescedMessage(Message):
+    """A newer message of the same type replaces it in the queue."""
 
     def can_replace(self, message: Message) -> bool:
         return type(message) is type(self)
 
 
 @dataclass
-class RunsChanged(Latest):
+class RunsChanged(CoalescedMessage):
     snapshot: Snapshot
 
 
 @dataclass
-class MachineRead(Latest):
+class MachineRead(CoalescedMessage):
     reading: Reading
 
 
 @dataclass
-class InboxChanged(Latest):
+class InboxChanged(CoalescedMessage):
     text: str
 
 
 @dataclass
-class WatcherFailed(Latest):
+class WatcherFailed(CoalescedMessage):
     error: str
 
 
@@ -82,17 +82,17 @@ class WorkspaceWatcher:
         folders = [workspace.root, workspace.runs, workspace.internals, workspace.inbox.parent]
         for _ in wakeups([*folders, workspace.labbook.parent], self.stopped, POLL_SECONDS, EVENT_MS):
             try:
-                self.look()
+                self.poll()
             except (LabError, OSError) as error:
                 if str(error) != self._last_error:
                     self._last_error = str(error)
                     self.post(WatcherFailed(str(error)))
 
-    def look(self) -> None:
+    def poll(self) -> None:
         catalog, before = self._catalog, self.snapshot
-        if self._touched(self.workspace.inbox):
+        if self._has_changed(self.workspace.inbox):
             self.post(InboxChanged(self._staged()))
-        listed = self._touched(self.workspace.runs) | self._touched(queue.queue_file(self.workspace))
+        listed = self._has_changed(self.workspace.runs) | self._has_changed(queue.queue_file(self.workspace))
         if self._due("gauges", GAUGE_SECONDS):
             self.post(MachineRead(self._machine.read()))
             control.recover_runs(self.workspace, catalog.runs)
@@ -102,26 +102,26 @@ class WorkspaceWatcher:
                 self.snapshot = replace(before, catalog=copy.copy(catalog), queue=order, best=self._best())
         elif catalog.refresh_active():
             self.snapshot = replace(before, catalog=copy.copy(catalog))
-        if self._touched(self.workspace.labbook) | self._touched(self.workspace.notes):
+        if self._has_changed(self.workspace.labbook) | self._has_changed(self.workspace.notes):
             self.snapshot = replace(self.snapshot, labbook=before.labbook + 1)
         try:
-            self._look_at_campaign()
+            self._poll_campaign()
         finally:
             if self.snapshot is not before:
                 self.post(RunsChanged(self.snapshot))
 
-    def _look_at_campaign(self) -> None:
+    def _poll_campaign(self) -> None:
         shown = self.snapshot.campaign
-        if self._touched(campaigns_folder(self.workspace)) | self._due("campaigns", GAUGE_SECONDS):
+        if self._has_changed(campaigns_folder(self.workspace)) | self._due("campaigns", GAUGE_SECONDS):
             self._campaign = next(reversed(campaign_folders(self.workspace)), None)
-        # Actions and the record are files in its folder, so each change touches that.
+        # Requests and the record are files in its folder, so every change updates the folder's mtime.
         died = (
             shown is not None
             and shown.state == "running"
             and not shown.alive
             and self._due("died", RESCAN_SECONDS)
         )
-        if self._campaign and (self._touched(self._campaign) or died):
+        if self._campaign and (self._has_changed(self._campaign) or died):
             self.snapshot = replace(self.snapshot, campaign=Campaign.read(self._campaign))
 
     def _staged(self) -> str:
@@ -134,7 +134,7 @@ class WorkspaceWatcher:
     def _best(self) -> frozenset[str]:
         return frozenset(self._catalog.best_ids())
 
-    def _touched(self, path: Path) -> bool:
+    def _has_changed(self, path: Path) -> bool:
         try:
             status = path.stat()
             stamp: object = status.st_mtime_ns, status.st_size, status.st_ino
@@ -143,8 +143,8 @@ class WorkspaceWatcher:
         touched, self._stamps[path] = stamp != self._stamps.get(path), stamp
         return touched
 
-    def _due(self, chore: str, seconds: float) -> bool:
-        due = time.monotonic() - self._done_at.get(chore, -math.inf) >= seconds
+    def _due(self, task: str, seconds: float) -> bool:
+        due = time.monotonic() - self._done_at.get(task, -math.inf) >= seconds
         if due:
-            self._done_at[chore] = time.monotonic()
+            self._done_at[task] = time.monotonic()
         return due

@@ -51,9 +51,9 @@ class Canvas(Widget):
         return Strip.blank(self.size.width)
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        """Textual's own way restyles every segment of every line, which would be most of the cockpit's work.
+        """Textual's default restyles every segment of every line, which would be most of the cockpit's work.
 
-        So it draws only the top and bottom borders, and finished lines are kept until they change.
+        So Textual draws only the top and bottom borders, and other lines are cached until they change.
         """
         gutter, (width, height), base = self.styles.gutter, self.size, self.rich_style
         border, colour = self.styles.border_left
@@ -85,10 +85,10 @@ class Canvas(Widget):
 class Paragraphs(Canvas):
     """Wrapped text that takes only the lines it needs."""
 
-    def __init__(self, id: str | None = None, most_lines: int = 8) -> None:
+    def __init__(self, id: str | None = None, max_lines: int = 8) -> None:
         super().__init__(id)
         self.paragraphs: list[Text] = []
-        self.most_lines = most_lines
+        self.max_lines = max_lines
 
     def show_text(self, paragraphs: list[Text]) -> None:
         self.paragraphs = paragraphs
@@ -97,6 +97,6 @@ class Paragraphs(Canvas):
 
     def draw(self, width: int, height: int) -> list[Text]:
         lines = [line for text in self.paragraphs for line in text.wrap(self.app.console, width)]
-        lines = lines[: self.most_lines]
+        lines = lines[: self.max_lines]
         self.styles.height = max(1, len(lines)) + self.styles.gutter.height
         return lines

@@ -19,7 +19,7 @@ from tui.widgets.dialogs import Picker
 
 SMOOTHINGS = (0.0, 0.02, 0.08, 0.25)
 FIXED_PENS = {AXIS: "dim", NON_FINITE_MARK: "bad bold", CURSOR: "warn", UNSMOOTHED: "faint"}
-NARROWEST_WINDOW = 1 / 4096
+MIN_WINDOW = 1 / 4096
 
 
 @dataclass(frozen=True)
@@ -85,18 +85,18 @@ class Chart(Canvas, can_focus=True):
                 title.append((f" {formatting.number(value)}", f"{curve.role} bold"))
         if drawn.cursor_step is not None:
             title.append((f" at {formatting.count(drawn.cursor_step)}", "warn"))
-        broken = sum(int(series.buckets[NON_FINITE].sum()) for _, series in shown)
+        non_finite = sum(int(series.buckets[NON_FINITE].sum()) for _, series in shown)
         zoom = 1 / (view.window[1] - view.window[0])
-        notes: list[tuple[str, str]] = [(f"x {broken} NaN", "bad")] * bool(broken)
+        notes: list[tuple[str, str]] = [(f"x {non_finite} NaN", "bad")] * bool(non_finite)
         notes += dict.fromkeys((curve.label, "dim") for curve, _ in shown if curve.role == "faint")
         notes += [("smooth", "")] * bool(view.smoothing) + [("log", "")] * view.log
         notes += [(f"zoom {zoom:.0f}", "")] * (zoom > 1.01)
         self.set_titles(styled(self, *title), Text(", ").join(styled(self, note) for note in notes))
         pens = FIXED_PENS | {pen: curve.role for pen, (curve, _) in enumerate(shown)}
-        inks = {pen: style(self, role) for pen, role in pens.items()}
-        return [[Segment(text, inks[pen]) for text, pen in line] for line in drawn.lines]
+        pen_styles = {pen: style(self, role) for pen, role in pens.items()}
+        return [[Segment(text, pen_styles[pen]) for text, pen in line] for line in drawn.lines]
 
-    def _look(self, view: View) -> None:
+    def _set_view(self, view: View) -> None:
         self.view = view
         self.redraw()
 
@@ -114,13 +114,13 @@ class Chart(Canvas, can_focus=True):
 
     def action_smooth(self) -> None:
         following = SMOOTHINGS[(SMOOTHINGS.index(self.view.smoothing) + 1) % len(SMOOTHINGS)]
-        self._look(replace(self.view, smoothing=following))
+        self._set_view(replace(self.view, smoothing=following))
 
     def action_log(self) -> None:
-        self._look(replace(self.view, log=not self.view.log))
+        self._set_view(replace(self.view, log=not self.view.log))
 
     def action_reset(self) -> None:
-        self._look(View())
+        self._set_view(View())
 
     def action_cursor(self, cells: int) -> None:
         """At the window's edge, the window moves instead."""
@@ -128,19 +128,21 @@ class Chart(Canvas, can_focus=True):
         wanted = 1.0 if cursor is None else cursor + cells / max(1, self.size.width - GUTTER - 1)
         cursor = min(1.0, max(0.0, wanted))
         shift = min(1 - right, max(-left, 4 * (wanted - cursor) * (right - left)))
-        self._look(replace(self.view, cursor=cursor, window=(left + shift, right + shift)))
+        self._set_view(replace(self.view, cursor=cursor, window=(left + shift, right + shift)))
 
     def action_zoom(self, factor: float) -> None:
-        """About the cursor, or else the newest steps."""
+        """Zooms around the cursor, or else the newest steps."""
         left, right = self.view.window
         anchor = 1.0 if self.view.cursor is None else self.view.cursor
-        size = min(1.0, max(NARROWEST_WINDOW, (right - left) * factor))
+        size = min(1.0, max(MIN_WINDOW, (right - left) * factor))
         start = min(1 - size, max(0.0, left + anchor * (right - left - size)))
-        self._look(replace(self.view, window=(start, start + size)))
+        self._set_view(replace(self.view, window=(start, start + size)))
 
     def on_click(self, event: events.Click) -> None:
         if (offset := event.get_content_offset(self)) and offset.x >= GUTTER:
-            self._look(replace(self.view, cursor=(offset.x - GUTTER) / max(1, self.size.width - GUTTER - 1)))
+            self._set_view(
+                replace(self.view, cursor=(offset.x - GUTTER) / max(1, self.size.width - GUTTER - 1))
+            )
 
     def on_mouse_scroll_up(self, _: events.MouseScrollUp) -> None:
         self.action_zoom(0.5)

@@ -17,7 +17,7 @@ from tui.widgets.canvas import Canvas
 
 HISTORY = 120
 BARS = "\u2581\u2582\u2583\u2584\u2585\u2586"  # never the full block, or the rows would run together
-# Label, key, and the least that a full bar stands for.
+# Label, key, and the minimum full-scale value.
 GAUGES = (
     ("SPS", "sps", 0),
     ("CPU run", "cpu", 100),
@@ -29,7 +29,7 @@ GAUGES = (
 
 
 class Gauges(Canvas):
-    """A running run's own record, which is its node's. Otherwise the machine's gauges are this one's."""
+    """Shows a running run's recorded gauges, which are its node's. Otherwise shows this machine's."""
 
     def __init__(self) -> None:
         super().__init__(id="gauges")

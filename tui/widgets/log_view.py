@@ -20,7 +20,7 @@ from tui.text import from_log, style, styled
 from tui.widgets.canvas import Canvas
 
 POLL_SECONDS = 0.5
-MOST_WRAPS = 8
+MAX_WRAPPED_LINES = 8
 
 
 class LogView(Canvas, can_focus=True):
@@ -116,10 +116,10 @@ class LogView(Canvas, can_focus=True):
         if text.cell_len <= width:
             return [text]
         if " " in text.plain[:width]:
-            first, *rest = text[: width * MOST_WRAPS].wrap(self.app.console, max(1, width - 2))
-            return [first, *(Text("  ") + line for line in rest[: MOST_WRAPS - 1])]
+            first, *rest = text[: width * MAX_WRAPPED_LINES].wrap(self.app.console, max(1, width - 2))
+            return [first, *(Text("  ") + line for line in rest[: MAX_WRAPPED_LINES - 1])]
         lines, start = [], 0
-        for piece in chop_cells(text.plain[: width * MOST_WRAPS], width)[:MOST_WRAPS]:
+        for piece in chop_cells(text.plain[: width * MAX_WRAPPED_LINES], width)[:MAX_WRAPPED_LINES]:
             lines.append(text[start : (start := start + len(piece))])
         return lines
 

@@ -30,7 +30,7 @@ class ProposalBanner(Paragraphs):
         error: str = ""
 
     def __init__(self) -> None:
-        super().__init__("proposal", most_lines=6)
+        super().__init__("proposal", max_lines=6)
         self.display = False
         self.text = ""
         self.draft: Draft | None = None

@@ -47,7 +47,7 @@ class RunList(VirtualList[Run]):
         self.sort = "newest"
         self.filter = ""
         self.marked: list[str] = []
-        self.wanted: str | None = None
+        self.pending_selection: str | None = None
         """A run to select as soon as it appears."""
 
     def update(self, snapshot: Snapshot | None = None) -> None:
@@ -67,8 +67,8 @@ class RunList(VirtualList[Run]):
             (run for run in runs[::-1] if not run.active), key=SORTS[self.sort], reverse=True
         )
         ids, selected = [run.id for run in runs], self.current and self.current.id
-        if self.wanted in ids:
-            selected, self.wanted = self.wanted, None
+        if self.pending_selection in ids:
+            selected, self.pending_selection = self.pending_selection, None
         same_frame = snapshot is not before and (snapshot.queue, snapshot.best) == (before.queue, before.best)
         if (
             same_frame
@@ -82,7 +82,7 @@ class RunList(VirtualList[Run]):
         self.border_title = styled(self, " ".join([f"Runs {len(runs)}", *about]))
 
     def select(self, run_id: str) -> None:
-        self.wanted, self.filter = run_id, ""
+        self.pending_selection, self.filter = run_id, ""
         self.update()
         self.post_message(self.Moved(self))
 

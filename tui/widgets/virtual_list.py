@@ -66,7 +66,7 @@ class VirtualList(ScrollView, Generic[T], can_focus=True):
         self.refresh()
 
     def replace_items(self, items: Sequence[T]) -> None:
-        """For the same rows in the same order: repaints only those that are other objects now."""
+        """For the same rows in the same order: repaints only those whose object was replaced."""
         before, self.items = self.items, items
         for index, (old, new) in enumerate(zip(before, items, strict=True)):
             if old is not new:
