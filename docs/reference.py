@@ -62,7 +62,7 @@ def _variants(name: str) -> list[Variant]:
     models = set()
     for path in sorted(BASELINES.glob("*.toml")):
         values = documents.read(path).values
-        if (values.get("engine") or registry.claimant(values["env_name"])) == name:
+        if (values.get("engine") or registry.engine_for_env(values["env_name"])) == name:
             models.add(model := engine.model(values))
             rows = _rows(model, dict(engine.defaults(values, host)))
             if not any(variant.rows == rows for variant in variants):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from engines.scores import Objective
-from engines.util.files import is_newer, read_object, replacing, write_json
+from engines.util.files import atomic_write, is_newer, read_object, write_json
 
 FORMAT = 1
 MANIFEST = ".manifest.json"
@@ -90,7 +90,7 @@ def _checksum(path: Path) -> int:
     return total
 
 
-def kept(folder: Path) -> tuple[Path | None, Path | None]:
+def best_and_last(folder: Path) -> tuple[Path | None, Path | None]:
     """The best and the last checkpoint of a store's folder."""
     index = read_object(folder / INDEX) or {}
     best, last = index.get("best"), index.get("last")
@@ -127,7 +127,7 @@ class CheckpointStore:
         if self.last and self.last.step == step:
             write_json(self.last.companion(MANIFEST), manifest)  # its checksums are about to be wrong
         for path, write in zip(paths, writers.values(), strict=True):
-            with replacing(path) as temporary:
+            with atomic_write(path) as temporary:
                 write(temporary)
         checksums = {suffix: _checksum(path) for suffix, path in zip(writers, paths, strict=True)}
         saved = Checkpoint(paths[0], step, holds, self.config, evaluation, checksums)

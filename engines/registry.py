@@ -30,7 +30,7 @@ def load(name: str) -> type[Engine[Any]]:
     return engine
 
 
-def claimant(env_name: str) -> str | None:
+def engine_for_env(env_name: str) -> str | None:
     return next((name for name in names() if load(name).claims(env_name)), None)
 
 

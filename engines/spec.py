@@ -154,7 +154,7 @@ class Engine(ABC, Generic[S]):
 
     def checkpoints(self, folder: Path) -> tuple[Path | None, Path | None]:
         """A run's best and last checkpoint."""
-        return checkpoints.kept(folder)
+        return checkpoints.best_and_last(folder)
 
     @abstractmethod
     def restoration(self, checkpoint: Checkpoint, finishing: bool) -> Restoration:

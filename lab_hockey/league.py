@@ -37,7 +37,9 @@ def league(
     if len(set(players)) < 2:
         raise LabError(f"name two players or more, as in `lab league latest weak strong`; {PLAYERS}")
     if backend == "official" and not hockey.has_official():
-        raise LabError(f"the hockey package is not installed; leave out --backend, or {hockey.GET_OFFICIAL}")
+        raise LabError(
+            f"the hockey package is not installed; leave out --backend, or {hockey.INSTALL_OFFICIAL}"
+        )
     entrants = {player: find_player(player) for player in players}
     arguments = {"players": entrants, "games": games, "seed": fresh_seed(seed), "backend": backend}
     result = OneOffJob(hockey.JOBS, "league", arguments).run("the league")

@@ -12,6 +12,7 @@ from pathlib import Path
 from autopilot.briefing import brief
 from autopilot.ledger import Trial
 from autopilot.proposals import Halt, ProposalValidator, Refusal
+from engines.util.exit_codes import describe_exit
 from lab.errors import LabError
 from lab.parsing import documents
 from lab.system import processes
@@ -98,11 +99,7 @@ class Agent:
         finally:
             processes.kill_all(token, agent.pid)
             agent.wait()
-        return (
-            f"was killed after {plan.agent_timeout:g} s"
-            if timed_out
-            else f"exited with code {agent.returncode}"
-        )
+        return f"was killed after {plan.agent_timeout:g} s" if timed_out else describe_exit(agent.returncode)
 
     def _collect(self, exit_description: str) -> Trial:
         proposal = self._scratch / "next_config.json"

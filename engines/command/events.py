@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from engines.command.event_files import EventFile, Row
-from engines.runtime import MIRRORED_EVENTS
+from engines.runtime import TRACKER_EVENTS_DIR
 
 READ_SECONDS, SEARCH_SECONDS = 0.25, 1.0
 # Most writers name a file events.out.tfevents.TIME.HOST.PID.COUNT. tensorboardX stops at the host.
@@ -75,7 +75,9 @@ class Events:
             for match in map(Path, glob.iglob(pattern, recursive=True)):  # noqa: PTH207 (it is absolute)
                 with suppress(OSError):
                     found |= {match, *match.rglob("*tfevents*")}
-        ours = (path for path in found if "tfevents" in path.name and not path.name.endswith(MIRRORED_EVENTS))
+        ours = (
+            path for path in found if "tfevents" in path.name and not path.name.endswith(TRACKER_EVENTS_DIR)
+        )
         return {path.resolve() for path in ours if path.is_file()}
 
 

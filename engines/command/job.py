@@ -28,6 +28,7 @@ from engines.command.template import fill
 from engines.runtime import Job, JobError
 from engines.scores import summarise
 from engines.util.dotted_keys import flatten
+from engines.util.exit_codes import describe_exit
 from engines.util.files import user_path
 
 MAX_LINE_BYTES = 1 << 20
@@ -147,10 +148,10 @@ def _rows(job: Job, script: subprocess.Popen[bytes]) -> Iterator[dict[str, float
         if not row and line.strip():
             last_line = line
     if script.wait() and not job.stopping:
-        code = script.returncode
-        ending = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
         last_output = last_line.decode(errors="replace").strip()[-300:]
-        raise JobError(f"the script {ending}" + (f": {last_output}" if last_output else ""))
+        raise JobError(
+            f"the script {describe_exit(script.returncode)}" + (f": {last_output}" if last_output else "")
+        )
 
 
 def _lines(job: Job, script: subprocess.Popen[bytes]) -> Iterator[bytes]:

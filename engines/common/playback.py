@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from engines.checkpoints import Checkpoint, CheckpointError, kept
+from engines.checkpoints import Checkpoint, CheckpointError, best_and_last
 from engines.runtime import Job
 from engines.util.scenes import Scene
 
@@ -40,5 +40,5 @@ def show(job: Job, load: Callable[[Checkpoint], PlayEpisode]) -> None:
 
 def _newest(job: Job) -> Path:
     folder = job.arguments["follow"]
-    newest = folder and kept(Path(folder))[1]
+    newest = folder and best_and_last(Path(folder))[1]
     return newest.resolve() if newest else Path(job.arguments["checkpoint"])

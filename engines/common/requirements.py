@@ -17,9 +17,7 @@ def missing(*modules: str) -> list[str]:
 
 
 def problem(absent: list[str]) -> Problem:
-    return Problem(
-        "engine", f"{' and '.join(absent)} {'are' if absent[1:] else 'is'} not installed; {REMEDY}"
-    )
+    return Problem("engine", f"{', '.join(absent)} {'are' if absent[1:] else 'is'} not installed; {REMEDY}")
 
 
 def diagnose(*modules: str) -> Iterator[Finding]:

@@ -66,7 +66,7 @@ def _raise_unreadable(checkpoint: Checkpoint) -> NoReturn:
 
     read_tensors(checkpoint.path)  # raises a more specific error if the file is damaged
     raise CheckpointError(
-        f"{checkpoint.path} holds no hockey actor that an engine can read; docs/td3.md lists the layouts"
+        f"{checkpoint.path} holds no hockey actor that an engine can read; docs/hockey.md lists the formats"
     )
 
 

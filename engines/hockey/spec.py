@@ -22,7 +22,7 @@ PACKAGES = ("numba",)
 RATES = ("win_rate", "draw_rate", "loss_rate")
 SHAPE_KEYS = ("env.keep_mode", "env.derived_inputs")
 EVALUATION_KEYS = {"env.opponent": "eval.opponent", "env.backend": "eval.backend"}
-GET_OFFICIAL = "install github.com/martius-lab/hockey-env"
+INSTALL_OFFICIAL = "install github.com/martius-lab/hockey-env"
 
 
 def has_official() -> bool:
@@ -33,7 +33,9 @@ def has_official() -> bool:
 
 def diagnose() -> Finding:
     detail = (
-        "installed" if has_official() else f"not installed, which is fine; to score in it too, {GET_OFFICIAL}"
+        "installed"
+        if has_official()
+        else f"not installed, which is fine; to score in it too, {INSTALL_OFFICIAL}"
     )
     return Finding("official hockey game", detail)
 
@@ -75,7 +77,7 @@ def problems(settings: Any, origin: Origin[Any]) -> Iterator[Problem]:
     for key, backend in (("env.backend", settings.env.backend), ("eval.backend", settings.eval.backend)):
         if backend == "official" and not origin.host.anywhere and not has_official():
             yield Problem(
-                key, f"the hockey package is not installed; use fast, or {GET_OFFICIAL}", nearest="fast"
+                key, f"the hockey package is not installed; use fast, or {INSTALL_OFFICIAL}", nearest="fast"
             )
     selfplay = getattr(settings, "selfplay", None)
     if settings.env.opponent == SELF and selfplay is None:

@@ -18,15 +18,15 @@ def user_path(text: str | Path) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
-def scratch_name(path: Path) -> Path:
+def temporary_path(path: Path) -> Path:
     """A hidden sibling of `path` that no other writer uses."""
     return path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yields a scratch path that becomes `path` once written, so readers see all of a file or none."""
-    scratch = scratch_name(path)
+    scratch = temporary_path(path)
     try:
         yield scratch
         with scratch.open("rb") as written:
@@ -37,7 +37,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_text(text, encoding="utf-8", errors="replace")
 
 

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
-from engines.util.files import replacing
+from engines.util.files import atomic_write
 from lab import formatting
 from lab.analysis.compare import SEED, Comparison, Group
 from lab.analysis.series import COUNT, HIGH, LOW, STEP, TOTAL, Floats, Series, merged
@@ -60,7 +60,7 @@ def save(
         handles = [Line2D([], [], color=colour, linestyle=dashes) for colour, dashes in pens]
         labels = [_label(comparison, group) for group in groups]
         figure.legend(handles, labels, loc="outside lower center", frameon=False)
-        with replacing(path) as scratch:
+        with atomic_write(path) as scratch:
             figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=200, bbox_inches="tight")
 
 

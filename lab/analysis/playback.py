@@ -13,7 +13,7 @@ from pathlib import Path
 from rich.segment import Segment
 from rich.style import Style
 
-from engines.util.files import replacing
+from engines.util.files import atomic_write
 from engines.util.scenes import Scene, fit, paint
 from lab.analysis.evaluate import EvalTarget
 from lab.errors import LabError
@@ -89,7 +89,7 @@ def save_gif(shown: Iterable[Scene], path: Path) -> float:
         ImageDraw.Draw(frame).text((6, height + 3), scene["caption"], "white", font_size=12)
         frames.append(frame.quantize(64, Image.Quantize.FASTOCTREE))
         seconds.append(scene["seconds"])
-    with replacing(path) as scratch:
+    with atomic_write(path) as scratch:
         durations = [round(1000 * each) for each in seconds]
         frames[0].save(scratch, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
     return sum(seconds)

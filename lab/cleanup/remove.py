@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from engines.checkpoints import MANIFEST
-from engines.util.files import scratch_name
+from engines.util.files import temporary_path
 from lab import formatting
 from lab.cleanup.retention import RetainedRuns, Retention
 from lab.scheduling import control
@@ -173,7 +173,7 @@ def execute(catalog: Catalog, confirmed: Plan, replan: Callable[[], Plan]) -> Pl
 
 def _hide(folder: Path) -> Path:
     """Renames the folder first, so that no reader sees a half-deleted run."""
-    return folder.rename(scratch_name(folder))
+    return folder.rename(temporary_path(folder))
 
 
 def _remove_files(catalog: Catalog, removal: Removal) -> None:

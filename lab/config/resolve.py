@@ -216,7 +216,7 @@ def _with_location(problem: Problem, place: str) -> Problem:
 
 
 def _engine_class(values: Mapping[str, Any], place: str) -> type[Engine[Any]]:
-    name = values.get("engine") or registry.claimant(str(values.get("env_name", "")))
+    name = values.get("engine") or registry.engine_for_env(str(values.get("env_name", "")))
     if name is None:
         raise _FatalProblems(Problem("engine", f"is missing; add one of {', '.join(registry.names())}"))
     try:

@@ -13,6 +13,7 @@ from typing import IO, Any
 
 import engines
 from engines.runtime import EXIT_DISK_FULL, WORKING
+from engines.util.exit_codes import describe_exit
 from engines.util.files import read_object, write_json
 from lab.errors import JobFailed
 from lab.system import disk_space, processes
@@ -100,5 +101,4 @@ class JobProcess:
             return {"error": disk_space.DISK_FULL}
         if code == -signal.SIGKILL:
             return {"error": "the job was killed by SIGKILL, perhaps for want of memory"}
-        ending = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
-        return {"error": f"the job {ending} and left no result; see the log"}
+        return {"error": f"the job {describe_exit(code)} and left no result; see the log"}

@@ -28,7 +28,7 @@ def find_checkpoints(run: Run, engine: Engine[Any] | None = None) -> None:
         found = (engine or registry.engine_for(run.config())).checkpoints(run.dir / "checkpoints")
     except (LabError, LookupError, TypeError, ValueError):
         # Without its config there is no engine to ask, but most keep theirs in the runtime's store.
-        if not any(found := checkpoints.kept(run.dir / "checkpoints")):
+        if not any(found := checkpoints.best_and_last(run.dir / "checkpoints")):
             return
     best, last = (os.path.relpath(path, run.dir) if path else None for path in found)
     if last is None and run.request.finishing and run.resume:

@@ -12,7 +12,7 @@ from typing import Any
 from engines import registry
 from engines.scores import Objective, finite
 from engines.util.dotted_keys import flatten
-from engines.util.files import read_object, replacing, write_json
+from engines.util.files import atomic_write, read_object, write_json
 from lab.store.run import FINISHED, IMPORTED_SUFFIX, LOST, TRAINING_AVERAGE, Run
 from lab.store.run_parts import Progress, Request
 from lab.store.workspace import Workspace
@@ -65,7 +65,7 @@ def read_run(folder: Path, record: dict[str, Any]) -> Run:
 
 @cache
 def _engine_of(env_name: str) -> str:
-    return registry.claimant(env_name) or ""
+    return registry.engine_for_env(env_name) or ""
 
 
 def _changes(diff: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
@@ -115,7 +115,7 @@ def register(workspace: Workspace, runs: list[Run]) -> None:
         source = weights.get(role) or (loose if loose.is_file() and not loose.is_symlink() else None)
         if source:
             home.mkdir(parents=True, exist_ok=True)
-            with replacing(home / f"{role}.pt") as scratch:
+            with atomic_write(home / f"{role}.pt") as scratch:
                 shutil.copyfile(source, scratch)
     if found:
         home.mkdir(parents=True, exist_ok=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from engines.util.files import scratch_name, write_json
+from engines.util.files import temporary_path, write_json
 from lab.store import checkpoint_fallback
 from lab.store.catalog import Catalog
 from lab.store.run import Run
@@ -91,6 +91,6 @@ def _link(link: Path, target: Path | None) -> None:
     if target is None:
         link.unlink(missing_ok=True)
         return
-    scratch = scratch_name(link)
+    scratch = temporary_path(link)
     scratch.symlink_to(os.path.relpath(target, link.parent))
     scratch.replace(link)

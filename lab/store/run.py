@@ -11,7 +11,7 @@ from msgspec import Struct, ValidationError, convert, field, structs, to_builtin
 
 from engines.runtime import append_line
 from engines.scores import finite
-from engines.util.files import read_object, scratch_name, to_json, write_json
+from engines.util.files import read_object, temporary_path, to_json, write_json
 from lab import formatting
 from lab.errors import LabError
 from lab.store.run_parts import Attempt, Evaluation, Launch, Progress, Provenance, Request, Resume
@@ -39,7 +39,7 @@ NOT_RECORDED = ("dir", "from_spare")
 
 def create_once(path: Path, text: str) -> bool:
     """Creates the file atomically. False if it already exists."""
-    scratch = scratch_name(path)
+    scratch = temporary_path(path)
     try:
         scratch.write_text(text)
         os.link(scratch, path)  # atomic, even on NFS

@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from engines.util.files import read_object, replacing
+from engines.util.files import atomic_write, read_object
 from lab.store.run import Run
 from lab.system import processes
 
@@ -64,7 +64,7 @@ def send_gif(run: Run, gif: Path) -> bool:
     config = read_object(run.dir / "config.json") or {}
     if run.imported or not any(config.get(name) and is_installed(name) for name in NAMES):
         return False
-    with replacing(run.dir / f"{gif.stem}.gif") as scratch:
+    with atomic_write(run.dir / f"{gif.stem}.gif") as scratch:
         shutil.copyfile(gif, scratch)
     if not run.active:
         start(run, os.environ)

@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from engines.checkpoints import Checkpoint, CheckpointError, CheckpointStore, kept
+from engines.checkpoints import Checkpoint, CheckpointError, CheckpointStore, best_and_last
 from engines.scores import Objective, summarise, t_critical
 
 
@@ -43,7 +43,7 @@ def store_with(folder, strategy):
 def test_the_save_strategy_decides_what_stays(tmp_path, strategy, steps, best):
     store_with(tmp_path, strategy)
     assert [Checkpoint.read(path).step for path in sorted(tmp_path.glob("*.pt"))] == steps
-    assert [path and Checkpoint.read(path).step for path in kept(tmp_path)] == [best, 4]
+    assert [path and Checkpoint.read(path).step for path in best_and_last(tmp_path)] == [best, 4]
 
 
 def test_a_failed_write_leaves_the_last_checkpoint(tmp_path):

@@ -11,7 +11,7 @@ from support import SLOW, eventually, record_run
 
 from autopilot.campaign import Campaign, Plan
 from autopilot.ledger import Ledger
-from engines.checkpoints import Checkpoint, CheckpointStore, DamagedCheckpoint, kept
+from engines.checkpoints import Checkpoint, CheckpointStore, DamagedCheckpoint, best_and_last
 from engines.runtime import append_line
 from engines.scores import Objective
 from lab.lifecycle import finalize
@@ -57,7 +57,7 @@ def test_a_changed_byte_in_any_file_of_a_checkpoint_is_noticed(tmp_path):
 def test_the_last_checkpoint_is_found_without_its_index(tmp_path):
     last = save(tmp_path, 2, 1).last
     (tmp_path / "index.json").write_text("{")
-    assert kept(tmp_path) == (None, last.path)
+    assert best_and_last(tmp_path) == (None, last.path)
 
 
 def test_best_and_latest_pass_over_damage_and_say_so(lab):

@@ -22,7 +22,7 @@ from gymnasium import spaces
 
 from engines.mlx_baselines.common.noise import NormalActionNoise, OrnsteinUhlenbeckActionNoise
 from engines.mlx_baselines.common.running_mean_std import RunningMeanStd
-from engines.util.files import replacing
+from engines.util.files import atomic_write
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
@@ -57,7 +57,7 @@ def write(file: File, kind: str, values: Mapping[str, Any], suffix: str = "") ->
         if isinstance(file, (str, os.PathLike)):
             path = Path(file) if Path(file).suffix else Path(os.fspath(file) + suffix)
             path.parent.mkdir(parents=True, exist_ok=True)
-            file = stack.enter_context(replacing(path))
+            file = stack.enter_context(atomic_write(path))
         archive = stack.enter_context(zipfile.ZipFile(file, "w"))
         archive.writestr(DOCUMENT, json.dumps({"format": FORMAT, "kind": kind, "values": stored}))
         for index, array in enumerate(arrays):

@@ -22,7 +22,7 @@ from engines.mlx_baselines.common.shortcuts import through
 
 # Channels, kernel and stride of each convolution (Mnih et al., 2015), and the minimum image size.
 CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
-LEAST_SIDE = 36
+MIN_SIDE = 36
 
 
 class Mlp(nn.Sequential):
@@ -95,8 +95,8 @@ class NatureCNN(BaseFeaturesExtractor):
         self._channels_first = is_image_space_channels_first(observation_space)
         shape = observation_space.shape or ()
         height, width, channels = (*shape[1:], shape[0]) if self._channels_first else shape
-        if min(height, width) < LEAST_SIDE:
-            raise ValueError(f"images are {height} by {width}; resize them to {LEAST_SIDE} or more a side")
+        if min(height, width) < MIN_SIDE:
+            raise ValueError(f"images are {height} by {width}; resize them to {MIN_SIDE} or more a side")
         layers: list[nn.Module] = []
         for outputs, kernel, stride in CONVOLUTIONS:
             layers += [nn.Conv2d(channels, outputs, kernel, stride), nn.ReLU()]

@@ -17,7 +17,7 @@ from typing import Any, TextIO, TypeAlias
 
 from engines.mlx_baselines.common.arrays import to_numpy
 from engines.mlx_baselines.common.refusals import absent
-from engines.util.files import replacing
+from engines.util.files import atomic_write
 
 Row: TypeAlias = dict[str, Any]
 Excluded: TypeAlias = dict[str, tuple[str, ...]]
@@ -102,7 +102,7 @@ class CSVOutputFormat(KVWriter):
             self.keys += new
             with (
                 self._path.open(newline="") as earlier,
-                replacing(self._path) as scratch,
+                atomic_write(self._path) as scratch,
                 scratch.open("w", newline="") as file,
             ):
                 widened = csv.DictWriter(file, self.keys)

@@ -119,13 +119,17 @@ class OnPolicyAlgorithm(BaseAlgorithm[ActorCriticPolicy]):
             rollout_buffer.add(
                 obs_tensor, actions, self._bootstrapped(rewards, infos), episode_starts, values, log_probs
             )
-        values = self._appraise(rollout_buffer) if at_once else self.policy.predict_values(self._last_obs)
+        values = (
+            self._predict_rollout_values(rollout_buffer)
+            if at_once
+            else self.policy.predict_values(self._last_obs)
+        )
         rollout_buffer.compute_returns_and_advantage(values, self._last_episode_starts)
         callback.update_locals(locals())
         callback.on_rollout_end()
         return True
 
-    def _appraise(self, buffer: RolloutBuffer) -> Any:
+    def _predict_rollout_values(self, buffer: RolloutBuffer) -> Any:
         """Fills in the rollout's values and log-probabilities, and returns the last observations' values."""
         observations = np.concatenate([*buffer.observations, self._last_obs])
         actions = np.concatenate([*buffer.actions, buffer.actions[-1]])

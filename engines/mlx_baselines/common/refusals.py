@@ -15,7 +15,7 @@ FIXED = {
     "optimize_memory_usage": False,
     "share_features_extractor": False,
 }
-LEAST_COUNTS = {
+MIN_COUNTS = {
     "batch_size": 1,
     "buffer_size": 1,
     "gradient_steps": -1,
@@ -72,8 +72,8 @@ def check_arguments(arguments: Mapping[str, Any]) -> None:
     for name, value in arguments.items():
         if name in FIXED and value != FIXED[name]:
             unsupported(f"{name}={value!r}", "leave it out")
-        if name in LEAST_COUNTS and not (_is_whole(value) and value >= LEAST_COUNTS[name]):
-            raise ValueError(f"{name} is {value!r}; use a whole number from {LEAST_COUNTS[name]}")
+        if name in MIN_COUNTS and not (_is_whole(value) and value >= MIN_COUNTS[name]):
+            raise ValueError(f"{name} is {value!r}; use a whole number from {MIN_COUNTS[name]}")
         if name in FRACTIONS and not (isinstance(value, Real) and 0 <= float(value) <= 1):
             raise ValueError(f"{name} is {value!r}; use a number from 0 to 1")
         if name in MAGNITUDES and not (isinstance(value, Real) and float(value) >= 0):

@@ -87,7 +87,7 @@ class Update:
     def snapshot(self) -> dict[str, mx.array]:
         return named_arrays(self._state)
 
-    def go_back(self, snapshot: dict[str, mx.array]) -> None:
+    def restore(self, snapshot: dict[str, mx.array]) -> None:
         assign(self._state, snapshot)
 
 

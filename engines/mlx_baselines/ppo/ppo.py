@@ -74,7 +74,7 @@ class PPO(OnPolicyAlgorithm):
             before = {} if self.target_kl is None else self.update.snapshot()
             updates.append(self.update(batch, numbers, bool(self.normalize_advantage)))
             if self.target_kl is not None and updates[-1]["approx_kl"] > KL_MARGIN * self.target_kl:
-                self.update.go_back(before)
+                self.update.restore(before)
                 return False
         return True
 

@@ -10,7 +10,7 @@ import numpy as np
 from engines.runtime import Job
 from engines.scores import summarise
 
-LEAST_SPREAD = 0.1
+MIN_SPREAD = 0.1
 
 
 def play(job: Job, env: Any, weights: Any, seed: int) -> tuple[float, int]:
@@ -53,7 +53,7 @@ def train(job: Job) -> None:
             [play(job, env, each, int(random.integers(2**31))) for each in policies]
         )
         elite = policies[np.argsort(returns)[-settings["elite"] :]]
-        mean, spread, step = elite.mean(0), elite.std(0) + LEAST_SPREAD, step + int(lengths.sum())
+        mean, spread, step = elite.mean(0), elite.std(0) + MIN_SPREAD, step + int(lengths.sum())
         job.report(step, {"mean_reward": returns.mean(), "spread": spread.mean()})
         if job.evaluation_due(step) or step >= settings["total_timesteps"]:
             job.save(

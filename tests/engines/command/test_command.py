@@ -1,6 +1,8 @@
 import json
+import signal
 import sys
 
+import pytest
 from support import metric_rows
 
 from engines.command.template import fill
@@ -81,3 +83,10 @@ def test_a_resume_that_saves_nothing_still_has_its_parents_checkpoint(lab):
     scorer.write_text("print('{\"score\": 2}')")
     (lab.workspace.configs / "toy.py").write_text("print('nothing left to do')")
     assert lab.json("resume", "latest")["score"] == 2
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGRTMIN"), reason="macOS has no real-time signals")
+def test_a_signal_without_a_name_is_reported_by_number(lab):
+    number = signal.SIGRTMIN + 1
+    config = lab.script(f"import os; os.kill(os.getpid(), {number})")
+    assert lab.json("run", config, code=1)["reason"] == f"the script was killed by signal {number}"

@@ -58,7 +58,10 @@ def test_without_slurm_nothing_is_queued(lab):
 
 def test_a_login_node_refuses_only_what_is_wrong_everywhere(lab):
     lab.settings(slurm_gpus=1)
-    workers, absent = host.physical_cores() + 1, next(d for d in ("cuda", "mps") if d not in present_devices())
+    workers, absent = (
+        host.physical_cores() + 1,
+        next(d for d in ("cuda", "mps") if d not in present_devices()),
+    )
     sets = {"train.device": absent, "vec.num_workers": workers, "vec.num_envs": workers}
     recipe = load_recipe(lab.workspace, "drone_quick").setting(sets)
     assert not placement.resolve_on(lab.workspace, recipe).ok
