@@ -179,7 +179,8 @@ class Run(Struct):
             case {"host": str(host), "pid": int(pid), "started": float(started) | int(started)}:
                 return Identity(host, pid, started)
         # Search by command line, so that a damaged claim file does not get a live run marked as lost.
-        return Identity.of_command("lab.runner", self.id, host=self.launch.host)
+        # The pid, once recorded, rules out another workspace's run that was queued in the same second.
+        return Identity.of_command("lab.runner", self.id, host=self.launch.host, pid=self.launch.pid)
 
     @property
     def rank(self) -> tuple[float, float] | None:

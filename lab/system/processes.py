@@ -58,11 +58,11 @@ class Identity:
         return cls(host_name(), pid, _start_time(psutil.Process(pid)))
 
     @classmethod
-    def of_command(cls, *words: str, host: str) -> Identity:
+    def of_command(cls, *words: str, host: str, pid: int | None = None) -> Identity:
         """A process whose command line holds the words, else one of that host that no longer exists."""
         for process in psutil.process_iter() if host == host_name() else ():
             with suppress(psutil.Error):
-                if set(words) <= set(process.cmdline()):
+                if pid in (None, process.pid) and set(words) <= set(process.cmdline()):
                     return cls.of(process.pid)
         return cls(host, 0, -1e9)
 

@@ -1,6 +1,7 @@
 """One test for each kind of fault that `benchmarks/faults` deals at random."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -96,13 +97,20 @@ def test_a_damaged_campaign_is_read_from_its_spare(tmp_path):
 
 
 def test_a_closing_that_was_cut_short_keeps_its_end_and_its_one_line(lab):
-    run = record_run(lab, lab.script(), score=0.5, state="running")
+    run = record_run(lab, lab.script(), score=0.5, state="running", pid=os.getpid())
     finalize.close(lab.workspace, run, "finished")
     shutil.copy(run.dir / "run.json", run.dir / ENDING)
     run.state = "running"
     run.save()
     assert control.mark_if_lost(lab.workspace, lab.run(run.id)).state == "finished"
     assert [entry.action for entry in labbook.read(lab.workspace)] == ["run finished"]
+
+
+def test_another_workspaces_runner_does_not_keep_a_run_with_the_same_id_alive(lab):
+    run = record_run(lab, lab.script(), state="running", pid=os.getpid())
+    command = [sys.executable, "-c", "import sys; sys.stdin.read()", "lab.runner", "elsewhere", run.id]
+    with subprocess.Popen(command, stdin=subprocess.PIPE):
+        assert control.mark_if_lost(lab.workspace, lab.run(run.id)).state == "lost"
 
 
 def test_a_torn_line_does_not_spoil_the_next(tmp_path):
