@@ -88,6 +88,7 @@ def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
 
 
+@pytest.mark.needs("numba")
 def test_every_public_name_exists():
     rows = re.findall(
         r"^\| `(engines[\w.]+)` \| (`.*`) \|", (ROOT / "docs/interface.md").read_text(), re.MULTILINE

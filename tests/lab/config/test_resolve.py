@@ -13,6 +13,7 @@ def errors(config):
     return {problem.key: problem for problem in config.problems if problem.level == "error"}
 
 
+@pytest.mark.needs("pufferlib")
 def test_layers_apply_in_order(lab):
     config = lab.resolve("drone_quick", {"train.gamma": "0.9"}, {"train.gamma": 0.8, "train.ent_coef": 0.5})
     assert config.ok
@@ -28,6 +29,7 @@ def test_all_problems_come_at_once_with_the_nearest_value(lab):
     assert nearest == {"train.gamma": 0.999999, "vec.num_envs": 56, "train.update_epochs": 2}
 
 
+@pytest.mark.needs("pufferlib")
 def test_an_override_changes_only_tunable_keys_but_may_restate_others(lab):
     assert lab.resolve("drone_quick", override={"env_name": "drone", "eval.interval": 250000.0}).ok
     refused = lab.resolve("drone_quick", override={"eval.final_episodes": 2, "env_name": "CartPole-v1"})
@@ -35,6 +37,7 @@ def test_an_override_changes_only_tunable_keys_but_may_restate_others(lab):
     assert lab.resolve("drone_quick", {"eval.final_episodes": "2"}).ok
 
 
+@pytest.mark.needs("pufferlib")
 def test_a_wrong_derived_value_is_refused_with_the_right_one(lab):
     stale = lab.resolve("drone_quick", override={"train.bptt_horizon": 16, "train.batch_size": 8192})
     assert errors(stale)["train.batch_size"].nearest == 4096
@@ -50,6 +53,7 @@ def test_no_override_changes_the_task(lab):
     assert lab.resolve("drone_quick", {"eval.env.num_drones": "1"}).task != task
 
 
+@pytest.mark.needs("pufferlib")
 def test_knobs_open_and_narrow(lab):
     toy = lab.script()
     assert lab.resolve(toy, override={"train.lr": "3e-4"}).values["train.lr"] == 3e-4
@@ -78,6 +82,7 @@ def test_knobs_open_and_narrow(lab):
         '"train.gamma" = { low = 0 }',
     ],
 )
+@pytest.mark.needs("pufferlib")
 def test_a_bad_knob_is_refused(lab, knob):
     path = lab.write("bad.toml", f'engine = "puffer"\nenv_name = "drone"\n[knobs]\n{knob}\n')
     assert [key.split(".")[0] for key in errors(lab.resolve(path))] == ["knobs"]
@@ -100,6 +105,7 @@ def test_values_are_read_as_people_write_them(lab, key, written, value):
 
 
 @pytest.mark.parametrize("value", [True, "0,003", float("nan"), [1], None])
+@pytest.mark.needs("pufferlib")
 def test_what_is_no_number_is_refused(lab, value):
     config = lab.resolve("drone_quick", override={"train.learning_rate": value})
     assert set(errors(config)) == {"train.learning_rate"}
@@ -138,6 +144,7 @@ def test_a_workspace_baseline_shadows_a_shipped_one(lab):
     assert lab.resolve("drone_quick").engine.name == "command"
 
 
+@pytest.mark.needs("pufferlib")
 def test_check_prints_its_document_and_exits_2(lab):
     report = lab.json("check", "drone_quick", "--set", "train.gamma=3", code=2)
     assert (report["ok"], report["problems"][0]["key"]) == (False, "train.gamma")

@@ -74,6 +74,7 @@ def test_a_repeated_key_is_refused_with_both_lines(lab, name, text):
     assert "on line 4 and line 5" in message
 
 
+@pytest.mark.needs("pufferlib")
 def test_a_knob_and_a_rule_give_their_lines_and_a_set_value_none(lab):
     assert "(b.toml, line 5)" in refusal(
         lab, "b.toml", TOML + '[knobs]\n"train.gamma" = { min = 0, max = 7 }'

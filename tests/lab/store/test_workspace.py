@@ -131,7 +131,14 @@ def test_notes_from_many_writers_follow_a_torn_line_whole(lab, encoding):
     assert {entry.observation for entry in notes} == {f"note {number}" for number in range(40)}
 
 
-@pytest.mark.parametrize("command", [["ls"], ["check", "drone_quick"], ["run", "toy", "--headless"]])
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["ls"],
+        pytest.param(["check", "drone_quick"], marks=pytest.mark.needs("pufferlib")),
+        ["run", "toy", "--headless"],
+    ],
+)
 def test_headless_commands_load_no_training_library_and_no_textual(lab, command):
     lab.script()
     program = (

@@ -8,6 +8,7 @@ from lab.store import labbook
 TO_LEARNING_RATE = ["down"] * 3
 
 
+@pytest.mark.needs("pufferlib")
 async def test_the_form_checks_each_keystroke_and_queues_only_what_is_valid(lab, cockpit):
     parent = record_run(lab, "drone_quick", usage={"sps": 10_000})
     control.set_paused(lab.workspace, True)
