@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from support import record_run
 
 from lab.scheduling import control
