@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import itertools
 import json
-import subprocess
-from collections.abc import AsyncIterator, Generator, Iterable
+import os
+from collections.abc import Generator, Iterable
+from contextlib import AsyncExitStack
 from functools import lru_cache
 from pathlib import Path
 
@@ -17,7 +18,6 @@ from engines.util.files import atomic_write
 from engines.util.scenes import Scene, fit, paint
 from lab.analysis.evaluate import EvalTarget
 from lab.errors import LabError
-from lab.execution.one_off_job import OneOffJob
 
 GIF_PIXELS, CAPTION_PIXELS = 480, 20
 Pixel = tuple[int, ...]
@@ -33,25 +33,20 @@ def scenes(
     folder = str(shown.run.dir / "checkpoints") if follow and shown.run else None
     job = shown.job("watch", seed, follow=folder, live=live, episodes=episodes)
     job.module = module
-    printed = _printed_scenes(job)
-
-    async def next_scene() -> Scene | None:
-        return await anext(printed, None)
-
-    # Closing the loop closes `printed`, which ends the job.
-    with asyncio.Runner() as loop:
-        while scene := loop.run(next_scene()):
-            yield scene
+    # A plain pipe, unlike asyncio's buffered one, holds the job back while the viewer is slow.
+    reader, writer = os.pipe()
+    running = AsyncExitStack()
+    with asyncio.Runner() as loop, os.fdopen(reader, "rb") as printed:
+        try:
+            with os.fdopen(writer, "wb") as output:
+                started = loop.run(running.enter_async_context(job.running(output)))
+            for line in printed:
+                if line.startswith(b'{"view"') and line.endswith(b"\n"):
+                    yield json.loads(line)
+            loop.run(started.process.wait())
+        finally:
+            loop.run(running.aclose())
     job.outcome("watching")
-
-
-async def _printed_scenes(job: OneOffJob) -> AsyncIterator[Scene]:
-    async with job.running(subprocess.PIPE) as started:
-        output = started.process.stdout
-        while output and (line := await output.readline()):
-            if line.startswith(b'{"view"') and line.endswith(b"\n"):
-                yield json.loads(line)
-        await started.process.wait()
 
 
 def terminal_lines(scene: Scene, width: int, height: int) -> list[list[Segment]]:

@@ -19,7 +19,6 @@ from lab.errors import JobFailed
 from lab.system import disk_space, processes
 
 BOOT = Path(engines.__file__).with_name("boot.py")
-MAX_LINE_BYTES = 1 << 24
 
 
 class JobProcess:
@@ -57,7 +56,6 @@ class JobProcess:
                 cwd=folder,
                 env={**environment, **request["config"]["environ"], **own},
                 start_new_session=True,
-                limit=MAX_LINE_BYTES,
             )
         except OSError as error:
             raise JobFailed(f"cannot start the job: {error.filename}: {error.strerror}") from None
@@ -92,7 +90,6 @@ class JobProcess:
     async def finish(self) -> dict[str, Any]:
         """Kills whatever is left of the job, and returns its result. A failure is under "error"."""
         processes.kill_all(self._token, self.process.pid)
-        await self.process.communicate()  # `wait` alone would hang on a pipe that nobody has emptied
         code = await self.process.wait()
         result = read_object(self._request_path.with_suffix(".result"))
         if result is not None:
