@@ -21,6 +21,7 @@ from lab.scheduling import control
 from lab.store import provenance, saved_environment
 from lab.store.relocation import MOVED, WorkspaceHandle
 from lab.store.run import SHUT_DOWN, TRAIN, Run
+from lab.store.run_parts import RecordedAlert
 from lab.store.workspace import SLURM
 from lab.system.gauges import Reading
 
@@ -213,7 +214,7 @@ class JobController:
 
     def _record(self, job: JobProcess, monitor: HealthMonitor | None, reading: Reading) -> None:
         run, stalled = self.run, self._seconds_overdue(job) > self.settings.stall_warn_seconds
-        alerts = [alert for alert in run.progress.alerts if alert.name != "stall"]
+        alerts: list[Alert] = [alert for alert in run.progress.alerts if alert.name != "stall"]
         if monitor:
             monitor.read_metrics()
             monitor.record_gauges(reading, stalled)
@@ -229,5 +230,5 @@ class JobController:
             if alert.name not in self._logged_alerts:
                 self._logged_alerts.add(alert.name)
                 run.say(f"warning: {alert.name}: {alert.message}; {alert.remedy}")
-        run.progress.alerts = alerts
+        run.progress.alerts = [RecordedAlert(alert.name, alert.message, alert.remedy) for alert in alerts]
         run.save()

@@ -90,7 +90,7 @@ class Run(Struct):
             return cls(folder, LOST, f"written in format {record['format']}; upgrade lab-cockpit to read it")
         try:
             run = convert({**record, **dict.fromkeys(PARTS, record), "dir": folder}, cls, strict=False)
-        except ValidationError:
+        except (ValidationError, UnicodeError):
             return None
         run.eval = record.get("eval")  # with its engine's own keys, which converting drops
         # A task names a folder that the lab writes in.

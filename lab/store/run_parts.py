@@ -1,5 +1,9 @@
-"""The parts of a run's record. `run.json` keeps the fields of all of them side by side."""
+"""The parts of a run's record. `run.json` keeps the fields of all of them side by side.
 
+A record that does not fit these types counts as damaged. So what an engine reports freely is `Any`.
+"""
+
+from dataclasses import dataclass
 from typing import Any, NotRequired, TypedDict
 
 from msgspec import Struct, field
@@ -83,6 +87,12 @@ class Usage(TypedDict, total=False):
     memory: int | float
 
 
+@dataclass(frozen=True)
+class RecordedAlert(Alert):
+    message: Any
+    remedy: Any
+
+
 class Progress(Struct):
     """What the runner updates every second."""
 
@@ -90,7 +100,7 @@ class Progress(Struct):
     steps: int = 0
     metrics: dict[str, Any] = {}
     usage: Usage = field(default_factory=Usage)
-    alerts: list[Alert] = []
+    alerts: list[RecordedAlert] = []
 
 
 class GitState(TypedDict):
@@ -117,10 +127,10 @@ class Resume(TypedDict):
     source: NotRequired[str]
     run: str | None
     checkpoint: str
-    step: int | None
+    step: Any
     score: str
     restores: list[str]
-    loses: dict[str, str]
+    loses: dict[str, Any]
     passed_over: NotRequired[list[str]]
     parent: NotRequired[ParentScore]
 
@@ -131,7 +141,7 @@ class Evaluation(TypedDict):
     source: str
     metrics: dict[str, Any]
     intervals: dict[str, Any]
-    episodes: NotRequired[int]
-    seed: NotRequired[int]
-    also: NotRequired[list[dict[str, Any]]]
+    episodes: NotRequired[Any]
+    seed: NotRequired[Any]
+    also: NotRequired[Any]
     """The same checkpoint, scored on other backends of its environment."""

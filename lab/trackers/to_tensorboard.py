@@ -13,14 +13,16 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
-from engines.runtime import TRACKER_EVENTS_DIR
+from engines.runtime import TRACKER_EVENTS_SUFFIX
 from engines.util.files import to_json
 from lab.store.run import Run
 
 
 class Sink:
     def __init__(self, run: Run) -> None:
-        self._writer = EventFileWriter(str(run.dir / "tensorboard"), 1000, filename_suffix=TRACKER_EVENTS_DIR)
+        self._writer = EventFileWriter(
+            str(run.dir / "tensorboard"), 1000, filename_suffix=TRACKER_EVENTS_SUFFIX
+        )
         self._began = datetime.fromisoformat(run.started_at or run.created_at).timestamp()
         self._step = run.progress.steps
         if run.active and run.attempt.number == 1:

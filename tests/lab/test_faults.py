@@ -13,6 +13,7 @@ from support import SLOW, eventually, record_run
 from autopilot.campaign import Campaign, Plan
 from autopilot.ledger import Ledger
 from engines.checkpoints import Checkpoint, CheckpointStore, DamagedCheckpoint, best_and_last
+from engines.health import Alert
 from engines.runtime import append_line
 from engines.scores import Objective
 from lab.lifecycle import finalize
@@ -88,6 +89,14 @@ def test_a_damaged_record_is_read_from_its_spare(lab, damage):
     run = record_run(lab, lab.script(), score=0.5)
     (run.dir / "run.json").write_text(damage)
     assert (lab.run(run.id).state, lab.run(run.id).score) == ("finished", 0.5)
+
+
+def test_loose_types_from_an_engine_do_not_damage_a_record(lab):
+    run = record_run(lab, lab.script(), score=0.5, alerts=[Alert("odd", "no known cure", None)])
+    run.eval |= {"episodes": None, "seed": [1, 2]}
+    run.save()
+    read = lab.run(run.id)
+    assert (read.state, read.eval, read.progress.alerts[0].message) == ("finished", run.eval, "no known cure")
 
 
 def test_a_damaged_campaign_is_read_from_its_spare(tmp_path):
