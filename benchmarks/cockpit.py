@@ -18,7 +18,7 @@ from terminal import Terminal
 
 SIZE = (200, 60)
 BARE_APP = """
-import lab.cli, tui.command, tui.app
+import lab.cli, tui.cli, tui.app
 from textual.app import App
 from textual.widgets import Static
 class Bare(App):

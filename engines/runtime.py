@@ -33,7 +33,7 @@ DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT)
 # The exit code of a job that could not write its result because the disk is full.
 EXIT_DISK_FULL = 28
 # The suffix of the TensorBoard event files that the lab itself writes.
-TRACKER_EVENTS_DIR = ".lab"
+TRACKER_EVENTS_SUFFIX = ".lab"
 LIBRARIES = ("gymnasium", "heavyball", "mlx", "numba", "numpy", "pufferlib", "torch")
 # CleanRL logs explained variance under `losses/`, and makes it NaN while all returns are equal.
 LOSS_NAME = re.compile(r"(^|[/_. ])loss(es)?($|[/_. ])(?!rate|explained)", re.IGNORECASE)

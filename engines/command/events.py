@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from engines.command.event_files import EventFile, Row
-from engines.runtime import TRACKER_EVENTS_DIR
+from engines.runtime import TRACKER_EVENTS_SUFFIX
 
 READ_SECONDS, SEARCH_SECONDS = 0.25, 1.0
 # Most writers name a file events.out.tfevents.TIME.HOST.PID.COUNT. tensorboardX stops at the host.
@@ -76,7 +76,9 @@ class Events:
                 with suppress(OSError):
                     found |= {match, *match.rglob("*tfevents*")}
         ours = (
-            path for path in found if "tfevents" in path.name and not path.name.endswith(TRACKER_EVENTS_DIR)
+            path
+            for path in found
+            if "tfevents" in path.name and not path.name.endswith(TRACKER_EVENTS_SUFFIX)
         )
         return {path.resolve() for path in ours if path.is_file()}
 
