@@ -1,3 +1,4 @@
+import signal
 from importlib.util import find_spec
 
 import pytest
@@ -25,6 +26,14 @@ def pytest_report_header():
 def pytest_runtest_setup(item):
     for name in (name for mark in item.iter_markers("needs") for name in mark.args if name in ABSENT):
         pytest.skip(f"{name} is not installed")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def signals_reach_children():
+    """`nohup` and `&` ignore these signals. A child inherits an ignored signal, but not a handler."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(scope="session")
