@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 import time
 from dataclasses import asdict
@@ -23,6 +22,7 @@ from lab.cli import common
 from lab.cli.common import ConfigName, Json, Sets
 from lab.cli.run import On, Wandb, assignments
 from lab.cli.workspace_flag import current_workspace
+from lab.config.coerce import parse_seconds
 from lab.config.recipes import Recipe, baselines, load_recipe, parse_assignments, starters
 from lab.config.resolve import resolve
 from lab.errors import DONE, FAILED, INTERRUPTED, JobFailed, LabError
@@ -34,7 +34,6 @@ from lab.system.tail import Tail
 
 Positive = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
 Natural = Annotated[int | None, Parameter(validator=validators.Number(gte=0))]
-UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 MANUAL_DELIVERY = """\
 Write your proposal to `{inbox}`. Then `lab run {config} --next --detach` queues it, and
 `lab wait RUN --timeout 100` waits for it."""
@@ -103,8 +102,8 @@ def autopilot(
     plan: dict[str, Any] = {
         "proposer": proposer,
         "agent": agent and agent_command(agent),
-        "agent_timeout": agent_timeout and _seconds("--agent-timeout", agent_timeout),
-        "max_seconds": max_time and _seconds("--max-time", max_time),
+        "agent_timeout": agent_timeout and parse_seconds("--agent-timeout", agent_timeout),
+        "max_seconds": max_time and parse_seconds("--max-time", max_time),
         "max_steps": max_steps,
         "retries": retries,
         "on": placement.choose(workspace, on) if on or not carry_on else None,
@@ -125,7 +124,7 @@ def autopilot(
     elif config is None or runs is None:
         raise LabError(f"give a config and a budget, as in `lab autopilot {starters()[0]} --runs 30`")
     else:
-        recipe = load_recipe(workspace, config).setting(assignments(sets, wandb))
+        recipe = load_recipe(workspace, config, assignments(sets, wandb))
         campaign, shown = (
             launch.start(workspace, recipe, Plan(**plan), runs, 5 if confirm is None else confirm, seed, ask),
             0,
@@ -143,13 +142,6 @@ def autopilot(
             f"lab: campaign {campaign.status}: {reason}. `lab autopilot --continue` picks it up.", True
         )
     return {campaigns.FINISHED: DONE, campaigns.STOPPED: INTERRUPTED}.get(campaign.state, FAILED)
-
-
-def _seconds(flag: str, text: str) -> float:
-    match = re.fullmatch(r"(\d+\.?\d*)\s*([smhd]?)", text.strip().lower())
-    if match is None or not float(match[1]):
-        raise LabError(f"{flag} {text} is not a length of time; write it as 45s, 90m or 8h")
-    return float(match[1]) * UNITS[match[2]]
 
 
 def _follow(campaign: Campaign, shown: int, as_json: bool) -> Campaign:
@@ -267,7 +259,7 @@ def probe(
         How long each setting trains, start-up aside.
     """
     workspace = current_workspace()
-    recipe = load_recipe(workspace, config).setting(parse_assignments(sets or []))
+    recipe = load_recipe(workspace, config, parse_assignments(sets or []))
     resolve(workspace, recipe, any_host=True).require_ok()
     baseline = resolve(workspace, recipe)
     if not baseline.engine.topologies():

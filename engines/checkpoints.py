@@ -7,7 +7,7 @@ import shutil
 import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -82,6 +82,11 @@ class Checkpoint:
         return sorted(self.path.parent.glob(f"{self.path.stem}.*"))
 
 
+def _write_manifest(checkpoint: Checkpoint) -> None:
+    fields = {name: value for name, value in vars(checkpoint).items() if name != "path"}
+    write_json(checkpoint.companion(MANIFEST), {"format": FORMAT, **fields})
+
+
 def _checksum(path: Path) -> int:
     total = 0
     with path.open("rb") as file:
@@ -122,16 +127,22 @@ class CheckpointStore:
     def save(self, step: int, writers: Writers, holds: tuple[str, ...], evaluation: dict[str, Any]) -> None:
         """`writers` maps each file suffix to a function that writes it. The first is the policy file."""
         paths = [self.folder / f"step_{step:012d}{suffix}" for suffix in writers]
-        manifest = {"format": FORMAT, "step": step, "holds": holds, "evaluation": evaluation}
-        manifest["config"] = self.config
+        saved = Checkpoint(paths[0], step, holds, self.config, evaluation)
         if self.last and self.last.step == step:
-            write_json(self.last.companion(MANIFEST), manifest)  # its checksums are about to be wrong
+            _write_manifest(saved)  # its checksums are about to be wrong
         for path, write in zip(paths, writers.values(), strict=True):
             with atomic_write(path) as temporary:
                 write(temporary)
         checksums = {suffix: _checksum(path) for suffix, path in zip(writers, paths, strict=True)}
-        saved = Checkpoint(paths[0], step, holds, self.config, evaluation, checksums)
-        write_json(saved.companion(MANIFEST), {**manifest, "checksums": checksums})
+        self._add(replace(saved, checksums=checksums))
+
+    def record_evaluation(self, evaluation: dict[str, Any]) -> None:
+        """Of the last checkpoint, which can then become the best."""
+        if self.last:
+            self._add(replace(self.last, config=self.config, evaluation=evaluation))
+
+    def _add(self, saved: Checkpoint) -> None:
+        _write_manifest(saved)
         self._update_index_and_prune(saved)
 
     def inherit(self, checkpoint: Checkpoint) -> None:

@@ -16,19 +16,22 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
 from engines.checkpoints import Checkpoint, CheckpointError, CheckpointStore, Writers
 from engines.scores import Objective
+from engines.sizing import Sizer, Sizes
 from engines.util.files import read_object, to_json, write_json
 
 WARMING_UP, WORKING = "warming up", "working"
 HEARTBEAT_INTERVAL_SECONDS = 0.25
 LOG_INTERVAL_SECONDS = 2.0
 ORPHAN_GRACE_SECONDS = 10.0
+# What a run that was given a time allows for checking its config, starting and closing.
+LAUNCH_SECONDS = 2.0
 DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT)
 # The exit code of a job that could not write its result because the disk is full.
 EXIT_DISK_FULL = 28
@@ -41,6 +44,10 @@ LOSS_NAME = re.compile(r"(^|[/_. ])loss(es)?($|[/_. ])(?!rate|explained)", re.IG
 
 class JobError(Exception):
     """Fails the job with a message for the user, and no traceback."""
+
+
+class _Abandoned(Exception):
+    """A stop request came during an evaluation in training."""
 
 
 class Job:
@@ -63,11 +70,16 @@ class Job:
         self._heartbeat_path = request_path.with_suffix(".heartbeat")
         self._result_path = request_path.with_suffix(".result")
         self._versions_path = request_path.with_suffix(".versions")
+        self._size_path = request_path.with_suffix(".size")
         self._phase = WARMING_UP
-        self._start_time = time.monotonic() - request.get("elapsed", 0.0)
+        self._launch_time = time.monotonic()
+        self._start_time = self._launch_time - request.get("elapsed", 0.0)
+        self._start_up_seconds = 0.0
+        self._sizer: Sizer | None = None
         self._last_beat_time = self._last_log_time = -math.inf
         self._sps_baseline: tuple[int, float] | None = None  # the step and time that sps is measured from
         self._last_eval_step = 0
+        self._evaluating = False
 
     @property
     def checkpoint(self) -> Checkpoint | None:
@@ -79,13 +91,39 @@ class Job:
         """Whether to restore `part` from the checkpoint, as `Engine.restoration` promised the user."""
         return part in self.arguments.get("restores", ())
 
+    def seed_after(self, step: int) -> int:
+        """A seed for going on from `step`, since the run's own would play its first episodes again."""
+        return random.Random(f"{self.config['train']['seed']} {step}").randrange(2**31)
+
     def begin(self, step: int = 0) -> None:
         """Marks the end of set-up, and the step from which training continues."""
         self.step = self._last_eval_step = step
         self._sps_baseline = step, time.monotonic()
+        self._start_up_seconds = time.monotonic() - self._launch_time
+        if seconds := self.arguments.get("seconds"):
+            ratio = self.config["eval"]["final_episodes"] / self.config["eval"]["episodes"]
+            self._sizer = Sizer(self._start_time + seconds - LAUNCH_SECONDS, self._next_evaluation, ratio)
         write_json(self._versions_path, _versions())
         for path in self.arguments.get("inherit", ()):
             self.checkpoints.inherit(Checkpoint.read(Path(path)))
+
+    def total_steps(self, step: int, sizes: Sizes) -> float:
+        """The run's length as its schedules see it at `step`: infinite until it has been settled."""
+        train = self.config["train"]
+        if self._sizer:
+            if (total := self._sizer.size(step, sizes, self._start_up_seconds)) is None:
+                return math.inf
+            # With this hold, a run of the recorded config has the very schedule that this one had.
+            hold = step if step > sizes.steady_share * total else 0
+            settled, self._sizer = {"total_timesteps": total, "hold_steps": hold}, None
+            train.update(settled)
+            write_json(self._size_path, settled)
+            print(f"sized to {total:,} steps")
+        return (
+            math.inf
+            if step < min(train.get("hold_steps", 0), train["total_timesteps"])
+            else train["total_timesteps"]
+        )
 
     def beat(self) -> None:
         """Updates the heartbeat. Cheap enough for inner loops; never call it from a timer."""
@@ -93,6 +131,12 @@ class Job:
         if now - self._last_beat_time >= HEARTBEAT_INTERVAL_SECONDS:
             self._last_beat_time = now
             self._heartbeat_path.write_text(self._phase)
+
+    def beat_or_abandon(self) -> None:
+        """`beat`, for an evaluation. In training, a stop request ends it, and its weights are saved already."""
+        self.beat()
+        if self.stopping and self._evaluating:
+            raise _Abandoned
 
     def warmed_up(self) -> None:
         """Ends the warm-up grace period. From here on, a missing heartbeat counts as a stall."""
@@ -140,21 +184,42 @@ class Job:
         )
 
     def evaluation_due(self, step: int) -> bool:
-        interval: int = self.config["eval"]["interval"]
-        return step // interval > self._last_eval_step // interval
+        return step >= self._next_evaluation(self._last_eval_step)
+
+    def _next_evaluation(self, last: int) -> int:
+        interval, growth = self.config["eval"]["interval"], self.config["eval"].get("interval_growth", 0)
+        return int((last * (1 + growth) // interval + 1) * interval)
 
     def save(
         self, writers: Writers, holds: tuple[str, ...], evaluation: Mapping[str, float] | None = None
     ) -> None:
         """Writes a checkpoint at the current step. One that was evaluated can become the run's best."""
         if evaluation is not None:
-            self._last_eval_step = self.step
-            self.report(self.step, {f"eval/{name}": value for name, value in evaluation.items()}, log=False)
-            print(self._format_metrics(evaluation, self.headline, "evaluated at step"))
+            self._report_evaluation(evaluation)
         elif self.checkpoints.last and self.checkpoints.last.step == self.step:
             return
         with self.warming_up():
             self.checkpoints.save(self.step, writers, holds, dict(evaluation or {}))
+
+    def save_then_evaluate(
+        self, writers: Writers, holds: tuple[str, ...], evaluate: Callable[[], Mapping[str, float]]
+    ) -> None:
+        """In this order, so that an evaluation that fails or never ends costs no training."""
+        started = time.monotonic()
+        self.save(writers, holds)
+        self._evaluating = True
+        with suppress(_Abandoned):
+            evaluation = evaluate()
+            self._report_evaluation(evaluation)
+            self.checkpoints.record_evaluation(dict(evaluation))
+        self._evaluating = False
+        if self._sizer:
+            self._sizer.evaluated(time.monotonic() - started)
+
+    def _report_evaluation(self, evaluation: Mapping[str, float]) -> None:
+        self._last_eval_step = self.step
+        self.report(self.step, {f"eval/{name}": value for name, value in evaluation.items()}, log=False)
+        print(self._format_metrics(evaluation, self.headline, "evaluated at step"))
 
     def _format_metrics(self, values: Mapping[str, float], names: list[str], label: str = "step") -> str:
         shown = (

@@ -35,6 +35,16 @@ def setting(
     return Field(default, description=meaning, ge=low, le=high, json_schema_extra=extra)
 
 
+def hold_steps() -> Any:
+    """`train.hold_steps`, which `Job.total_steps` reads."""
+    return setting(0, "Schedules stay at their start for this many steps; `--for` sets it", 0)
+
+
+def interval_growth() -> Any:
+    """`eval.interval_growth`, which `Job.evaluation_due` reads."""
+    return setting(0.0, "Evaluations are at least this share of the steps so far apart", 0, 10)
+
+
 def table(model: type[BaseModel]) -> Any:
     return Field(default_factory=model)
 

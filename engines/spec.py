@@ -71,6 +71,17 @@ class Finding:
     remedy: str = ""
 
 
+@dataclass(frozen=True)
+class Suggestion:
+    """Settings for an environment that has no config: a shipped baseline, and what to change in it."""
+
+    baseline: str
+    values: Values
+    reason: str
+    rank: int
+    """The highest wins. At 0, the engine trains only if it is asked for."""
+
+
 class Engine(ABC, Generic[S]):
     """An engine's view of one valid config. Register the class in the `lab.engines` entry point group."""
 
@@ -82,6 +93,8 @@ class Engine(ABC, Generic[S]):
     """
     rules_in_words: ClassVar[tuple[str, ...]] = ()
     """What `problems` enforces, for whoever writes proposals."""
+    fits_a_time: ClassVar[bool] = False
+    """Whether its `train` job takes its length from `Job.total_steps`, which `--for` needs."""
 
     def __init__(self, settings: S) -> None:
         self.settings = settings
@@ -100,6 +113,11 @@ class Engine(ABC, Generic[S]):
     def defaults(cls, values: Values, host: Host) -> Values:
         """Defaults that the baseline overrides and the model cannot know, such as an external env's."""
         return {}
+
+    @classmethod
+    def suggest(cls, facts: Values) -> Suggestion | None:
+        """For a Gymnasium environment, given what `engines.gym.inspection.measure` found."""
+        return None
 
     @classmethod
     def adopts(cls, checkpoint: Checkpoint) -> Values | None:

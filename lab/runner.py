@@ -130,6 +130,7 @@ class Runner:
         self._trackers = trackers.start(run, controller.environment())
         if not run.attempt.trained:
             arguments = attempts.starting_point(self.workspace, run, lambda: controller.engine)
+            arguments |= {"seconds": run.request.seconds} if run.request.unsized else {}
             result = await controller.run_job(TRAIN, arguments)
             run.attempt.trained = True
             if not controller.engine.evaluates:

@@ -16,7 +16,7 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[1]
 LINUX, MACOS = "linux", "darwin"
 PUFFERLIB = "pufferlib-core"
-NEED_TORCH = ("torch", "heavyball", PUFFERLIB, "stable-baselines3")
+NEED_TORCH = ("torch", "heavyball", PUFFERLIB, "stable-baselines3", "onnx", "onnxruntime", "onnxscript")
 
 
 @dataclass(frozen=True)

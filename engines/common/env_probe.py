@@ -19,7 +19,7 @@ TIMEOUT_SECONDS = 180
 
 
 def ask(
-    python: str, job: str, env_name: str, options: dict[str, Any], environ: dict[str, str]
+    python: str, job: str, env_name: str, options: dict[str, Any], environ: dict[str, str], **further: Any
 ) -> dict[str, Any]:
     """The result of a `module:function` job. One that lists "sources" is cached until any of them changes."""
     config = {
@@ -27,8 +27,10 @@ def ask(
         "env": options,
         "environ": environ,
         "autopilot": {"save_strategy": "best"},
+        **further,
     }
-    cache_key = [python, job, config, os.environ.get("PYTHONPATH"), ":" in env_name and str(Path.cwd())]
+    names_modules = ":" in env_name or bool(further.get("wrappers"))
+    cache_key = [python, job, config, os.environ.get("PYTHONPATH"), names_modules and str(Path.cwd())]
     digest = hashlib.sha256(json.dumps(cache_key, sort_keys=True).encode()).hexdigest()[:24]
     cache = USER_FOLDERS.user_cache_path / f"{digest}.json"
     cached = read_object(cache)

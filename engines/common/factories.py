@@ -1,28 +1,50 @@
-"""Finds what a config names as `module:factory`, or by a Gymnasium id."""
+"""Finds the user's code that a config names as `module:name` or `file.py:name`."""
 
 from __future__ import annotations
 
 import importlib
+import importlib.util
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+from engines.runtime import JobError
 
-def user_factory(name: str) -> Callable[..., Any] | None:
-    """The factory of `module:factory`. The module may lie in the folder that the run started from."""
+
+def user_factory(name: str, folder: str | None = None) -> Callable[..., Any] | None:
+    """None where `name` is no such reference. Its module may lie in the working folder, or in `folder`."""
     module, _, attribute = name.rpartition(":")
-    if module and str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    return (
-        getattr(importlib.import_module(module), attribute) if module and attribute.isidentifier() else None
-    )
+    if not module:
+        return None
+    _search(Path.cwd(), *([Path(folder)] if folder else []))
+    if not attribute.isidentifier():
+        return None
+    if not module.endswith(".py"):
+        return getattr(importlib.import_module(module), attribute)  # type: ignore[no-any-return]
+    places = [Path(base, module).resolve() for base in (folder or ".", ".")]
+    if (path := next(filter(Path.is_file, places), None)) is None:
+        raise JobError(f"there is no file {places[0]}; give its path from the config's folder")
+    return getattr(_load_file(path), attribute)  # type: ignore[no-any-return]
 
 
-def gymnasium_factory(name: str) -> Callable[..., Any]:
-    import gymnasium
+def _search(*folders: Path) -> None:
+    """Last on the path, so that no file of the user's shadows a library."""
+    sys.path += [str(folder) for folder in folders if str(folder) not in sys.path]
 
-    if name.startswith("lab/"):
-        importlib.import_module("engines.envs.hockey")
-    return user_factory(name) or partial(gymnasium.make, name)
+
+@cache
+def _load_file(path: Path) -> ModuleType:
+    """Under its own name if that is free, so that its neighbours import the same module."""
+    _search(path.parent)
+    found = None if "." in path.stem or path.stem in sys.modules else importlib.util.find_spec(path.stem)
+    if found and found.origin == str(path):
+        return importlib.import_module(path.stem)
+    if getattr(sys.modules.get(path.stem), "__file__", None) == str(path):
+        return sys.modules[path.stem]
+    spec: Any = importlib.util.spec_from_file_location(f"user_{path.stem}", path)
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

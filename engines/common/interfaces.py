@@ -6,9 +6,9 @@ and `first` marks the first step of an episode.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,15 @@ Actions = NDArray[Any]  # [games, action_size] within -1 to 1, or [games] of cho
 Config = dict[str, Any]
 State = dict[str, Any]  # tensors, numbers, text and plain containers only
 Weights = dict[str, Any]  # tensors on the CPU, by name
+
+
+class Image(NamedTuple):
+    """The layout of inputs that are an image's bytes. Stacked frames and leading channels are `planes`."""
+
+    planes: int
+    height: int
+    width: int
+    colours: int
 
 
 @dataclass(frozen=True)
@@ -46,11 +55,28 @@ class Policy(Protocol):
 PolicyFactory = Callable[[Weights, Config], Policy]
 
 
+class Agent(Protocol):
+    """A whole policy, in the environment's own terms. Scoring, watching and exporting all go through it."""
+
+    observation_space: Any
+    action_space: Any
+    state_size: int
+
+    def decide(
+        self, observations: Sequence[Any], state: Floats, deterministic: bool
+    ) -> tuple[Actions, Floats]:
+        """An action and the next state for each observation. An episode starts from a state of zeros."""
+
+    def graph(self) -> Any:
+        """The deterministic `decide` as a PyTorch module, from a list of the observation's tensors."""
+
+
 class EnvBatch(Protocol):
     """Environments that reset themselves."""
 
     count: int
     input_size: int
+    image: Image | None
     action_size: int
     """The width of a continuous action, or the number of choices."""
     opponent_action_size: int

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ import torch
 import torch.utils.deterministic
 
 from engines.checkpoints import CheckpointError
-from engines.common.policy_files import embed_config
+from engines.common.policy_files import embed
 from engines.runtime import Job, JobError
 from engines.util.gpus import present_devices, unusable_gpu_remedy
 
@@ -68,9 +70,17 @@ def set_deterministic(enabled: bool) -> None:
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
 
 
-def write_policy(weights: dict[str, Any], config: dict[str, Any], path: Path) -> None:
+@contextmanager
+def own_torch_random_numbers(seed: int) -> Iterator[None]:
+    """For an evaluation, which must leave training's random numbers as they were."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+def write_policy(weights: dict[str, Any], config: dict[str, Any], path: Path, spaces: Any = None) -> None:
     torch.save(weights, path)
-    embed_config(path, config)
+    embed(path, config, spaces)
 
 
 def read_tensors(path: Path) -> Any:

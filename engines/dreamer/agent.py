@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 import torch
 from torch import Tensor, nn
 
+from engines.common.interfaces import Image
 from engines.dreamer.behaviour import Behaviour
 from engines.dreamer.networks import State
 from engines.dreamer.settings import Model, Train
@@ -26,9 +27,11 @@ def keep_freed_memory() -> None:
 
 
 class Agent(nn.Module):
-    def __init__(self, model: Model, input_size: int, action_size: int, discrete: bool) -> None:
+    def __init__(
+        self, model: Model, input_size: int, action_size: int, discrete: bool, image: Image | None = None
+    ) -> None:
         super().__init__()
-        self.world = WorldModel(model, input_size, action_size)
+        self.world = WorldModel(model, input_size, action_size, image)
         self.behaviour = Behaviour(model, self.world.rssm.sizes, action_size, discrete)
 
 

@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 from engines.checkpoints import Checkpoint
-from engines.common.interfaces import Config, Policy, Weights
+from engines.common.convolution import saved_image
+from engines.common.interfaces import Agent, Config, EnvBatch, Policy
 from engines.common.torch_setup import read_tensors
 from engines.dreamer.learner import Dreamer
 from engines.dreamer.policy import Player
-from engines.offpolicy import training
+from engines.gym.normaliser import Normaliser
+from engines.offpolicy import playing, training
 from engines.runtime import Job
 
 
-def build_policy(weights: Weights, config: Config) -> Policy:
-    return Player.load(weights, config)
-
-
 def load_policy(checkpoint: Checkpoint, config: Config) -> Policy:
-    return build_policy(read_tensors(checkpoint.path), config)
+    return playing.build_policy(Player.load, read_tensors(checkpoint.path), config)
+
+
+def load_agent(checkpoint: Checkpoint, config: Config, env: Any = None) -> Agent:
+    return playing.load_agent(Player.load, checkpoint, config, env)
 
 
 def train(job: Job) -> None:
-    training.Training(job, partial(Dreamer, beat=job.beat), build_policy).run()
+    def make_learner(config: Config, envs: EnvBatch, device: str, normaliser: Normaliser) -> Dreamer:
+        # A checkpoint that learnt from flattened images goes on that way.
+        if checkpoint := job.checkpoint:
+            envs.image = envs.image and saved_image(read_tensors(checkpoint.path))
+        return Dreamer(config, envs, device, normaliser, job.beat)
+
+    training.Training(job, make_learner, Player.load).run()
 
 
 def evaluate(job: Job) -> dict[str, Any]:
-    return training.evaluate(job, build_policy)
+    return playing.evaluate(job, Player.load)

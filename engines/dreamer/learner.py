@@ -13,32 +13,50 @@ from engines.dreamer.policy import Player
 from engines.dreamer.replay import Replay
 from engines.dreamer.settings import Model, Train
 from engines.dreamer.world import Batch, Metrics
+from engines.gym.normaliser import Normaliser
 from engines.offpolicy import schedule
 
 STANDARDISING_SEQUENCES = 1024
+# Of normalised returns. Dreamer takes returns below 1 for noise, and does not amplify them.
+RETURN_SIZE = 30.0
 
 
 class Dreamer:
     def __init__(
-        self, config: Config, envs: EnvBatch, device: str, beat: Callable[[], None] = lambda: None
+        self,
+        config: Config,
+        envs: EnvBatch,
+        device: str,
+        normaliser: Normaliser | None = None,
+        beat: Callable[[], None] = lambda: None,
     ) -> None:
         self.settings, model = Train(**config["train"]), Model(**config["model"])
-        self.agent = Agent(model, envs.input_size, envs.action_size, envs.discrete)
+        self.agent = Agent(model, envs.input_size, envs.action_size, envs.discrete, envs.image)
         self.trainer = Trainer(self.agent, self.settings, device)
         self.player = Player(self.agent.world.rssm, self.agent.behaviour.actor)
         seed = int(torch.randint(2**31, ()))
-        self.replay = Replay(self.settings.buffer_size, envs.count, envs.input_size, envs.action_size, seed)
+        as_bytes = envs.inputs.dtype == np.uint8
+        self.replay = Replay(
+            self.settings.buffer_size, envs.count, envs.input_size, envs.action_size, seed, as_bytes
+        )
         self.updates = 0
         self._games, self._device, self._beat = np.arange(envs.count), device, beat
-        self._standardise = model.standardise
+        self._normaliser = normaliser or Normaliser()
+        self._states = torch.zeros(envs.count, self.player.state_size, device=device)
+        self._standardise = model.standardise and not envs.image
         self._warmup_left = self.settings.warmup_steps
         self._pending_replay_steps = 0.0
         self._metric_sums: Metrics = {}
         self._metric_count = 0
 
+    @torch.no_grad()
     def explore(self, inputs: Floats, first: Flags) -> Actions:
         """An untrained actor is close to uniform, so the warm-up needs no policy of its own."""
-        return self.player.to_env_actions(self.player.policy_step(inputs, self._games, first, exploring=True))
+        scaled, going_on = (
+            torch.from_numpy(part).to(self._device) for part in (self._normaliser.inputs(inputs), ~first)
+        )
+        actions, self._states = self.player(scaled, self._states * going_on[:, None], deterministic=False)
+        return np.asarray(actions.cpu().numpy())
 
     def remember(self, transition: Transition) -> None:
         actions = transition.actions
@@ -59,7 +77,7 @@ class Dreamer:
             if self._standardise:
                 self._standardise = False
                 self.agent.world.rssm.symlog.fit(
-                    self._sample_batch(STANDARDISING_SEQUENCES).inputs.flatten(0, 1)
+                    self._sample_batch(STANDARDISING_SEQUENCES).inputs.flatten(0, 1).float()
                 )
             for name, value in self.trainer.update(self._sample_batch(train.batch_size), lr_scale).items():
                 self._metric_sums[name] = value + self._metric_sums.get(name, 0)
@@ -72,7 +90,12 @@ class Dreamer:
         columns = self.replay.sample(
             count, train.sequence_length, train.rewarding_share, train.reward_smoothing
         )
-        return Batch(*(torch.from_numpy(column).to(self._device) for column in columns))
+        batch, normaliser = (
+            Batch(*(torch.from_numpy(column).to(self._device) for column in columns)),
+            self._normaliser,
+        )
+        rewards = batch.rewards * normaliser.reward_scale(RETURN_SIZE)
+        return batch._replace(inputs=normaliser.tensor(batch.inputs), rewards=rewards)
 
     def metrics(self) -> dict[str, float]:
         """Means over the updates since the last call."""

@@ -2,64 +2,53 @@
 
 from __future__ import annotations
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from engines.common.interfaces import Actions, Config, Flags, Floats, Indices, Weights
+from engines.common.convolution import saved_image
+from engines.common.interfaces import Config, Weights
 from engines.dreamer.actors import Actor, CategoricalActor, make_actor
 from engines.dreamer.networks import State
 from engines.dreamer.rssm import RSSM
 from engines.dreamer.settings import Model
+from engines.gym.agent import Network
+from engines.gym.normaliser import network_weights
 
 
-class Player(nn.Module):
+class Player(Network):
     """Its state dict is what a policy file holds."""
 
     def __init__(self, rssm: RSSM, actor: Actor) -> None:
         super().__init__()
         self.rssm, self.actor = rssm, actor
         self.discrete = isinstance(actor, CategoricalActor)
-        # A row for each game: its memory, its latent and its last action.
-        self._widths = [*rssm.sizes, actor.action_size]
-        self._games = rssm.gates.weight.new_zeros(0, sum(self._widths))
+        # A game's state: its memory, its latent, its last action, and 1 once its episode has begun.
+        self._widths = [*rssm.sizes, actor.action_size, 1]
+        self.state_size = sum(self._widths)
 
     @classmethod
     def load(cls, weights: Weights, config: Config) -> Player:
-        model = Model(**config["model"])
-        input_size, action_size = len(weights["rssm.symlog.centre"]), len(weights["rssm.entry.vector_weight"])
+        model, image = Model(**config["model"]), saved_image(weights)
+        input_size, action_size = (
+            len(weights.get("rssm.symlog.centre", ())),
+            len(weights["rssm.entry.vector_weight"]),
+        )
         discrete = len(weights["actor.head.output.bias"]) == action_size
         with torch.random.fork_rng(devices=[]):
-            rssm = RSSM(model, input_size, action_size)
+            rssm = RSSM(model, input_size, action_size, image)
             player = cls(rssm, make_actor(model, rssm.sizes, action_size, discrete))
-        player.load_state_dict(weights)
+        player.load_state_dict(network_weights(weights))
         return player
 
-    def act(self, inputs: Floats, games: Indices, first: Flags) -> Actions:
-        return self.to_env_actions(self.policy_step(inputs, games, first, exploring=False))
-
-    def to_env_actions(self, actions: Floats) -> Actions:
-        return actions.argmax(-1) if self.discrete else actions
-
-    @torch.no_grad()
-    def policy_step(self, inputs: Floats, games: Indices, first: Flags, exploring: bool) -> Floats:
-        """Actions as the world model takes them (one-hot if discrete). Deterministic unless `exploring`."""
-        rssm, actor, rows = self.rssm, self.actor, self._rows(games)
-        memory, latent, action = self._games[rows].split(self._widths, -1)
-        embedding = rssm.encoder(rssm.symlog(self._tensor(inputs)))
+    def forward(self, inputs: Tensor, state: Tensor, deterministic: bool = True) -> tuple[Tensor, Tensor]:
+        rssm, actor = self.rssm, self.actor
+        memory, latent, action, begun = state.split(self._widths, -1)
         memory, posterior = rssm.posterior(
-            State(memory, latent), action, embedding, self._tensor(~first)[:, None]
+            State(memory, latent), action, rssm.encoder(rssm.symlog(inputs)), begun
         )
-        state = State(memory, rssm.latent.sample(posterior) if exploring else rssm.latent.mode(posterior))
-        output = actor.head(state)
-        action = actor.sample(output).action if exploring else actor.mode(output)
-        self._games[rows] = torch.cat([*state, action], -1)
-        return action.cpu().numpy()
-
-    def _rows(self, games: Indices) -> Tensor:
-        if (missing := int(games.max(initial=0)) + 1 - len(self._games)) > 0:
-            self._games = torch.cat([self._games, self._games.new_zeros(missing, sum(self._widths))])
-        return torch.as_tensor(games, device=self._games.device)
-
-    def _tensor(self, array: Floats | Flags) -> Tensor:
-        return torch.as_tensor(np.asarray(array, np.float32), device=self._games.device)
+        now = State(memory, rssm.latent.mode(posterior) if deterministic else rssm.latent.sample(posterior))
+        output = actor.head(now)
+        action = actor.mode(output) if deterministic else actor.sample(output).action
+        return action.argmax(-1) if self.discrete else action, torch.cat(
+            [*now, action, torch.ones_like(begun)], -1
+        )

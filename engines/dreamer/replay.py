@@ -22,11 +22,13 @@ class Replay:
     from one episode into the next, which `first` marks, but never across the ring buffer's write position.
     """
 
-    def __init__(self, capacity: int, games: int, input_size: int, action_size: int, seed: int) -> None:
+    def __init__(
+        self, capacity: int, games: int, input_size: int, action_size: int, seed: int, images: bool = False
+    ) -> None:
         self.length = capacity // games
         shape = games, self.length
         # Unlike `zeros`, `full` commits its memory at once, so any later growth is a real leak.
-        self.inputs = np.full((*shape, input_size), 0, np.float32)
+        self.inputs = np.full((*shape, input_size), 0, np.uint8 if images else np.float32)
         self.actions = np.full((*shape, action_size), 0, np.float32)
         self.rewards = np.zeros(shape, np.float32)
         self.first = np.zeros(shape, np.bool_)

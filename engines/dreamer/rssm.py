@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from engines.common.convolution import ImageEncoder
+from engines.common.interfaces import Image
 from engines.dreamer.latents import Categorical, Gaussian, Latent
 from engines.dreamer.maths import symexp, symlog
 from engines.dreamer.networks import Dense, State, StateLayer, stack
@@ -31,14 +33,27 @@ class Symlog(nn.Module):
         self.spread.copy_(spread.clamp(min=MIN_INPUT_STD))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return (symlog(inputs) - self.centre) / self.spread
+        return (symlog(inputs.float()) - self.centre) / self.spread
 
     def inverse(self, symlog_inputs: Tensor) -> Tensor:
         return symexp(symlog_inputs * self.spread + self.centre)
 
 
+class Pixels(nn.Module):
+    """What stands in for `Symlog` where inputs are an image's bytes."""
+
+    def fit(self, inputs: Tensor) -> None:
+        pass
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs.float() / 255
+
+    def inverse(self, pixels: Tensor) -> Tensor:
+        return pixels * 255
+
+
 class RSSM(nn.Module):
-    def __init__(self, model: Model, input_size: int, action_size: int) -> None:
+    def __init__(self, model: Model, input_size: int, action_size: int, image: Image | None = None) -> None:
         super().__init__()
         width = model.hidden_size
         self.latent: Latent = (
@@ -47,9 +62,11 @@ class RSSM(nn.Module):
             else Gaussian(model.latent_size)
         )
         self.sizes = model.recurrent_size, self.latent.size
-        self.symlog = Symlog(input_size)
+        self.symlog = Pixels() if image else Symlog(input_size)
+        convolutions = [ImageEncoder(image)] if image else []
         self.encoder = nn.Sequential(
-            Dense(input_size, width),
+            *convolutions,
+            Dense(convolutions[0].size if image else input_size, width),
             *(Dense(width, width) for _ in range(model.world_layers - 1)),
             # The input's half of the posterior's first layer, which need not wait for the recurrence.
             nn.Linear(width, width, bias=False),

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from engines.dreamer.recipe import suggest
 from engines.dreamer.settings import SIZE_KEYS, SIZES, DreamerOnGymnasium, DreamerOnHockey, Model, Train
+from engines.gym.spec import Facts
 from engines.health import Alert, History, recent_mean
 from engines.host import Host
 from engines.offpolicy.spec import OffPolicyEngine
@@ -19,6 +21,8 @@ class DreamerEngine(OffPolicyEngine):
     name = "dreamer"
     job_module = "engines.dreamer.job"
     on_hockey, on_gymnasium = DreamerOnHockey, DreamerOnGymnasium
+    recipe = staticmethod(suggest)
+    action_kinds = ("bounded", "discrete")
     shape_keys = tuple(
         f"model.{name}" for name in Model.model_fields if name not in ("size", "unimix", "min_std")
     )
@@ -32,6 +36,10 @@ class DreamerEngine(OffPolicyEngine):
     def defaults(cls, values: Values, host: Host) -> Values:
         sizes = SIZES.get(str(values.get("model.size")), ())
         return {f"model.{name}": value for name, value in zip(SIZE_KEYS, sizes, strict=False)}
+
+    @classmethod
+    def bytes_per_step(cls, facts: Facts) -> int:
+        return int(facts["input_size"] * (1 if facts["image"] else 4) + 4 * facts["action_size"] + 6)
 
     @property
     def headline(self) -> list[str]:
@@ -56,6 +64,7 @@ class DreamerEngine(OffPolicyEngine):
 
     def health(self, history: History) -> Iterator[Alert]:
         """The lab itself checks for memory growth, which is why the replay buffer is allocated up front."""
+        yield from super().health(history)
         randomness, kl = recent_mean(history, "behavior/randomness"), recent_mean(history, "world/kl")
         if randomness is not None and randomness < MIN_RANDOMNESS:
             message = f"the actor keeps {randomness:.1%} of its randomness, so it has stopped exploring"

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from engines.common.convolution import ImageDecoder
+from engines.common.interfaces import Image
 from engines.dreamer.latents import balanced_kl
 from engines.dreamer.maths import TwoHot
 from engines.dreamer.networks import Head, State
@@ -28,11 +30,13 @@ class Batch(NamedTuple):
 
 
 class WorldModel(nn.Module):
-    def __init__(self, model: Model, input_size: int, action_size: int) -> None:
+    def __init__(self, model: Model, input_size: int, action_size: int, image: Image | None = None) -> None:
         super().__init__()
-        self.rssm = RSSM(model, input_size, action_size)
+        self.rssm = RSSM(model, input_size, action_size, image)
         shape = self.rssm.sizes, model.hidden_size
-        self.decoder = Head(*shape, model.world_layers, input_size)
+        pixels = ImageDecoder(image) if image else None
+        decoder = Head(*shape, model.world_layers, pixels.size if pixels else input_size)
+        self.decoder = nn.Sequential(decoder, pixels) if pixels else decoder
         self.reward_head = Head(*shape, model.world_layers, model.bins, gain=0)
         self.continue_head = Head(*shape, model.world_layers, 1)
         self.two_hot = TwoHot(model.bins, model.max_return)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from engines.common.interfaces import Actions, State, Transition
+from engines.common.interfaces import Actions, Image, State, Transition
 from engines.envs.hockey import rules
 from engines.envs.hockey.games import make_games
 from engines.envs.hockey.rules import ACTIONS, GOAL_REWARD, Mode
@@ -18,6 +18,7 @@ from engines.hockey.shaping import TERMS, Shaping
 
 class HockeyEnvBatch:
     discrete = False
+    image: Image | None = None
 
     def __init__(
         self, env: dict[str, Any], gamma: float, seed: int, pool: Pool | None = None, bootstraps: bool = True

@@ -1,5 +1,6 @@
-"""Shared by an off-policy engine's spec and its jobs: the files of a checkpoint, and what they hold."""
+"""Shared by an off-policy engine's spec and its jobs."""
 
+MAX_STEPS = 10_000_000_000
 STATE, REPLAY = ".state.pt", ".replay.pt"
 # The state file's key for the environments' state. Existing checkpoints use this spelling.
 ENV_STATE = "arena"

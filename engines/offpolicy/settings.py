@@ -4,10 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
+from engines.gym.settings import Making, Normalising, max_steps, num_workers
 from engines.hockey.settings import HockeyEvaluation, Rink, SelfPlay
-from engines.settings import MAX_SEED, Device, OpenTable, Settings, Table, setting, table
-
-MAX_STEPS = 10_000_000_000
+from engines.offpolicy.constants import MAX_STEPS
+from engines.settings import (
+    MAX_SEED,
+    Device,
+    OpenTable,
+    Settings,
+    Table,
+    hold_steps,
+    interval_growth,
+    setting,
+    table,
+)
 
 
 class OffPolicyTrain(Table):
@@ -19,6 +29,7 @@ class OffPolicyTrain(Table):
     device: Device = setting("auto", "Where the networks learn", tunable=True)
     threads: int = setting(1, "PyTorch threads", 1, 256, tunable=True)
     gamma: float = setting(0.99, "Discount per decision", 0, 0.999999, search=(0.95, 0.999))
+    hold_steps: int = hold_steps()
     report_interval: int = setting(500, "Steps between rows of metrics", 1)
 
 
@@ -29,12 +40,17 @@ class GymnasiumEnv(OpenTable):
     action_repeat: int = setting(1, "Steps that each action is held for", 1, 64, tunable=True)
 
 
+class Vec(Normalising):
+    num_workers: int = num_workers()
+
+
 class Evaluation(Table):
     interval: int = setting(5_000, "Steps between evaluations, each of which saves a checkpoint", 1)
+    interval_growth: float = interval_growth()
     episodes: int = setting(10, "Episodes in each of them", 1, 1_000_000)
     final_episodes: int = setting(100, "Episodes behind the run's score", 1, 1_000_000)
     seed: int = setting(1_000_003, "Seeds evaluations in training; the score uses the next", 0, MAX_SEED - 1)
-    max_steps: int = setting(100_000, "An evaluation fails if an episode lasts longer", 1)
+    max_steps: int = max_steps()
 
 
 class OffPolicySettings(Settings):
@@ -43,7 +59,8 @@ class OffPolicySettings(Settings):
     eval: Any
 
 
-class OnGymnasium(OffPolicySettings):
+class OnGymnasium(Making, OffPolicySettings):
+    vec: Vec = table(Vec)
     env: GymnasiumEnv = table(GymnasiumEnv)
     eval: Evaluation = table(Evaluation)
 

@@ -4,30 +4,38 @@ from __future__ import annotations
 
 import sys
 import zipfile
+from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 from engines.checkpoints import Checkpoint, CheckpointError
-from engines.common import devices, env_probe, requirements
+from engines.common import devices, requirements
 from engines.common.policy_files import config_of
+from engines.gym import recipes
+from engines.gym import spec as gym
+from engines.health import Alert, History
 from engines.hockey import spec as hockey
 from engines.hockey.player_names import HOCKEY
 from engines.host import Host, usable_cores
 from engines.offpolicy.constants import HOLDS, REPLAY, STATE
 from engines.offpolicy.settings import OffPolicySettings
 from engines.scores import Objective
-from engines.spec import Derived, Engine, Finding, Origin, Problem, Restoration, Values
+from engines.spec import Derived, Engine, Finding, Origin, Problem, Restoration, Suggestion, Values
 from engines.util.dotted_keys import flatten
 
 # Changing one of these invalidates a stored replay buffer.
 EXPERIENCE_KEYS = (
     "env_name",
+    "wrappers",
     "env.action_repeat",
     "env.pbrs_scale",
     "env.pbrs_velocity",
     "env.closeness_scale",
 )
+# What a checkpoint that does not state them was trained with.
+UNSTATED: dict[str, Any] = {"wrappers": [], "vec.normalize_obs": False}
 
 
 class OffPolicyEngine(Engine[OffPolicySettings]):
@@ -38,11 +46,20 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
     """The keys that decide the shapes of its networks."""
     replay_keys: ClassVar[tuple[str, ...]] = ()
     """Further keys of this engine whose change invalidates a stored replay buffer."""
-    takes_discrete_actions: ClassVar[bool] = True
+    action_kinds: ClassVar[tuple[str, ...]]
+    recipe: ClassVar[staticmethod[[Values], Suggestion]]
+    fits_a_time = True
 
     @classmethod
     def model(cls, values: Values) -> type[OffPolicySettings]:
         return cls.on_hockey if values.get("env_name", HOCKEY) == HOCKEY else cls.on_gymnasium
+
+    @classmethod
+    def suggest(cls, facts: Values) -> Suggestion:
+        suggestion = cls.recipe(facts)
+        values = {**suggestion.values, "train.buffer_size": recipes.replay_size(cls.bytes_per_step(facts))}
+        usable = facts["action_kind"] in cls.action_kinds and not requirements.missing("torch")
+        return replace(suggestion, values=values, rank=suggestion.rank * usable)
 
     @classmethod
     def diagnose(cls, host: Host) -> Iterator[Finding]:
@@ -54,7 +71,7 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
 
     @property
     def watch_module(self) -> str | None:
-        return hockey.JOBS if self.plays_hockey else None
+        return hockey.JOBS if self.plays_hockey else gym.WATCH_MODULE
 
     @property
     def objective(self) -> Objective:
@@ -74,10 +91,13 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
         return {
             "env": self._env_arguments,
             "eval": self.settings.eval.model_dump(include={"final_episodes", "seed"}),
+            **gym.task(self.settings.model_dump()),
         }
 
     def derive(self, origin: Origin[OffPolicySettings]) -> dict[str, Derived]:
-        return hockey.derive(self.settings, origin.host) if self.plays_hockey else {}
+        if self.plays_hockey:
+            return hockey.derive(self.settings, origin.host)
+        return gym.derive(self.settings.model_dump(), origin.host)
 
     def for_evaluation(self, sets: Values) -> Values:
         return super().for_evaluation(hockey.for_evaluation(sets) if self.plays_hockey else sets)
@@ -94,22 +114,23 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
         for name in self._env_arguments:
             if f"env.{name}" in origin.tunable_keys:
                 yield Problem(f"env.{name}", "scores depend on it, so it cannot be a knob; use --set")
-        name, found = self.settings.env_name, self._probe_env(host)
-        if "error" in found:
-            yield Problem(
-                "env_name", f"cannot make {name}: {found['error'].rstrip('.?')}; check [env], or install it"
-            )
-        elif found.get("discrete") and not self.takes_discrete_actions:
-            yield Problem(
-                "env_name",
-                f"{name} has discrete actions, and {self.name} needs continuous ones; use another engine",
-            )
+        name, facts = self.settings.env_name, self._probe_env(host)
+        yield from gym.problems(name, facts)
+        yield from gym.action_problems(name, facts, self.name, self.action_kinds)
+        yield from gym.image_problems(name, facts)
+        if "input_size" in facts:
+            yield from gym.replay_problems(self.settings.train.buffer_size, self.bytes_per_step(facts))
+
+    @classmethod
+    @abstractmethod
+    def bytes_per_step(cls, facts: gym.Facts) -> int:
+        """What a step takes in replay."""
 
     def _probe_env(self, host: Host) -> dict[str, Any]:
-        if host.anywhere or self.plays_hockey:
-            return {}
-        settings, job = self.settings, "engines.offpolicy.gymnasium_batch:describe"
-        return env_probe.ask(sys.executable, job, settings.env_name, self._env_arguments, settings.environ)
+        return {} if host.anywhere or self.plays_hockey else gym.probe(self.settings.model_dump())
+
+    def health(self, history: History) -> Iterator[Alert]:
+        return gym.alerts(history)
 
     def restoration(self, checkpoint: Checkpoint, finishing: bool) -> Restoration:
         path, config = checkpoint.path, config_of(checkpoint)
@@ -117,8 +138,8 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
             raise CheckpointError(f"{path} is a checkpoint of the {config['engine']} engine; name another")
         if config is None or not zipfile.is_zipfile(path):
             raise CheckpointError(f"{path} is damaged or not a {self.name} checkpoint; name another")
-        before, now = flatten(config), flatten(self.settings.model_dump())
-        for name in (*self.shape_keys, *hockey.SHAPE_KEYS):
+        before, now = UNSTATED | flatten(config), UNSTATED | flatten(self.settings.model_dump())
+        for name in (*self.shape_keys, *hockey.SHAPE_KEYS, "vec.normalize_obs"):
             if before.get(name) != now.get(name):
                 was = before.get(name)
                 raise CheckpointError(f"{path} has {name} {was}, not {now.get(name)}; set it to {was}")
@@ -153,4 +174,4 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
         shared = [
             path for folder in ("envs", "hockey", "offpolicy") for path in (root / folder).rglob("*.py")
         ]
-        return [*super().sources(host), *shared, *map(Path, self._probe_env(host).get("sources", []))]
+        return [*super().sources(host), *shared, *gym.sources(self._probe_env(host))]

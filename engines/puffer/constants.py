@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+MIN_STEPS, MAX_STEPS = 1_000, 1_000_000_000
 DRONE_PP = "puffer_drone_pp"
 
 

@@ -13,8 +13,11 @@ import torch
 from numpy.typing import NDArray
 from torch.distributions import Normal
 
+from engines.common.interfaces import Agent
+from engines.common.torch_setup import own_torch_random_numbers
+from engines.gym import evaluation as gym_evaluation
 from engines.puffer import compat
-from engines.puffer.environments import custom_evaluator, find_factory, make_env
+from engines.puffer.environments import custom_evaluator, make_native
 from engines.puffer.envs import native_env
 from engines.puffer.policy import MeanActions, is_recurrent
 from engines.runtime import Job, JobError
@@ -29,22 +32,34 @@ def evaluate_policy(job: Job, policy: Any, device: str, seed: int, episodes: int
     """The evaluation document. Training's random numbers are left as they were."""
     if evaluator := custom_evaluator(job.config["env_name"]):
         return evaluator.score_policy(job, MeanActions(policy, device), seed, episodes)
-    with torch.random.fork_rng(devices=[]), torch.no_grad():
-        torch.default_generator.manual_seed(seed)
+    with own_torch_random_numbers(seed), torch.no_grad():
         env = _make_eval_env(job.config, episodes)
         try:
             play = _one_episode_each if hasattr(env, "outcomes") else _read_logs
             samples, played = play(job, env, _actor(job.config, policy, env, device), seed, episodes)
         finally:
             env.close()
+    verbose = play is _one_episode_each and job.arguments.get("verbose", False)
     samples = with_aliases(samples, job.config["metrics"])
-    if job.objective and job.objective.metric not in samples:
+    return with_objective(job, summarise(samples, played) | by_episode(samples, verbose))
+
+
+def score_on_gymnasium(
+    job: Job, agent_for: Callable[[Any], Agent], seed: int, episodes: int
+) -> dict[str, Any]:
+    with own_torch_random_numbers(seed):
+        document = gym_evaluation.score(job, agent_for, seed, episodes)
+    aliased = {part: with_aliases(document[part], job.config["metrics"]) for part in ("metrics", "intervals")}
+    return with_objective(job, document | aliased)
+
+
+def with_objective(job: Job, document: dict[str, Any]) -> dict[str, Any]:
+    if job.objective and job.objective.metric not in document["metrics"]:
         raise JobError(
             f"objective {job.objective.metric!r} is not among the metrics of {job.config['env_name']} "
-            f"({', '.join(sorted(samples)) or 'none'}); name one of them, or raise eval.max_steps"
+            f"({', '.join(sorted(document['metrics'])) or 'none'}); name one of them, or raise eval.max_steps"
         )
-    verbose = play is _one_episode_each and job.arguments.get("verbose", False)
-    return summarise(samples, played) | by_episode(samples, verbose)
+    return document
 
 
 def with_aliases(metrics: dict[str, Any], aliases: dict[str, str]) -> dict[str, Any]:
@@ -55,9 +70,7 @@ def _make_eval_env(config: dict[str, Any], episodes: int) -> Any:
     name, options = config["env_name"], {**config["env"], **config["eval"]["env"]}
     if native := native_env(name):
         options = native.evaluation_options(options, episodes)
-    elif not find_factory(name)[1]:
-        options["num_envs"] = min(episodes, 32)
-    return make_env(name, options)
+    return make_native(config, options)
 
 
 def _actor(config: dict[str, Any], policy: Any, env: Any, device: str) -> Actor:
@@ -87,7 +100,7 @@ def _steps(job: Job, env: Any, act: Actor, seed: int) -> Iterator[list[dict[str,
     env.reset(seed=seed)
     for _ in range(job.config["eval"]["max_steps"]):
         logs = env.reset()[1] if env.done else env.step(act(env.observations))[4]
-        job.beat()
+        job.beat_or_abandon()
         yield logs if isinstance(logs, list) else [logs]
 
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import difflib
-import inspect
 import sys
 from typing import Any
 
 from engines.common.loaded_code import loaded_user_files
+from engines.gym import inspection as gym
+from engines.gym.constants import env_arguments
 from engines.puffer import compat
 from engines.puffer.constants import is_foreign
-from engines.puffer.environments import find_factory, make_env
+from engines.puffer.environments import make_native, native_factory
 from engines.runtime import Job, JobError
 
 
@@ -23,18 +23,19 @@ def defaults(job: Job) -> dict[str, Any]:
     return {"tables": tables, "sources": _sources(job.config["env_name"])}
 
 
-def describe(job: Job) -> dict[str, Any]:
-    """Builds the environment with the config's arguments, and counts its agents."""
-    name, options = job.config["env_name"], job.config["env"]
-    factory, native = find_factory(name)
-    parameters = inspect.signature(factory).parameters
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        accepted = [*parameters, *(() if native else ("num_envs", "reward_scale"))]
-        unknown = {key: difflib.get_close_matches(key, accepted, 1) for key in options if key not in accepted}
-        if unknown:
-            return {"error": "unknown arguments", "unknown": unknown}
-    env = make_env(name, options)
-    return {"agents": int(env.num_agents), "sources": _sources(name)}
+@gym.explaining
+def describe_env(job: Job) -> dict[str, Any]:
+    """Builds the environment with the config's arguments. For a PufferEnv, counts its agents."""
+    config = job.config
+    if (factory := native_factory(config)) is None:
+        config["env"] = env_arguments({**config, "engine": "puffer"})
+        return gym.describe(job)
+    if unknown := gym.unknown_arguments(job, factory):
+        return unknown
+    return {
+        "agents": int(make_native(config, config["env"]).num_agents),
+        "sources": _sources(config["env_name"]),
+    }
 
 
 def _sources(env_name: str) -> list[str]:

@@ -4,35 +4,40 @@ from __future__ import annotations
 
 import multiprocessing
 import sys
+from functools import partial
 from typing import Any
 
 import torch
 
 from engines.common.torch_setup import pick_device
+from engines.puffer.agent import load_agent, load_policy
 from engines.puffer.constants import is_foreign
-from engines.puffer.environments import custom_evaluator, make_env, make_vecenv
-from engines.puffer.evaluation import evaluate_policy
-from engines.puffer.policy import load_policy, load_weights, make_policy
+from engines.puffer.environments import custom_evaluator, make_native, make_vecenv, native_factory
+from engines.puffer.evaluation import evaluate_policy, score_on_gymnasium
+from engines.puffer.policy import load_weights, make_policy, read_weights
 from engines.puffer.training import Training, fail_when_a_worker_dies
 from engines.runtime import Job, JobError, seed_everything, use_threads
 
-__all__ = ["evaluate", "load_policy", "train"]
+__all__ = ["evaluate", "load_agent", "load_policy", "train"]
 
 
 def train(job: Job) -> None:
     _prepare(job)
-    seed_everything(job.config["train"]["seed"])
+    config, checkpoint = job.config, job.checkpoint
+    if checkpoint:
+        config = {**config, "train": {**config["train"], "seed": job.seed_after(checkpoint.step or 0)}}
+    seed_everything(config["train"]["seed"])
     # Workers are forked before any device is touched. The lab ends them with the job's process group.
     if sys.platform == "linux" and multiprocessing.get_start_method(allow_none=True) is None:
         # Python 3.14's fork server would load torch in each worker, and let Slurm's SIGTERM kill them.
         multiprocessing.set_start_method("fork")
-    vecenv = make_vecenv(job.config)
+    vecenv = make_vecenv(config, resumed=checkpoint is not None)
     fail_when_a_worker_dies(job, vecenv)
     device = _device(job.config)
-    training = Training(job, vecenv, device)
+    training = Training(job, config, vecenv, device)
     print(
         f"training {job.config['env_name']} on {device}: {vecenv.num_agents} agents, "
-        f"{training.trainer.model_size:,} parameters, {type(vecenv).__name__} vectoriser"
+        f"{training.trainer.model_size:,} parameters"
     )
     training.run()
 
@@ -44,12 +49,14 @@ def evaluate(job: Job) -> dict[str, Any]:
         return evaluator.evaluate(job)
     if (checkpoint := job.checkpoint) is None:
         raise JobError("there is no checkpoint to evaluate")
+    seed, episodes = job.arguments["seed"], job.arguments["episodes"]
+    seed_everything(seed)
+    if not native_factory(config):
+        return score_on_gymnasium(job, partial(load_agent, checkpoint, config), seed, episodes)
     device = _device(config, fall_back=True)
-    seed_everything(job.arguments["seed"])
-    env = make_env(config["env_name"], {**config["env"], **config["eval"]["env"]})
-    policy = make_policy(config, env, device)
-    load_weights(policy, checkpoint.path)
-    return evaluate_policy(job, policy, device, job.arguments["seed"], job.arguments["episodes"])
+    policy = make_policy(config, make_native(config, {**config["env"], **config["eval"]["env"]}), device)
+    load_weights(policy, read_weights(checkpoint.path), checkpoint.path)
+    return evaluate_policy(job, policy, device, seed, episodes)
 
 
 def _prepare(job: Job) -> None:

@@ -12,40 +12,64 @@ from numpy.typing import NDArray
 from torch import nn
 from torch.distributions import Normal
 
-from engines.checkpoints import Checkpoint, CheckpointError
+from engines.checkpoints import CheckpointError
+from engines.common.convolution import ImageEncoder
+from engines.common.interfaces import Image, Weights
 from engines.common.torch_setup import read_tensors
+from engines.gym.normaliser import network_weights
 from engines.puffer import compat
 from engines.puffer.constants import is_foreign
 
 
 class MlpPolicy(nn.Module):
-    """A tanh trunk with action and value heads, for every environment that brings no policy of its own."""
+    """A tanh trunk with action and value heads, for every environment that brings no policy of its own.
 
-    def __init__(self, env: Any, hidden_size: int, num_layers: int, initial_std: float) -> None:
+    An `image` passes through convolutions first.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        hidden_size: int,
+        num_layers: int,
+        initial_std: float,
+        shared: bool = True,
+        image: Image | None = None,
+    ) -> None:
         super().__init__()
         actions = env.single_action_space
         self.choices = [int(count) for count in getattr(actions, "nvec", [])]
         self.is_continuous = not self.choices and not hasattr(actions, "n")
         outputs = actions.shape[0] if self.is_continuous else sum(self.choices) or int(actions.n)
-        sizes = [math.prod(env.single_observation_space.shape)] + [hidden_size] * num_layers
-        self.trunk = nn.Sequential(
-            *(part for size in sizes[:-1] for part in (_linear(size, hidden_size, 1.0), nn.Tanh()))
-        )
+        self.encoder = ImageEncoder(image) if image else None
+        inputs = self.encoder.size if self.encoder else math.prod(env.single_observation_space.shape)
+        self.trunk = _trunk(inputs, hidden_size, num_layers)
+        self.value_trunk = None if shared else _trunk(inputs, hidden_size, num_layers)
         self.actor = _linear(hidden_size, outputs, 0.01)
         self.critic = _linear(hidden_size, 1, 0.1)
         if self.is_continuous:
             self.log_std = nn.Parameter(torch.full((1, outputs), math.log(initial_std)))
 
+    def features(self, observations: torch.Tensor) -> torch.Tensor:
+        inputs = observations.flatten(1).float()
+        return self.encoder(inputs / 255) if self.encoder else inputs
+
     def forward(self, observations: torch.Tensor, state: Any = None) -> tuple[Any, torch.Tensor]:
-        hidden = self.trunk(observations.flatten(1).float())
+        features = self.features(observations)
+        hidden = self.trunk(features)
         logits = self.actor(hidden)
         if self.is_continuous:
             logits = Normal(logits, self.log_std.exp(), validate_args=False)
         elif self.choices:
             logits = logits.split(self.choices, dim=1)
-        return logits, self.critic(hidden)
+        return logits, self.critic(self.value_trunk(features) if self.value_trunk else hidden)
 
     forward_eval = forward
+
+
+def _trunk(inputs: int, width: int, layers: int) -> nn.Sequential:
+    sizes = [inputs] + [width] * (layers - 1)
+    return nn.Sequential(*(part for size in sizes for part in (_linear(size, width, 1.0), nn.Tanh())))
 
 
 def _linear(inputs: int, outputs: int, gain: float) -> nn.Linear:
@@ -67,22 +91,9 @@ class MeanActions:
         return actions.loc.clamp(-1, 1).cpu().numpy()
 
 
-def load_policy(checkpoint: Checkpoint, config: dict[str, Any]) -> MeanActions:
-    """A continuous `MlpPolicy`, sized by its weights."""
-    weights = read_tensors(checkpoint.path)
-    spaces = {
-        "single_observation_space": SimpleNamespace(shape=weights["trunk.0.weight"].shape[1:]),
-        "single_action_space": SimpleNamespace(shape=weights["actor.bias"].shape),
-    }
-    with torch.random.fork_rng(devices=[]):
-        network = MlpPolicy(SimpleNamespace(**spaces), **config["policy"])
-    network.load_state_dict(weights)
-    return MeanActions(network)
-
-
-def make_policy(config: dict[str, Any], env: Any, device: str) -> Any:
+def make_policy(config: dict[str, Any], env: Any, device: str, image: Image | None = None) -> Any:
     if not is_foreign(config["env_name"]):
-        return MlpPolicy(env, **config["policy"]).to(device)
+        return MlpPolicy(env, **config["policy"], image=image).to(device)
     arguments = compat.default_arguments(config["env_name"])
     arguments["train"]["device"] = device
     for table in ("policy", "rnn"):
@@ -94,11 +105,15 @@ def is_recurrent(config: dict[str, Any]) -> bool:
     return is_foreign(config["env_name"]) and compat.default_arguments(config["env_name"])["train"]["use_rnn"]
 
 
-def load_weights(policy: nn.Module, path: Path) -> None:
+def read_weights(path: Path) -> Weights:
     saved = read_tensors(path)
     if not isinstance(saved, dict) or not all(isinstance(value, torch.Tensor) for value in saved.values()):
         raise CheckpointError(f"{path} is not a policy's state dict; name the policy file")
-    weights = {name.replace("module.", ""): value for name, value in saved.items()}
+    return saved
+
+
+def load_weights(policy: nn.Module, saved: Weights, path: object) -> None:
+    weights = {name.replace("module.", ""): value for name, value in network_weights(saved).items()}
     found = {name: tuple(value.shape) for name, value in weights.items()}
     needed = {name: tuple(value.shape) for name, value in policy.state_dict().items()}
     for name in sorted({*found, *needed}):

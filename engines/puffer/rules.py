@@ -7,8 +7,8 @@ import shutil
 from collections.abc import Iterable, Iterator
 
 from engines.host import physical_cores, usable_cores
-from engines.puffer.constants import backend_for
-from engines.puffer.settings import MAX_STEPS, PufferSettings, Train, Vec
+from engines.puffer.constants import MAX_STEPS, backend_for
+from engines.puffer.settings import PufferSettings, Train, Vec
 from engines.spec import Derived, Origin, Problem
 from engines.util.gpus import present_devices
 
@@ -121,7 +121,8 @@ def _on_cpu(train: Train) -> bool:
     return train.device == "cpu" or (train.device == "auto" and present_devices() == ("cpu",))
 
 
-def host_problems(train: Train, vec: Vec) -> Iterator[Problem]:
+def host_problems(train: Train, vec: Vec, takes_turns: bool) -> Iterator[Problem]:
+    """With `takes_turns`, the trainer waits while its workers step."""
     workers = 0 if backend_for(vec.backend, vec.num_workers) == "Serial" else vec.num_workers
     if workers > physical_cores() and not vec.overwork:
         valid = max(count for count in divisors(vec.num_envs) if count <= physical_cores())
@@ -130,7 +131,7 @@ def host_problems(train: Train, vec: Vec) -> Iterator[Problem]:
             f"use {valid}, or vec.overwork=true"
         )
         yield Problem("vec.num_workers", message, nearest=valid)
-    elif workers + train.threads > usable_cores() and _on_cpu(train):
+    elif (max if takes_turns else sum)((workers, train.threads)) > usable_cores() and _on_cpu(train):
         message = (
             f"{workers} workers and {train.threads} PyTorch thread(s) will compete for "
             f"{usable_cores()} cores; fewer are usually faster"

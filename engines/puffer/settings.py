@@ -4,14 +4,25 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from engines.settings import MAX_SEED, Device, OpenTable, Settings, Table, setting, table
+from engines.gym.settings import Making, Normalising
+from engines.puffer.constants import MAX_STEPS, MIN_STEPS
+from engines.settings import (
+    MAX_SEED,
+    Device,
+    OpenTable,
+    Settings,
+    Table,
+    hold_steps,
+    interval_growth,
+    setting,
+    table,
+)
 
-MAX_STEPS = 1_000_000_000
 CompileMode = Literal["default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"]
 
 
 class Train(Table):
-    total_timesteps: int = setting(1_000_000, "Agent steps to train for", 1_000, MAX_STEPS, tunable=True)
+    total_timesteps: int = setting(1_000_000, "Agent steps to train for", MIN_STEPS, MAX_STEPS, tunable=True)
     seed: int = setting(42, "Seeds weights, actions and environments", 0, MAX_SEED, tunable=True)
     device: Device = setting("auto", "Where the policy runs", tunable=True)
     learning_rate: float = setting(3e-3, "Optimiser step size", 1e-6, 1, search=(1e-4, 3e-2), log=True)
@@ -26,6 +37,8 @@ class Train(Table):
     bptt_horizon: int = setting(32, "Steps per agent in a batch", 1, 512, tunable=True)
     optimizer: Literal["muon", "adam", "adamw"] = setting("adam", "The optimiser", tunable=True)
     anneal_lr: bool = setting(True, "Lower the learning rate to 0 along a cosine", tunable=True)
+    anneal_start: float = setting(0.0, "The share of the run before it starts to fall", 0, 0.99, tunable=True)
+    hold_steps: int = hold_steps()
     adam_beta1: float = setting(0.9, "Momentum decay", 0, 0.999999, tunable=True)
     adam_beta2: float = setting(0.999, "Second-moment decay", 0, 0.9999999, tunable=True)
     adam_eps: float = setting(1e-8, "Guards the optimiser's division", 1e-14, 1e-2, tunable=True)
@@ -61,11 +74,16 @@ class Vec(Table):
 
 class Evaluation(Table):
     interval: int = setting(250_000, "Steps between evaluations", 1)
+    interval_growth: float = interval_growth()
     episodes: int = setting(32, "Episodes in each of them", 1, 1_000_000)
     final_episodes: int = setting(100, "Episodes behind the run's score", 1, 1_000_000)
     seed: int = setting(1_000_003, "Seeds evaluations in training; the score uses the next", 0, MAX_SEED - 1)
     deterministic: bool = setting(True, "Take the likeliest action instead of sampling")
-    max_steps: int = setting(100_000, "Most steps that an agent takes in one evaluation", 1)
+    max_steps: int = setting(
+        100_000,
+        "An episode that lasts longer is cut off, and counted; for a PufferEnv, the whole evaluation",
+        1,
+    )
     env: dict[str, Any] = setting({}, "Replaces keys of [env] when evaluating")
 
 
@@ -94,9 +112,25 @@ class OpenEnv(OpenTable):
     num_envs: int | None = setting(None, "Instances in each copy of the environment", 1, tunable=True)
 
 
-class GymnasiumSettings(PufferSettings):
+class GymnasiumTrain(Train):
+    classic_ppo: bool = setting(
+        False, "Work advantages out once a batch, and draw minibatches of single steps", tunable=True
+    )
+
+
+class GymnasiumVec(Normalising, Vec):
+    pass
+
+
+class GymnasiumPolicy(Mlp):
+    shared: bool = setting(True, "Actions and values come from the same hidden layers")
+
+
+class GymnasiumSettings(Making, PufferSettings):
+    train: GymnasiumTrain = table(GymnasiumTrain)
+    vec: GymnasiumVec = table(GymnasiumVec)
     env: OpenEnv = table(OpenEnv)
-    policy: Mlp = table(Mlp)
+    policy: GymnasiumPolicy = table(GymnasiumPolicy)
 
 
 class ForeignEnv(OpenEnv):

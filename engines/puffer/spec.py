@@ -6,6 +6,8 @@ import math
 import sys
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,9 +15,11 @@ from typing import Any
 from engines.checkpoints import Checkpoint, CheckpointError
 from engines.common import devices, env_probe, requirements
 from engines.common.policy_files import config_of
+from engines.gym import spec as gym
+from engines.gym.constants import EPISODE_METRICS, INFO_PREFIX, SUCCESS
 from engines.health import WINDOW, Alert, History, recent_mean
 from engines.host import Host, usable_cores
-from engines.puffer import rules
+from engines.puffer import recipe, rules
 from engines.puffer.constants import DRONE_PP, is_foreign
 from engines.puffer.envs import DEFAULT, native_spec
 from engines.puffer.envs.spec import NativeSpec
@@ -27,7 +31,7 @@ from engines.puffer.settings import (
     Train,
 )
 from engines.scores import Objective
-from engines.spec import Derived, Engine, Finding, Origin, Problem, Restoration, Values
+from engines.spec import Derived, Engine, Finding, Origin, Problem, Restoration, Suggestion, Values
 from engines.util.dotted_keys import flatten
 
 DRONE_PP_DEFAULTS = {
@@ -39,14 +43,17 @@ DRONE_PP_DEFAULTS = {
 FOREIGN_DEFAULTS = {"objective": "score", "eval.deterministic": False, "eval.interval": 2_500_000}
 # The lab decides these, whatever an environment's INI file says.
 NOT_FROM_INI = ("device", "batch_size")
-EPISODE_METRICS = ("mean_reward", "episode_length")
-DEFAULTS, DESCRIBE = "engines.puffer.inspection:defaults", "engines.puffer.inspection:describe"
+GYMNASIUM_ONLY = ("wrappers", "vec.normalize_obs", "vec.normalize_reward", "train.classic_ppo")
+DEFAULTS, DESCRIBE = "engines.puffer.inspection:defaults", "engines.puffer.inspection:describe_env"
+# Keys on which weights depend, with their values in a checkpoint that does not state them.
+UNSTATED = {"policy.shared": True, "vec.normalize_obs": False}
 PACKAGES = ("pufferlib", "torch")
 
 
 class PufferEngine(Engine[PufferSettings]):
     name = "puffer"
     job_module = "engines.puffer.job"
+    fits_a_time = True
     rules_in_words = (
         "`vec.num_envs` is a multiple of `vec.num_workers`, and workers are no more than physical cores.",
         "`train.total_timesteps` is at least one batch, and `train.bptt_horizon` at least 2.",
@@ -80,6 +87,11 @@ class PufferEngine(Engine[PufferSettings]):
         return found
 
     @classmethod
+    def suggest(cls, facts: Values) -> Suggestion:
+        suggestion = recipe.suggest(facts)
+        return replace(suggestion, rank=0) if requirements.missing(*PACKAGES) else suggestion
+
+    @classmethod
     def diagnose(cls, host: Host) -> Iterator[Finding]:
         yield from requirements.diagnose(*PACKAGES, "numba", "heavyball")
         own = None if requirements.missing(*PACKAGES, "numba") else sys.executable
@@ -104,7 +116,9 @@ class PufferEngine(Engine[PufferSettings]):
 
     @property
     def watch_module(self) -> str | None:
-        return self._native.watch_module if self._native else None
+        if self._native:
+            return self._native.watch_module
+        return None if is_foreign(self.settings.env_name) else gym.WATCH_MODULE
 
     @cached_property
     def _native(self) -> NativeSpec | None:
@@ -130,12 +144,19 @@ class PufferEngine(Engine[PufferSettings]):
         if is_foreign(settings.env_name) or ":" in settings.env_name:
             scoring["max_steps"] = settings.eval.max_steps  # it may cut such an evaluation short
         metric = settings.metrics.get(settings.objective, settings.objective)
-        return {"env": env, "eval": scoring, "objective": [metric, settings.goal]}
+        return {
+            "env": env,
+            "eval": scoring,
+            "objective": [metric, settings.goal],
+            **gym.task(settings.model_dump()),
+        }
 
     def derive(self, origin: Origin[PufferSettings]) -> dict[str, Derived]:
         settings, derived = self.settings, {}
         if settings.python and (python := origin.host.locate(settings.python)):
             derived["python"] = Derived(python, "as an absolute path")
+        if isinstance(settings, GymnasiumSettings):
+            derived |= gym.derive(settings.model_dump(), origin.host)
         if agents := self._agents(origin.host):
             derived |= rules.batch_sizes(settings.train, agents, origin)
         if self._native:
@@ -155,7 +176,7 @@ class PufferEngine(Engine[PufferSettings]):
         if keys and set(keys) <= set(env):
             per_copy = math.prod(env[key] for key in keys)
             source = " x ".join(f"env.{key} {env[key]}" for key in keys)
-        elif not is_foreign(name) and ":" not in name:
+        elif not is_foreign(name) and (":" not in name or "input_size" in self._probe_env(host)):
             per_copy = env.get("num_envs", 1)
             source = f"env.num_envs {per_copy}"
         else:
@@ -172,7 +193,12 @@ class PufferEngine(Engine[PufferSettings]):
             stock := env_probe.ask(python, DEFAULTS, name, {}, self.settings.environ)
         ):
             return stock
-        return env_probe.ask(python, DESCRIBE, name, options, self.settings.environ)
+        config = self.settings.model_dump() | {"env": options}
+        config["module_folder"] = gym.module_folder(config, host.folder)
+        if ":" in name or self.settings.python or is_foreign(name):
+            # It may be a PufferEnv, which is also given the keys that the engine would read itself.
+            return gym.probe(config | {"engine": ""}, DESCRIBE, python)
+        return gym.probe(config)
 
     def problems(self, origin: Origin[PufferSettings]) -> Iterator[Problem]:
         settings, baseline = self.settings, origin.baseline
@@ -186,9 +212,12 @@ class PufferEngine(Engine[PufferSettings]):
             yield from self._unknown_metric_problems(self._native.metrics)
             yield from self._native.problems(settings, origin)
         elif not is_foreign(settings.env_name) and ":" not in settings.env_name:
-            yield from self._unknown_metric_problems(EPISODE_METRICS)
+            yield from self._unknown_metric_problems((*EPISODE_METRICS, SUCCESS, f"{INFO_PREFIX}*"))
         if not origin.host.anywhere:
-            yield from rules.host_problems(settings.train, settings.vec)
+            on_gymnasium = isinstance(settings, GymnasiumSettings) and "agents" not in self._probe_env(
+                origin.host
+            )
+            yield from rules.host_problems(settings.train, settings.vec, takes_turns=on_gymnasium)
             yield from self._environment_problems(origin.host)
             python = origin.host.locate(self.python)
             yield from devices.problems(settings.train.device, python, settings.environ)
@@ -196,7 +225,7 @@ class PufferEngine(Engine[PufferSettings]):
     def _unknown_metric_problems(self, logged: tuple[str, ...]) -> Iterator[Problem]:
         for key in ("objective", "tie_breaker"):
             name = getattr(self.settings, key)
-            if name and self.settings.metrics.get(name, name) not in logged:
+            if name and not any(fnmatchcase(self.settings.metrics.get(name, name), each) for each in logged):
                 yield Problem(
                     key, f"{self.settings.env_name} does not report {name}; use one of {', '.join(logged)}"
                 )
@@ -207,16 +236,18 @@ class PufferEngine(Engine[PufferSettings]):
             yield Problem("python", f"{self.python} is not a program; give an interpreter's full path")
         elif not self.settings.python and (absent := requirements.missing(*self._packages)):
             yield requirements.problem(absent)
-        elif (not self._native or self.settings.python) and "error" in (found := self._probe_env(host)):
-            for argument, close in found.get("unknown", {}).items():
-                remedy = f"did you mean env.{close[0]}?" if close else "remove it"
-                yield Problem(f"env.{argument}", f"{name} takes no such argument; {remedy}")
-            if "unknown" not in found:
-                yield Problem(
-                    "env_name", f"cannot make {name}: {found['error'].rstrip('.?')}. {_install_hint(name)}"
-                )
+        elif not self._native or self.settings.python:
+            facts, values = self._probe_env(host), flatten(self.settings.model_dump())
+            if is_foreign(name):
+                facts = facts | {"explained": False}
+            yield from gym.problems(name, facts, _install_hint(name))
+            yield from gym.action_problems(name, facts, self.name, gym.ACTION_KINDS)
+            yield from gym.image_problems(name, facts)
+            for key in filter(values.get, GYMNASIUM_ONLY if "agents" in facts else ()):
+                yield Problem(key, f"is for Gymnasium environments, and {name} is a PufferEnv; leave it out")
 
     def health(self, history: History) -> Iterator[Alert]:
+        yield from gym.alerts(history)
         train, rates = self.settings.train, history.get("learning_rate", ())
         clipped, entropy = recent_mean(history, "clipfrac"), recent_mean(history, "entropy")
         # Late in an annealed run, small updates are expected.
@@ -238,10 +269,11 @@ class PufferEngine(Engine[PufferSettings]):
             raise CheckpointError(f"{path} is a checkpoint of the {before['engine']} engine; name another")
         if not zipfile.is_zipfile(path):
             raise CheckpointError(f"{path} is damaged or not a PyTorch file; name another checkpoint")
-        saved, current = flatten(before or {}), flatten(now)
+        saved, current = UNSTATED | flatten(before) if before else {}, flatten(now)
         for name in (
             "policy.hidden_size",
             "policy.num_layers",
+            *UNSTATED,
             *(self._native.shape_keys if self._native else ()),
         ):
             was, wanted = saved.get(name), current.get(name)
@@ -289,8 +321,7 @@ class PufferEngine(Engine[PufferSettings]):
             path for folder in ("envs", "hockey", "puffer/envs") for path in (root / folder).rglob("*.py")
         )
         ours = [*super().sources(host), *shared]
-        user_files = [] if self._native else self._probe_env(host).get("sources", [])
-        return [*ours, *map(Path, user_files)]
+        return [*ours, *gym.sources({} if self._native else self._probe_env(host))]
 
 
 def _table(values: Values, table: str) -> dict[str, Any]:
@@ -313,7 +344,7 @@ def _from_ini(tables: dict[str, dict[str, Any]], values: Values) -> dict[str, An
 def _install_hint(env_name: str) -> str:
     if is_foreign(env_name):
         return (
-            "Build a PufferLib 3.0 that has it (Ocean, or your fork) in an environment of its own, and set "
+            "build a PufferLib 3.0 that has it (Ocean, or your fork) in an environment of its own, and set "
             'python = "/path/to/its/bin/python" in the config or in lab.toml'
         )
-    return "Install its package, or set `python` to an interpreter that has it and PufferLib"
+    return "check [env], or set `python` to an interpreter that has the environment and PufferLib"

@@ -48,7 +48,8 @@ def make_trainer(
         "max_minibatch_size": train["max_minibatch_size"] or batch_size,
         "use_rnn": is_recurrent(config),
         "total_timesteps": math.ceil(train["total_timesteps"] / batch_size) * batch_size,
-        # These three are supplied below.
+        # These four are supplied below, or by `set_learning_rate`.
+        "anneal_lr": False,
         "optimizer": "adam" if train["optimizer"] == "adamw" else train["optimizer"],
         "precision": "float32",
         "compile": False,
@@ -67,7 +68,6 @@ def make_trainer(
         trainer.observations = OffloadedObservations(trainer.observations, device)
     if train["optimizer"] != "muon":
         trainer.optimizer = _adam(policy, train)
-    set_schedule(trainer, train)
     return trainer
 
 
@@ -83,19 +83,22 @@ def _adam(policy: Any, train: dict[str, Any]) -> torch.optim.Optimizer:
     )
 
 
-def set_schedule(trainer: Any, train: dict[str, Any], step: int = 0) -> None:
-    """Puts the trainer at `step` of this config's schedule, whatever rate a checkpoint had reached."""
-    trainer.global_step = step
-    trainer.epoch = step // trainer.config["batch_size"]
+def set_learning_rate(trainer: Any, train: dict[str, Any], total_steps: float) -> float:
+    """For the next batch, from this config's schedule, whatever rate a checkpoint had reached."""
+    trainer.total_epochs = (
+        -(-total_steps // trainer.config["batch_size"]) if total_steps < math.inf else math.inf
+    )
+    start, progress = steady_share(train), min(1.0, trainer.epoch / trainer.total_epochs)
+    annealed = (progress - start) / (1 - start) if progress > start else 0.0
+    rate: float = train["learning_rate"] * (1 + math.cos(math.pi * annealed)) / 2
     for group in trainer.optimizer.param_groups:
-        group["lr"] = group["initial_lr"] = train["learning_rate"]
+        group["lr"] = rate
+    return rate
 
-    def cosine(epochs: int) -> float:
-        progress = min(1.0, (first_epoch + epochs) / trainer.total_epochs) if train["anneal_lr"] else 0.0
-        return (1 + math.cos(math.pi * progress)) / 2
 
-    first_epoch = trainer.epoch
-    trainer.scheduler = torch.optim.lr_scheduler.LambdaLR(trainer.optimizer, cosine)
+def steady_share(train: dict[str, Any]) -> float:
+    """The share of a run before its learning rate starts to fall."""
+    return float(train.get("anneal_start", 0.0)) if train["anneal_lr"] else 1.0
 
 
 class OffloadedObservations:
@@ -110,3 +113,9 @@ class OffloadedObservations:
 
     def __getitem__(self, segments: torch.Tensor) -> torch.Tensor:
         return self.observations[segments.cpu()].to(self.device)
+
+    def flatten(self, start: int, end: int) -> OffloadedObservations:
+        return OffloadedObservations(self.observations.flatten(start, end), self.device)
+
+    def unsqueeze(self, axis: int) -> OffloadedObservations:
+        return OffloadedObservations(self.observations.unsqueeze(axis), self.device)

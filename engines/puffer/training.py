@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from contextlib import nullcontext
 from functools import partial
 from multiprocessing.connection import wait
 from typing import Any
@@ -11,11 +12,19 @@ import numpy as np
 import torch
 
 from engines.checkpoints import Checkpoint
+from engines.common.convolution import saved_image
+from engines.common.interfaces import Config, Weights
 from engines.common.torch_setup import read_tensors, write_policy
-from engines.puffer.evaluation import evaluate_policy, with_aliases
-from engines.puffer.policy import load_weights, make_policy
-from engines.puffer.trainer import make_trainer, set_schedule
+from engines.gym import saved_spaces
+from engines.puffer import updates
+from engines.puffer.agent import build_agent, native_codecs
+from engines.puffer.constants import MAX_STEPS, MIN_STEPS, is_foreign
+from engines.puffer.envs import NATIVE
+from engines.puffer.evaluation import evaluate_policy, score_on_gymnasium, with_aliases
+from engines.puffer.policy import load_weights, make_policy, read_weights
+from engines.puffer.trainer import make_trainer, set_learning_rate, steady_share
 from engines.runtime import Job
+from engines.sizing import Sizes
 
 STATE = ".state.pt"
 HOLDS = ("weights", "optimiser", "step", "schedule")
@@ -24,18 +33,26 @@ THINNING_EPOCHS = 2000
 
 
 class Training:
-    def __init__(self, job: Job, vecenv: Any, device: str) -> None:
+    def __init__(self, job: Job, config: Config, vecenv: Any, device: str) -> None:
+        """`config` is the job's, with the seed that this part of the run starts from."""
         self.job = job
         self.device = device
         self.settings = job.config["train"]
-        self.policy = make_policy(job.config, vecenv.driver_env, device)
+        self.gymnasium = vecenv if hasattr(vecenv, "rollout") else None
         checkpoint = job.checkpoint
+        weights = read_weights(checkpoint.path) if checkpoint else {}
+        image = self.gymnasium and (saved_image(weights) if checkpoint else vecenv.image)
+        self.policy = make_policy(config, vecenv.driver_env, device, image)
         if checkpoint:
-            load_weights(self.policy, checkpoint.path)
-        self.trainer = make_trainer(job.config, vecenv, self.policy, device, job.beat)
+            load_weights(self.policy, weights, checkpoint.path)
+        if self.gymnasium:
+            vecenv.normaliser.restore(weights)
+        self.trainer = make_trainer(config, vecenv, self.policy, device, job.beat)
         if checkpoint:
             self._restore(checkpoint)
         self._episode_stats: dict[str, list[Any]] = {}
+        # As in `EpisodeLog`: after a resume, the first episodes to end are the shortest.
+        self._awaited = np.full(vecenv.num_agents, checkpoint is not None and config["env_name"] in NATIVE)
         self._evaluated_once = False
 
     def _restore(self, checkpoint: Checkpoint) -> None:
@@ -45,15 +62,20 @@ class Training:
             moments = read_tensors(checkpoint.companion(STATE))["optimiser"]
             optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
         if self.job.restores("step"):
-            set_schedule(self.trainer, self.settings, checkpoint.step or 0)
+            self.trainer.global_step = checkpoint.step or 0
+            self.trainer.epoch = self.trainer.global_step // self.trainer.config["batch_size"]
 
     def run(self) -> None:
-        job, trainer, total = self.job, self.trainer, self.settings["total_timesteps"]
+        job, trainer = self.job, self.trainer
+        sizes = Sizes(MIN_STEPS, MAX_STEPS, trainer.config["batch_size"], steady_share(self.settings))
         job.begin(trainer.global_step)
+        total = job.total_steps(trainer.global_step, sizes)
         while trainer.global_step < total and not job.stopping:
-            learning_rate = self._epoch()
+            learning_rate = set_learning_rate(trainer, self.settings, total)
+            self._epoch()
             job.warmed_up()
             step = trainer.global_step
+            total = job.total_steps(step, sizes)
             evaluating = step >= total or job.evaluation_due(step)
             saving = job.stopping or trainer.epoch % self.settings["checkpoint_interval"] == 0
             healthy = self._is_finite()
@@ -62,53 +84,73 @@ class Training:
                 self._report(learning_rate)
             if not healthy:
                 job.diverged("the weights are no longer finite")
-            if evaluating:
-                self._save(self._evaluate())
-            elif saving:
-                self._save()
-        self._save()
+            if evaluating or saving:
+                self._save(evaluating)
+        self._save(evaluating=False)
 
-    def _epoch(self) -> float:
+    def _epoch(self) -> None:
         trainer = self.trainer
         for name, values in trainer.evaluate().items():
             self._episode_stats.setdefault(name, []).extend(values)
         trainer.stats.clear()
-        learning_rate = float(trainer.optimizer.param_groups[0]["lr"])
+        if self._awaited.any():
+            self._awaited &= ~trainer.terminals.any(1).cpu().numpy()
         trainer.last_log_time = 0  # otherwise PuffeRL rate-limits logging and withholds this epoch's losses
-        trainer.train()
-        return learning_rate
+        if self.gymnasium:
+            updates.update(trainer, self.job.config)
+        else:
+            trainer.train()
 
     def _is_finite(self) -> bool:
         with torch.no_grad():
             return bool(torch.stack([weights.sum() for weights in self.policy.parameters()]).isfinite().all())
 
     def _report(self, learning_rate: float) -> None:
-        logged, self._episode_stats = self._episode_stats, {}
-        counts = logged.pop("n", [])
-        means = {
-            name: np.average(values, weights=counts if len(counts) == len(values) and any(counts) else None)
-            for name, values in logged.items()
-            if values and isinstance(values[0], (int, float, np.number, np.bool_))
-        }
-        metrics = {**self.trainer.losses, **with_aliases(means, self.job.config["metrics"])}
+        metrics = {**self.trainer.losses, **with_aliases(self._episode_means(), self.job.config["metrics"])}
         self.job.report(
             self.trainer.global_step, {**metrics, "learning_rate": learning_rate, "epoch": self.trainer.epoch}
         )
 
-    def _evaluate(self) -> dict[str, float]:
-        settings = self.job.config["eval"]
-        arguments = self.job, self.policy, self.device, settings["seed"], settings["episodes"]
-        if self._evaluated_once:
-            return dict(evaluate_policy(*arguments)["metrics"])
-        self._evaluated_once = True
-        with self.job.warming_up():
-            return dict(evaluate_policy(*arguments)["metrics"])
+    def _episode_means(self) -> dict[str, Any]:
+        if self.gymnasium:
+            return dict(self.gymnasium.batch.log.means())
+        if self._awaited.any():
+            return {}
+        logged, self._episode_stats = self._episode_stats, {}
+        counts = logged.pop("n", [])
+        return {
+            name: np.average(values, weights=counts if len(counts) == len(values) and any(counts) else None)
+            for name, values in logged.items()
+            if values and isinstance(values[0], (int, float, np.number, np.bool_))
+        }
 
-    def _save(self, evaluation: dict[str, float] | None = None) -> None:
+    def _evaluate(self, weights: Weights) -> dict[str, float]:
+        job, envs = self.job, self.gymnasium
+        seed, episodes = job.config["eval"]["seed"], job.config["eval"]["episodes"]
+        with nullcontext() if self._evaluated_once else job.warming_up():
+            self._evaluated_once = True
+            if envs:
+                agent = build_agent(weights, job.config, envs.batch.observations, envs.batch.actions)
+                return dict(score_on_gymnasium(job, lambda _: agent, seed, episodes)["metrics"])
+            return dict(evaluate_policy(job, self.policy, self.device, seed, episodes)["metrics"])
+
+    def _save(self, evaluating: bool) -> None:
+        job, envs = self.job, self.gymnasium
         weights = {name: value.cpu() for name, value in self.policy.state_dict().items()}
+        weights |= envs.normaliser.weights() if envs else {}
         state = {"optimiser": _to_plain_dicts(self.trainer.optimizer.state_dict()["state"])}
-        writers = {".pt": partial(write_policy, weights, self.job.config), STATE: partial(torch.save, state)}
-        self.job.save(writers, HOLDS, evaluation)
+        policy_writer = partial(write_policy, weights, job.config, spaces=self._spaces())
+        writers = {".pt": policy_writer, STATE: partial(torch.save, state)}
+        if evaluating:
+            job.save_then_evaluate(writers, HOLDS, partial(self._evaluate, weights))
+        else:
+            job.save(writers, HOLDS)
+
+    def _spaces(self) -> dict[str, Any] | None:
+        if envs := self.gymnasium:
+            return saved_spaces.save(envs.batch.observations, envs.batch.actions)
+        foreign = is_foreign(self.job.config["env_name"])
+        return None if foreign else saved_spaces.save(*native_codecs(self.trainer.vecenv))
 
 
 def _to_plain_dicts(state: Any) -> Any:

@@ -9,17 +9,21 @@ from typing import Any
 import numpy as np
 
 from engines.checkpoints import CheckpointError
-from engines.td3.networks import ActorPolicy
+from engines.common.interfaces import Flags, Floats, Indices
+from engines.gym.agent import NetworkPolicy
+from engines.gym.normaliser import Normaliser
+from engines.td3.networks import ActorNetwork
 
 LAYOUTS = "a tuple (Q1, Q2, policy), the same under agent_state, or a dict of policy, Q1 and Q2"
 
 
-class ForeignActor(ActorPolicy):
+class ForeignActor(NetworkPolicy):
     """It takes the raw observation, or its first 16 values, and decides at every step."""
 
     def __init__(self, saved: Any, path: Path) -> None:
         try:
-            super().__init__(_actor_in(saved))
+            super().__init__(network := ActorNetwork(_actor_in(saved)), Normaliser())
+            self.observed = network.observed
             widths = (
                 self.observed,
                 self.act(np.zeros((1, 18), np.float32), np.zeros(1, int), np.ones(1, bool)).shape[1],
@@ -33,6 +37,9 @@ class ForeignActor(ActorPolicy):
                 f"{path} maps {widths[0]} inputs to {widths[1]} actions, not 16 or 18 to 3 or 4; "
                 "name a hockey actor"
             )
+
+    def act(self, inputs: Floats, games: Indices, first: Flags) -> Floats:
+        return super().act(inputs[:, : self.observed], games, first)
 
 
 def _actor_in(saved: Any) -> Any:

@@ -7,13 +7,19 @@ import torch
 from torch import Tensor
 
 from engines.common.interfaces import Config, EnvBatch, Flags, Floats, State, Transition, Weights
+from engines.gym.normaliser import Normaliser
 from engines.offpolicy import schedule
 from engines.td3.networks import Actor, Critics, TrainableNetwork
 from engines.td3.replay import Batch, Replay
 
+RETURN_SIZE = float(__import__("os").environ.get("RS", 10))
+
 
 class Td3:
-    def __init__(self, config: Config, envs: EnvBatch, device: str) -> None:
+    def __init__(
+        self, config: Config, envs: EnvBatch, device: str, normaliser: Normaliser | None = None
+    ) -> None:
+        self._normaliser = normaliser or Normaliser()
         train = self.settings = config["train"]
         sees_both_actions = config["critic"]["sees_both_actions"]
         hidden = [config["actor"]["hidden_size"]] * config["actor"]["num_layers"]
@@ -40,7 +46,8 @@ class Td3:
         actions = self._rng.uniform(-1, 1, self._shape)
         if self._warmup_left <= 0 or self._starts_trained:
             with torch.no_grad():
-                chosen = self.actor.online(torch.from_numpy(inputs).to(self._device)).tanh().cpu().numpy()
+                scaled = torch.from_numpy(self._normaliser.inputs(inputs)).to(self._device, torch.float32)
+                chosen = self.actor.online(scaled).tanh().cpu().numpy()
             noisy = (chosen + self._noise * self._rng.standard_normal(self._shape)).clip(-1, 1)
             actions = np.where(
                 self._rng.random((len(inputs), 1)) < self.settings["random_actions"], actions, noisy
@@ -58,7 +65,18 @@ class Td3:
         lr_scale = schedule.lr_scale(progress, self.settings["final_lr_scale"])
         while self._pending_steps >= self.settings["steps_per_update"]:
             self._pending_steps -= self.settings["steps_per_update"]
-            self.update(self.replay.sample(self.settings["batch_size"]), lr_scale)
+            self.update(self._normalised(self.replay.sample(self.settings["batch_size"])), lr_scale)
+
+    def _normalised(self, batch: Batch) -> Batch:
+        """Replay holds raw steps, so that old ones are seen by the newest statistics."""
+        normaliser = self._normaliser
+        if not normaliser.moments:
+            return batch
+        return batch._replace(
+            inputs=normaliser.tensor(batch.inputs),
+            next_inputs=normaliser.tensor(batch.next_inputs),
+            returns=batch.returns * normaliser.reward_scale(RETURN_SIZE),
+        )
 
     def update(self, batch: Batch, lr_scale: float = 1.0) -> None:
         self.updates += 1

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim.adam import adam
 
-from engines.common.interfaces import Config, Flags, Floats, Indices, State, Weights
+from engines.common.interfaces import Config, State, Weights
+from engines.gym.agent import Network
 
 ADAM: dict[str, Any] = {
     "beta1": 0.9,
@@ -50,10 +51,11 @@ def _mlp(layers: list[tuple[Tensor, Tensor]], hidden: Tensor) -> Tensor:
     return functional.linear(hidden, *layers[-1])
 
 
-class ActorPolicy:
+class ActorNetwork(Network):
     """A deterministic policy from an actor's weights."""
 
-    def __init__(self, weights: Weights) -> None:
+    def __init__(self, weights: Weights, config: Config | None = None) -> None:
+        super().__init__()
         names = [
             *(f"layers.{depth}" for depth in range(len(weights)) if f"layers.{depth}.weight" in weights),
             "output_layer",
@@ -63,8 +65,8 @@ class ActorPolicy:
         ]
         self.observed: int = self._layers[0][0].shape[1]
 
-    def act(self, inputs: Floats, games: Indices, first: Flags) -> Floats:
-        return _mlp(self._layers, torch.from_numpy(inputs[:, : self.observed])).tanh_().numpy(force=True)
+    def forward(self, inputs: Tensor, state: Tensor, deterministic: bool = True) -> tuple[Tensor, Tensor]:
+        return _mlp(self._layers, inputs.float()).tanh(), state
 
 
 class Critics(nn.Module):

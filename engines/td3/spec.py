@@ -7,12 +7,14 @@ from typing import Any
 
 from engines.checkpoints import Checkpoint, CheckpointError
 from engines.common.policy_files import config_of
+from engines.gym.spec import Facts
 from engines.health import Alert, History, recent_mean
 from engines.hockey import spec as hockey
 from engines.hockey.player_names import HOCKEY, needs_no_checkpoint
 from engines.host import Host
 from engines.offpolicy.spec import OffPolicyEngine
 from engines.spec import Finding, Origin, Problem, Restoration, Values
+from engines.td3.recipe import suggest
 from engines.td3.settings import Critic, Td3OnGymnasium, Td3OnHockey
 
 GOAL_REWARD = 10
@@ -22,7 +24,8 @@ class Td3Engine(OffPolicyEngine):
     name = "td3"
     job_module = "engines.td3.job"
     on_hockey, on_gymnasium = Td3OnHockey, Td3OnGymnasium
-    takes_discrete_actions = False
+    recipe = staticmethod(suggest)
+    action_kinds = ("bounded",)
     shape_keys = (
         "actor.hidden_size",
         "actor.num_layers",
@@ -54,6 +57,10 @@ class Td3Engine(OffPolicyEngine):
         yield from super().diagnose(host)
         yield hockey.diagnose()
 
+    @classmethod
+    def bytes_per_step(cls, facts: Facts) -> int:
+        return int(4 * (2 * facts["input_size"] + facts["action_size"] + 2))
+
     @property
     def headline(self) -> list[str]:
         return [*super().headline, "q/mean", "critic/loss"]
@@ -76,8 +83,14 @@ class Td3Engine(OffPolicyEngine):
             )
         if critic.sees_both_actions and not self.plays_hockey:
             yield Problem("critic.sees_both_actions", "only hockey has two players; use false", nearest=False)
+        if self._probe_env(origin.host).get("image"):
+            message = (
+                "td3 flattens images, which learns slowly and fills replay; puffer and dreamer convolve them"
+            )
+            yield Problem("env_name", message, "warning")
 
     def health(self, history: History) -> Iterator[Alert]:
+        yield from super().health(history)
         settings: Any = self.settings
         value, saturated = recent_mean(history, "q/mean"), recent_mean(history, "actor/saturated")
         if self.plays_hockey and value is not None and abs(value) > 1.5 * GOAL_REWARD:

@@ -63,16 +63,7 @@ def resolve_target(
     if baseline := baseline_of_named_policy(catalog, target):
         recipe = load_recipe(catalog.workspace, config or baseline)
         return EvalTarget(Checkpoint(Path(target)), _resolve(catalog.workspace, recipe, sets), None)
-    if names_a_file(target):
-        path = user_path(target).resolve()
-        run = catalog.run_containing(path)
-    else:
-        run = catalog.find(Path(target).name, task)
-        if run.checkpoint is None:
-            raise LabError(f"run {run.id} has no checkpoint; name another run, or a file")
-        path = run.dir / run.checkpoint
-        if target in resume.ROLES:
-            run, path = _skip_damaged(catalog, target, run, path)
+    run, path = locate(catalog, target, task)
     try:
         checkpoint = Checkpoint.read(path)
         if config:
@@ -90,6 +81,18 @@ def resolve_target(
         run and Path(run.launch.folder or "?").is_dir() and not any(map(is_factory, sets.values()))
     )
     return EvalTarget(checkpoint, resolved, run, run.launch.folder if run and use_run_folder else ".")
+
+
+def locate(catalog: Catalog, target: str, task: str | None) -> tuple[Run | None, Path]:
+    """The checkpoint that RUN or PATH means, and its run."""
+    if names_a_file(target):
+        path = user_path(target).resolve()
+        return catalog.run_containing(path), path
+    run = catalog.find(Path(target).name, task)
+    if run.checkpoint is None:
+        raise LabError(f"run {run.id} has no checkpoint; name another run, or a file")
+    path = run.dir / run.checkpoint
+    return _skip_damaged(catalog, target, run, path) if target in resume.ROLES else (run, path)
 
 
 def _skip_damaged(catalog: Catalog, role: str, run: Run, path: Path) -> tuple[Run, Path]:

@@ -32,7 +32,7 @@ def scenes(
         raise LabError(f"there is no picture of {shown.config.nested['env_name']}; `lab eval` scores it")
     folder = str(shown.run.dir / "checkpoints") if follow and shown.run else None
     job = shown.job("watch", seed, follow=folder, live=live, episodes=episodes)
-    job.module = module
+    job.module, job.arguments["job_module"] = module, job.module
     # A plain pipe, unlike asyncio's buffered one, holds the job back while the viewer is slow.
     reader, writer = os.pipe()
     running = AsyncExitStack()

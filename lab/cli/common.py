@@ -28,9 +28,17 @@ RunName = Annotated[
     str, Parameter(help="An id, a unique part of one, a name, `latest` or `best`.", completer=completers.runs)
 ]
 ConfigName = Annotated[
-    str, Parameter(help="A config's path, or a baseline's name.", completer=completers.configs)
+    str,
+    Parameter(help="A config's path, a baseline's name, or an environment.", completer=completers.configs),
+]
+EngineName = Annotated[
+    str | None, Parameter(help="The engine for an environment. By default the lab chooses.")
 ]
 Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
+
+
+def with_engine(sets: dict[str, str], engine: str | None) -> dict[str, str]:
+    return sets | ({"engine": engine} if engine else {})
 
 
 def load(target: str) -> Any:

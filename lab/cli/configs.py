@@ -12,8 +12,9 @@ from engines.spec import Problem
 from engines.util.files import to_json
 from lab import formatting
 from lab.cli import common
-from lab.cli.common import ConfigName, Json, Override, Sets
+from lab.cli.common import ConfigName, EngineName, Json, Override, Sets
 from lab.cli.workspace_flag import current_workspace
+from lab.config.printing import as_toml
 from lab.config.recipes import baselines, describe_baseline, load_recipe, parse_assignments
 from lab.config.resolve import Config, resolve
 from lab.errors import BAD_INPUT, DONE, LabError
@@ -27,6 +28,7 @@ def check(
     config: ConfigName,
     /,
     *,
+    engine: EngineName = None,
     sets: Sets = None,
     override: Override = None,
     any_host: bool = False,
@@ -42,7 +44,7 @@ def check(
     workspace = current_workspace()
     checked: Config | None = None
     try:
-        recipe = load_recipe(workspace, config).setting(parse_assignments(sets or []))
+        recipe = load_recipe(workspace, config, common.with_engine(parse_assignments(sets or []), engine))
         recipe = recipe.overridden(documents.read(override) if override else {})
         checked = (
             resolve(workspace, recipe, any_host) if any_host else placement.resolve_on(workspace, recipe)
@@ -68,7 +70,10 @@ def check(
 
 
 def _describe_valid(config: Config) -> str:
-    lines = [f"{config.recipe.name} can run: engine {config.engine.name}, task {config.task}"]
+    lines = [
+        *config.recipe.chosen,
+        f"{config.recipe.name} can run: engine {config.engine.name}, task {config.task}",
+    ]
     lines += [
         f"  {name} = {derived.value} ({derived.reason})"
         for name, derived in config.derived.items()
@@ -77,18 +82,25 @@ def _describe_valid(config: Config) -> str:
     return "\n".join(lines)
 
 
-def configs(name: str | None = None, /, *, as_json: Json = False) -> None:
+def configs(
+    name: str | None = None, /, *, engine: EngineName = None, sets: Sets = None, as_json: Json = False
+) -> None:
     """List the baselines, or print one to copy and edit.
 
     Parameters
     ----------
     name
-        The baseline to print.
+        The baseline to print, or an environment, for the config that the lab would use.
     """
     workspace = current_workspace()
     if name:
-        path = load_recipe(workspace, name).baseline.source
-        text = documents.read_text(Path(path))
+        recipe = load_recipe(workspace, name, common.with_engine(parse_assignments(sets or []), engine))
+        if recipe.chosen:
+            path, text = None, as_toml(recipe, resolve(workspace, recipe).require_ok())
+        elif recipe.sets:
+            raise LabError("--engine and --set are for an environment; a baseline is printed as it is")
+        else:
+            path, text = recipe.baseline.source, documents.read_text(Path(recipe.baseline.source))
         common.print_result({"name": name, "path": path, "text": text}, text.rstrip(), as_json)
         return
     listed = [

@@ -12,6 +12,7 @@ from lab.cli.common import Task
 from lab.cli.workspace_flag import current_workspace
 from lab.errors import LabError, suggestion
 from lab.scheduling import control
+from lab.store.catalog import Catalog
 from lab.store.run import Run
 
 MAX_PANELS = 6
@@ -22,9 +23,10 @@ def export(
     csv: bool = False,
     plot: Path | None = None,
     metric: list[str] | None = None,
+    onnx: Path | None = None,
     task: Task = None,
 ) -> None:
-    """Print runs' metrics as CSV, or draw them as a figure.
+    """Print runs' metrics as CSV, draw them as a figure, or write a run's policy as ONNX.
 
     Parameters
     ----------
@@ -36,12 +38,20 @@ def export(
         Write a figure to this .png, .pdf or .svg file.
     metric
         Only this metric; repeat for more. The default is all for --csv, and the headline ones for --plot.
+    onnx
+        Write the policy of one run, or of a checkpoint's path, to this file.
     """
-    if not runs or not (csv or plot):
+    if not runs or not (csv or plot or onnx):
         raise LabError(
             "name runs and a format, as in `lab export best --csv` or `lab export best --plot best.png`"
         )
     catalog = control.open_catalog(current_workspace())
+    if onnx:
+        if len(runs) > 1:
+            raise LabError(f"--onnx writes one policy, and {len(runs)} runs are named; name one")
+        common.say(_onnx(catalog, runs[0], task, user_path(onnx)), as_json=csv)
+        if not (csv or plot):
+            return
     found = list({run.id: run for run in (catalog.find(name, task) for name in runs)}.values())
     metrics = list(dict.fromkeys(metric or ()))
     if plot:
@@ -51,6 +61,22 @@ def export(
         final = [f"final/{name}" for run in found if run.eval for name in run.eval["metrics"]]
         _require(metrics, [*(name for run in found for name in run.progress.metrics), *final])
         csv_export.write_csv(found, metrics, sys.stdout)
+
+
+def _onnx(catalog: Catalog, target: str, task: str | None, path: Path) -> str:
+    from lab.analysis.policies import export_onnx
+
+    written = export_onnx(catalog, target, task, path)
+    inputs = (
+        f"{name} {kind} [{', '.join(map(str, shape))}]" for name, (*shape, kind) in written["inputs"].items()
+    )
+    lines = [
+        f"wrote {path}: {', '.join(inputs)} in; {', '.join(written['outputs'])} out",
+        f"it acts as the policy does on {written['checked']} observations, to within {written['difference']:.0e}",
+    ]
+    if written["hold_for"] > 1:
+        lines.append(f"hold each action for {written['hold_for']} steps, as in training")
+    return "\n".join(lines)
 
 
 def _plot(runs: list[Run], metrics: list[str], path: Path) -> None:

@@ -12,8 +12,9 @@ from cyclopts import Parameter
 
 from lab import trackers
 from lab.cli import common, completers
-from lab.cli.common import ConfigName, Count, Json, Override, RunName, Sets, Task
+from lab.cli.common import ConfigName, Count, EngineName, Json, Override, RunName, Sets, Task
 from lab.cli.workspace_flag import current_workspace
+from lab.config.coerce import parse_seconds
 from lab.config.recipes import Recipe, load_recipe, parse_assignments
 from lab.errors import DONE, LabError
 from lab.parsing import documents
@@ -37,6 +38,8 @@ def run(
     config: ConfigName,
     /,
     *,
+    for_: Annotated[str | None, Parameter(name="--for")] = None,
+    engine: EngineName = None,
     sets: Sets = None,
     override: Override = None,
     next: bool = False,
@@ -54,6 +57,8 @@ def run(
 
     Parameters
     ----------
+    for_
+        Size the run to end, scored, in about this time: 45s, 90m or 8h.
     next
         Take the proposal staged in proposals/next_config.json as the override.
     resume
@@ -66,7 +71,8 @@ def run(
     workspace = current_workspace()
     catalog = control.open_catalog(workspace)
     where = placement.choose(workspace, on)
-    recipe = load_recipe(workspace, config).setting(assignments(sets, wandb))
+    seconds = None if for_ is None else parse_seconds("--for", for_)
+    recipe = load_recipe(workspace, config, common.with_engine(assignments(sets, wandb), engine))
     staged = inbox.staged_text(workspace) if next else ""
     if next and override:
         raise LabError("--next and --override both give the override; use one")
@@ -81,7 +87,10 @@ def run(
     variants = _variants(workspace, recipe, grid or [], seeds or 1, where)
     configs = [placement.resolve_on(workspace, variant, where) for variant in variants]
     names = [name] if len(configs) == 1 else [name and f"{name}-{n}" for n in range(1, len(configs) + 1)]
-    submissions = [prepare_submission(catalog, *pair, on=where) for pair in zip(configs, names, strict=True)]
+    submissions = [
+        prepare_submission(catalog, *pair, on=where, seconds=seconds)
+        for pair in zip(configs, names, strict=True)
+    ]
     return start(workspace, submissions, headless, detach, as_json, listed=bool(seeds or grid), staged=staged)
 
 
@@ -151,6 +160,8 @@ def start(
         common.say("the queue is paused; `lab queue resume` lets it go on", as_json)
     code = DONE
     if detach:
+        for line in submissions[0].config.recipe.chosen:  # otherwise the run's log shows them
+            common.say(line, as_json)
         runs = [read_run(queued.dir) for queued in runs]
     elif headless or as_json or not common.on_terminal():
         runs = follow.show_until_ended(workspace, runs, sys.stderr if as_json else sys.stdout)

@@ -7,7 +7,7 @@ import math
 import re
 from typing import TYPE_CHECKING, Any
 
-from lab.errors import suggestion
+from lab.errors import LabError, suggestion
 
 if TYPE_CHECKING:
     from engines.settings import Key
@@ -42,7 +42,7 @@ def coerce(key: Key, value: Any, from_text: bool = False) -> Any:
     if key.kind in (int, float):
         return _within_range(key, _number(key, value))
     if key.kind is list and not isinstance(value, list):
-        raise Refused(f'{show(value)} is not a list; write one item per argument, as ["python", "train.py"]')
+        raise Refused(f'{show(value)} is not a list; write each item in quotes, as ["first", "second"]')
     if key.kind is list:
         return [_text(item) for item in value]
     return _text(value) if key.kind is str else _require_json_value(value)
@@ -58,6 +58,13 @@ def coerce_untyped(key: Key, value: Any, example: Any, from_text: bool) -> Any:
     if is_number and isinstance(example, int) and isinstance(value, str) and WITH_EXPONENT.fullmatch(value):
         return int(read) if isinstance(read, float) and read.is_integer() else read
     return read
+
+
+def parse_seconds(flag: str, text: str) -> float:
+    match = re.fullmatch(r"(\d+\.?\d*)\s*([smhd]?)", text.strip().lower())
+    if match is None or not float(match[1]):
+        raise LabError(f"{flag} {text} is not a length of time; write it as 45s, 90m or 8h")
+    return float(match[1]) * {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}[match[2]]
 
 
 def show(value: Any) -> str:

@@ -28,6 +28,8 @@ class Recipe:
     baseline: Document
     override: Document = field(default_factory=Document)
     sets: dict[str, Any] = field(default_factory=dict)
+    chosen: tuple[str, ...] = ()
+    """For an environment that came with no config, what the lab saw and chose."""
 
     def setting(self, values: Mapping[str, Any]) -> Recipe:
         return replace(self, sets={**self.sets, **values})
@@ -80,17 +82,35 @@ def baselines(workspace: Workspace) -> dict[str, Path]:
     }
 
 
-def load_recipe(workspace: Workspace, config: str) -> Recipe:
-    """`config` is a path or a baseline's name."""
-    path = user_path(config)
+def load_recipe(workspace: Workspace, config: str, sets: Mapping[str, Any] | None = None) -> Recipe:
+    """`config` is a path, a baseline's name or an environment, in that order. `sets` are `--set` values."""
+    path, sets = user_path(config), dict(sets or {})
     if not os.path.isfile(path):  # noqa: PTH113 (Path raises on a name that is too long)
         known = baselines(workspace)
         name = _nfc(config).removesuffix(".toml").removesuffix(".json")
         if name not in known:
-            remedy = suggestion(name, known, "`lab configs` lists the baselines")
-            raise LabError(f"{config} is neither a file nor a baseline; {remedy}")
+            return _for_environment(config, sets, suggestion(name, known, ""))
         path = known[name]
-    return Recipe(_nfc(path.stem), path.absolute().parent, documents.read(path.absolute()))
+    return Recipe(_nfc(path.stem), path.absolute().parent, documents.read(path.absolute()), sets=sets)
+
+
+def _for_environment(text: str, sets: dict[str, Any], close_baseline: str) -> Recipe:
+    from lab.config import environments  # it loads pydantic, which listing baselines does not need
+
+    remedy = close_baseline or "`lab configs` lists the baselines"
+    unknown = LabError(f"{text} is neither a file nor a baseline, nor an environment; {remedy}")
+    surely = environments.is_surely_environment(text)
+    if not surely and (close_baseline or not text.isidentifier()):
+        raise unknown
+    try:
+        choice = environments.choose(text, sets)
+    except environments.UnknownEnvironment:
+        if surely:
+            raise
+        raise unknown from None
+    start = documents.read(_shipped_folder() / f"{choice.suggestion.baseline}.toml").values
+    values = {**start, "env_name": choice.env_name, **choice.suggestion.values}
+    return Recipe(choice.env_name, choice.folder, Document(text, values), sets=sets, chosen=choice.lines)
 
 
 def _nfc(name: str) -> str:

@@ -11,8 +11,13 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
+from msgspec import structs
+
 from engines import registry
 from engines.health import Alert
+from engines.util.dotted_keys import flatten
+from engines.util.files import write_json
+from lab.config.recipes import Recipe
 from lab.errors import JobFailed
 from lab.execution.health_monitor import HealthMonitor
 from lab.execution.job_process import JobProcess
@@ -100,6 +105,8 @@ class JobController:
         finally:
             result = await job.finish()
             if monitor:
+                with suppress(OSError):
+                    self._record_size(job)
                 monitor.read_metrics()
                 run.provenance.versions |= job.versions()
                 run.summary = result.get("summary")
@@ -212,10 +219,22 @@ class JobController:
                     raise Superseded  # a later attempt now writes the record
                 self._record(job, monitor, reading)
 
+    def _record_size(self, job: JobProcess) -> None:
+        """Into the config and the recipe too, so that the run can be repeated and resumed."""
+        run = self.run
+        if run.request.unsized and (settled := job.settled()) and not run.superseded:
+            self.config["train"] |= settled
+            write_json(run.dir / "config.json", self.config)
+            recipe = Recipe.saved_in(run.dir)
+            recipe.baseline.values.update(flatten({"train": settled}))
+            recipe.save(run.dir)
+            run.request = structs.replace(run.request, total_steps=settled["total_timesteps"])
+
     def _record(self, job: JobProcess, monitor: HealthMonitor | None, reading: Reading) -> None:
         run, stalled = self.run, self._seconds_overdue(job) > self.settings.stall_warn_seconds
         alerts: list[Alert] = [alert for alert in run.progress.alerts if alert.name != "stall"]
         if monitor:
+            self._record_size(job)
             monitor.read_metrics()
             monitor.record_gauges(reading, stalled)
             finalize.find_checkpoints(run, monitor.engine)

@@ -84,6 +84,10 @@ class JobProcess:
                 os.kill(self.process.pid, signal.SIGTERM)
         return self._beat is not None
 
+    def settled(self) -> dict[str, Any]:
+        """The keys of `[train]` that a job which was given a time has settled by now."""
+        return read_object(self._request_path.with_suffix(".size")) or {}
+
     def versions(self) -> dict[str, str]:
         return read_object(self._request_path.with_suffix(".versions")) or {}
 

@@ -17,6 +17,7 @@ from lab import formatting
 from lab.config.recipes import Recipe
 from lab.config.resolve import Config
 from lab.errors import LabError
+from lab.lifecycle import attempts
 from lab.lifecycle.resume import ROLES, NothingToResume, describe_resume, is_path, plan_resume, resume_source
 from lab.scheduling import control, placement
 from lab.scheduling.slurm import request
@@ -26,6 +27,8 @@ from lab.store.run import FINISHED, TRAIN, Run
 from lab.store.run_parts import Launch, Request, Resume
 from lab.store.workspace import LOCAL, SLURM, Workspace
 from lab.system.processes import host_name
+
+TOTAL = "train.total_timesteps"
 
 
 @dataclass
@@ -42,6 +45,8 @@ class Submission:
     campaign: str | None = None
     next_step: str = ""
     on: str = LOCAL
+    seconds: float | None = None
+    """The time in which it is to end. Its job then settles the number of steps."""
     kind: str = TRAIN
     """The engine's job to call. Any but training takes no slot, and has no checkpoint and no score."""
     arguments: dict[str, Any] = field(default_factory=dict)
@@ -64,13 +69,18 @@ def prepare_submission(
     name: str | None = None,
     parent: Run | None = None,
     on: str | None = None,
+    seconds: float | None = None,
 ) -> Submission:
     """Checks everything that can be checked before a run is queued."""
     config.require_ok()
     if name in ROLES or (name is not None and not formatting.one_line(name)):
         raise LabError(f"--name {name!r} could never name this run; choose another")
     submission = Submission(config, name and formatting.one_line(name), parent, resume_source(config.nested))
-    submission.on = placement.choose(catalog.workspace, on)
+    submission.on, submission.seconds = placement.choose(catalog.workspace, on), seconds
+    if seconds and not config.engine.fits_a_time:
+        raise LabError(f"--for cannot size a run of the {config.engine.name} engine; set {TOTAL} instead")
+    if seconds and TOTAL in config.recipe.sets | config.recipe.override.values:
+        raise LabError(f"--for and {TOTAL} both give the run's length; use one")
     if submission.resume_from:
         try:
             submission.resume = plan_resume(
@@ -95,7 +105,7 @@ def prepare_resume(
         raise LabError(f"run {run.id} is still {run.state}; `lab wait {run.id}` follows it")
     on = placement.choose(catalog.workspace, on or (SLURM if request.is_ours(run) else None))
     config = placement.resolve_on(catalog.workspace, Recipe.saved_in(run.dir).setting(sets), on).require_ok()
-    if run.state == FINISHED and (config.values["train.total_timesteps"] or 0) <= max(
+    if run.state == FINISHED and (config.values[TOTAL] or 0) <= max(
         run.progress.steps, run.request.total_steps or 0
     ):
         raise LabError(
@@ -103,7 +113,10 @@ def prepare_resume(
             "or give a larger --set train.total_timesteps"
         )
     resume = plan_resume(catalog, config.engine, config.task, run.id, finishing=True)
-    return Submission(config, name or run.name, run, run.id, True, resume, on=on)
+    # One that was given a time, and stopped before its steps were settled, gets the rest of that time.
+    seconds = run.request.seconds if run.request.unsized and TOTAL not in sets else None
+    seconds = seconds and max(1.0, seconds - attempts.seconds_trained(run))
+    return Submission(config, name or run.name, run, run.id, True, resume, on=on, seconds=seconds)
 
 
 def submit(
@@ -154,7 +167,8 @@ def _request(submission: Submission, changes: dict[str, tuple[Any, Any]]) -> Req
         changes={name: pair for name, pair in changes.items() if not name.startswith("autopilot.resume_")},
         objective=engine.objective if trains else None,
         headline=engine.headline if submission.headline is None else submission.headline,
-        total_steps=config.values["train.total_timesteps"] if trains else None,
+        total_steps=config.values[TOTAL] if trains and not submission.seconds else None,
+        seconds=submission.seconds,
         resume_from=submission.resume_from,
         finishing=submission.finishing,
         campaign=submission.campaign,
@@ -208,6 +222,6 @@ def _write_run_files(
     diff = {name: {"old": old, "new": new} for name, (old, new) in changes.items()}
     write_json(folder / "config_diff.json", nest(diff))
     write_text(folder / "notes.txt", submission.notes)
-    for name in ("train.log", "metrics.jsonl"):
-        (folder / name).touch()
+    write_text(folder / "train.log", "".join(f"[lab] {line}\n" for line in recipe.chosen))
+    (folder / "metrics.jsonl").touch()
     run.save(folder)

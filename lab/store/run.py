@@ -212,7 +212,9 @@ class Run(Struct):
             + (f" ({each['backend']} backend)" if "backend" in each else "")
             for each in evaluations
         ]
-        return f"{metric} {', '.join(scores)}" + ("" if source == EVALUATED else f" ({source})")
+        remarks = [] if source == EVALUATED else [source]
+        remarks += [f"{count} episodes cut off"] if (count := self.eval.get("cut_off")) else []
+        return f"{metric} {', '.join(scores)}" + "".join(f" ({remark})" for remark in remarks)
 
     @property
     def fraction_done(self) -> float | None:

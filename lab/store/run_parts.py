@@ -25,6 +25,8 @@ class Request(Struct, frozen=True):
     objective: Objective | None = None
     headline: list[str] = []
     total_steps: int | None = None
+    seconds: float | None = field(default=None, name="given_seconds")
+    """The time that `--for` gave it. `total_steps` is then None until its job has settled them."""
     resume_from: str | None = None
     finishing: bool = False
     """It completes the run in `resume_from` on that run's schedule. A warm start begins a new schedule."""
@@ -32,6 +34,10 @@ class Request(Struct, frozen=True):
     next_step: str = ""
     """For the last field of its labbook entry."""
     arguments: dict[str, Any] = {}
+
+    @property
+    def unsized(self) -> bool:
+        return self.seconds is not None and self.total_steps is None
 
 
 class SlurmRequest(TypedDict, total=False):
@@ -143,5 +149,7 @@ class Evaluation(TypedDict):
     intervals: dict[str, Any]
     episodes: NotRequired[Any]
     seed: NotRequired[Any]
+    cut_off: NotRequired[Any]
+    """Episodes that outlasted `eval.max_steps`."""
     also: NotRequired[Any]
     """The same checkpoint, scored on other backends of its environment."""

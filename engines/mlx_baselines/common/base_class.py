@@ -26,8 +26,9 @@ from engines.mlx_baselines.common.env_util import as_vec_env
 from engines.mlx_baselines.common.hooks import BaseCallback, MaybeCallback, as_callback
 from engines.mlx_baselines.common.optimizers import Optimizer
 from engines.mlx_baselines.common.policies import BasePolicy
-from engines.mlx_baselines.common.preprocessing import check_action_space, check_observation_space
+from engines.mlx_baselines.common.preprocessing import as_batch, check_action_space, check_observation_space
 from engines.mlx_baselines.common.refusals import Diverged, check_arguments, check_subclasses, unsupported
+from engines.mlx_baselines.common.saved_normaliser import SavedNormaliser
 from engines.mlx_baselines.common.schedules import Scheduled, as_schedule
 from engines.mlx_baselines.common.translation import translate
 from engines.mlx_baselines.common.updates import Measures, Update
@@ -72,6 +73,7 @@ class BaseAlgorithm(ABC, Generic[P]):
             raise ValueError(f"the policy is {policy!r}; use one of {', '.join(self.policy_aliases)}")
         self.env: VecEnv | None = None
         self.env_id: str | None = None
+        self.normaliser: SavedNormaliser | None = None
         self.num_timesteps = self._total_timesteps = self._n_updates = self._episode_num = 0
         self._current_progress_remaining = 1.0
         self.ep_info_buffer: deque[dict[str, Any]] = deque()
@@ -151,6 +153,7 @@ class BaseAlgorithm(ABC, Generic[P]):
             self._last_obs = None
 
     def _fitting(self, env: VecEnv) -> VecEnv:
+        env = self.normaliser.around(env) if self.normaliser else env
         for name in ("observation_space", "action_space"):
             if getattr(env, name) != getattr(self, name):
                 raise ValueError(
@@ -165,6 +168,9 @@ class BaseAlgorithm(ABC, Generic[P]):
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[Array, Any]:
+        if self.normaliser:
+            as_batch(observation, self.observation_space)  # raises where it does not fit
+            observation = self.normaliser(observation)
         return self.policy.predict(observation, state, episode_start, deterministic)
 
     @contextmanager

@@ -89,7 +89,7 @@ class OffPolicyAlgorithm(BaseAlgorithm[P]):
             ):
                 self.action_noise = VectorizedActionNoise(self.action_noise, env.num_envs)
             callback.on_training_start(locals(), globals())
-            while (before := self.num_timesteps) < total_timesteps:
+            while (before := self.num_timesteps) < self._total_timesteps:
                 if not self.collect_rollouts(env, callback, self.replay_buffer, log_interval):
                     break
                 gradient_steps = (

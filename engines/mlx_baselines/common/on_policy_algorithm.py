@@ -72,7 +72,7 @@ class OnPolicyAlgorithm(BaseAlgorithm[ActorCriticPolicy]):
         with learning as (env, callback):
             total_timesteps, iteration = self._total_timesteps, 0
             callback.on_training_start(locals(), globals())
-            while self.num_timesteps < total_timesteps:
+            while self.num_timesteps < self._total_timesteps:
                 if not self.collect_rollouts(
                     env, callback, self.rollout_buffer, self.rollout_buffer.buffer_size
                 ):

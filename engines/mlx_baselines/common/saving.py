@@ -11,6 +11,7 @@ from engines.mlx_baselines.common import archive
 from engines.mlx_baselines.common.env_util import as_vec_env
 from engines.mlx_baselines.common.noise import VectorizedActionNoise
 from engines.mlx_baselines.common.refusals import SCHEDULED
+from engines.mlx_baselines.common.saved_normaliser import SavedNormaliser
 from engines.mlx_baselines.common.schedules import as_schedule, as_text
 
 if TYPE_CHECKING:
@@ -38,6 +39,8 @@ def save(
     if isinstance(values.get("action_noise"), VectorizedActionNoise):
         values["action_noise"] = values["action_noise"].base_noise
     values["ep_info_buffer"] = [{key: episode[key] for key in "rl"} for episode in model.ep_info_buffer]
+    if model.normaliser:
+        values["normaliser"] = vars(model.normaliser)
     for name in include:
         if not archive.can_hold(values[name]):
             raise ValueError(f"{name} is not plain data, so it cannot be included; save it by itself")
@@ -67,6 +70,8 @@ def restore(
     parameters = values.pop("parameters")
     if isinstance(values.get("learning_rate"), str):
         values["learning_rate"] = as_schedule(values["learning_rate"])
+    carried = values.pop("normaliser", None)
+    model.normaliser = SavedNormaliser(**carried) if carried else SavedNormaliser.beside(file)
     vars(model).update(values)
     if env is not None:
         model._adopt(model._fitting(as_vec_env(env)))

@@ -71,7 +71,7 @@ class DQN(OffPolicyAlgorithm[DQNPolicy]):
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[Array, Any]:
         if deterministic or np.random.random() >= self.exploration_rate:
-            return self.policy.predict(observation, state, episode_start, deterministic)
+            return super().predict(observation, state, episode_start, deterministic)
         batch, vectorized = as_batch(observation, self.observation_space)
         count = len(next(iter(batch.values())) if isinstance(batch, dict) else batch)
         actions = np.array([self.action_space.sample() for _ in range(count)])

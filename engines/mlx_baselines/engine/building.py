@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from engines import mlx_baselines
-from engines.common.factories import gymnasium_factory
+from engines.gym.copies import Copies
 from engines.mlx_baselines.common import noise
-from engines.mlx_baselines.common.env_util import make_vec_env
 from engines.mlx_baselines.common.schedules import Schedule, as_schedule
 from engines.mlx_baselines.common.vec_env import VecEnv, VecNormalize
+from engines.mlx_baselines.engine.vec_env import LabVecEnv
 
+# In place of the library's epsilon and prior, which would swamp observations or rewards that are tiny.
+NEGLIGIBLE = 1e-24
 NOISES = {"normal": noise.NormalActionNoise, "ornstein-uhlenbeck": noise.OrnsteinUhlenbeckActionNoise}
 
 
@@ -21,18 +22,13 @@ def algorithm(config: dict[str, Any]) -> Any:
     return getattr(mlx_baselines, config["algo"].upper())
 
 
-def make_env(config: dict[str, Any], num_envs: int) -> VecEnv:
-    return make_vec_env(partial(gymnasium_factory(config["env_name"]), **config["env"]), num_envs, seed=0)
-
-
-def make_model(config: dict[str, Any]) -> Any:
+def make_model(config: dict[str, Any], resumed: bool) -> Any:
     vec, train = config["vec"], dict(config["train"])
-    env = make_env(config, vec["num_envs"])
+    env: VecEnv = LabVecEnv(Copies(config, vec["num_envs"], train["seed"]), resumed)
     if vec["normalize_obs"] or vec["normalize_reward"]:
-        env = VecNormalize(
-            env, norm_obs=vec["normalize_obs"], norm_reward=vec["normalize_reward"], gamma=train["gamma"]
-        )
-    del train["total_timesteps"], train["threads"]
+        env = _normalised(env, config)
+    for name in ("total_timesteps", "threads", "hold_steps"):
+        train.pop(name, None)
     # Each copy takes the next seed, so runs with neighbouring seeds would share episodes.
     train["seed"] = int(np.random.SeedSequence(train["seed"]).generate_state(1)[0] // 2)
     for name, shape in (("learning_rate", "lr_schedule"), ("clip_range", "clip_schedule")):
@@ -49,6 +45,17 @@ def make_model(config: dict[str, Any]) -> Any:
         train["ent_coef"] = f"auto_{train['ent_coef']}"
     given = {name: value for name, value in train.items() if value is not None}
     return algorithm(config)(config["policy"]["name"], env, policy_kwargs=_policy_kwargs(config), **given)
+
+
+def _normalised(env: VecEnv, config: dict[str, Any]) -> VecNormalize:
+    vec, gamma = config["vec"], config["train"]["gamma"]
+    env = VecNormalize(
+        env, True, vec["normalize_obs"], vec["normalize_reward"], gamma=gamma, epsilon=NEGLIGIBLE
+    )
+    parts = env.obs_rms.values() if isinstance(env.obs_rms, dict) else [env.obs_rms]
+    for moments in filter(None, (*parts, env.ret_rms)):
+        moments.count = NEGLIGIBLE
+    return env
 
 
 def _scaled(value: float, shape: str) -> float | Schedule:

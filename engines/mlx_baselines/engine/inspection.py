@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from importlib.metadata import version
 from typing import Any
 
-import gymnasium
+import numpy as np
 from gymnasium import spaces
 
-from engines.common.factories import gymnasium_factory
-from engines.common.loaded_code import loaded_user_files
+from engines.gym import inspection as gym
+from engines.gym.making import find_factory, make_env
 from engines.mlx_baselines.common import preprocessing
 from engines.mlx_baselines.common.backend import BLAS, mx
 from engines.runtime import Job
 
 
-def describe(job: Job) -> dict[str, Any]:
-    env = gymnasium_factory(job.config["env_name"])(**job.config["env"])
-    if not isinstance(env, gymnasium.Env):
-        return {"error": f"it makes a {type(env).__name__}, which is not a gymnasium.Env"}
+@gym.explaining
+def describe_env(job: Job) -> dict[str, Any]:
+    if unknown := gym.unknown_arguments(job, find_factory(job.config)):
+        return unknown
+    env = make_env(job.config)
     observation_space, action_space = env.observation_space, env.action_space
     preprocessing.check_observation_space(observation_space)
     preprocessing.check_action_space(action_space, preprocessing.SIMPLE_SPACES, "MLX")
@@ -30,14 +32,18 @@ def describe(job: Job) -> dict[str, Any]:
         )
     parts = observation_space.values() if isinstance(observation_space, spaces.Dict) else [observation_space]
     return {
-        "actions": next(
+        **gym.facts(job, env),
+        "observation_bytes": sum(
+            math.prod(part.shape or ()) * np.dtype(part.dtype).itemsize for part in parts
+        ),
+        "whole_numbers": isinstance(action_space, spaces.Box) and action_space.dtype.kind != "f",
+        "action_class": next(
             kind.__name__ for kind in preprocessing.SIMPLE_SPACES if isinstance(action_space, kind)
         ),
         "policies": policies,
         "scalable": all(
             isinstance(part, spaces.Box) and not preprocessing.is_image_space(part) for part in parts
         ),
-        "sources": sorted(loaded_user_files()),
     }
 
 

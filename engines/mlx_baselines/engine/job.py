@@ -2,34 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
-
-from engines.checkpoints import Checkpoint, CheckpointError
-from engines.mlx_baselines.common import saving
+from engines.checkpoints import Checkpoint
+from engines.gym.evaluation import score
+from engines.mlx_baselines.common import saving, utils
 from engines.mlx_baselines.common.backend import BLAS
-from engines.mlx_baselines.common.preprocessing import as_batch
 from engines.mlx_baselines.common.refusals import Diverged
 from engines.mlx_baselines.common.vec_env import VecNormalize
-from engines.mlx_baselines.engine.building import algorithm, make_env, make_model
+from engines.mlx_baselines.engine.agent import as_checkpoint_errors, load_agent
+from engines.mlx_baselines.engine.building import make_model
 from engines.mlx_baselines.engine.constants import NORMALISER, REPLAY
-from engines.mlx_baselines.engine.evaluation import play
 from engines.mlx_baselines.engine.training import JobCallback
 from engines.runtime import Job, JobError, seed_everything
-from engines.scores import by_episode, summarise
+
+__all__ = ["evaluate", "load_agent", "load_policy", "train"]
 
 
 def train(job: Job) -> None:
     config = job.config
     BLAS.use_threads(config["train"]["threads"])
     seed_everything(config["train"]["seed"])
-    model = make_model(config)
-    if checkpoint := job.checkpoint:
-        with _as_checkpoint_errors(checkpoint):
+    checkpoint = job.checkpoint
+    model = make_model(config, resumed=checkpoint is not None)
+    if checkpoint:
+        with as_checkpoint_errors(checkpoint):
             _restore(job, model, checkpoint)
     model.update.after_each, model.update.while_compiling = job.beat, job.warming_up
     print(
@@ -51,41 +50,13 @@ def evaluate(job: Job) -> dict[str, Any]:
         raise JobError("there is no checkpoint to evaluate")
     BLAS.use_threads(config["train"]["threads"])
     seed, episodes = job.arguments["seed"], job.arguments["episodes"]
-    columns = play(job, *_load(checkpoint, config, seed), seed, episodes)
-    return summarise(columns, episodes) | by_episode(columns, job.arguments.get("verbose", False))
+    utils.set_random_seed(seed)
+    return score(job, partial(load_agent, checkpoint, config), seed, episodes)
 
 
 def load_policy(checkpoint: Checkpoint, config: dict[str, Any]) -> SimpleNamespace:
-    model, normaliser = _load(checkpoint, config, None)
-
-    def act(inputs: Any, *_: Any) -> Any:
-        scaled = normaliser.normalize_obs(inputs) if normaliser else inputs
-        return model.predict(scaled, deterministic=True)[0]
-
-    return SimpleNamespace(act=act)
-
-
-def _load(
-    checkpoint: Checkpoint, config: dict[str, Any], seed: int | None
-) -> tuple[Any, VecNormalize | None]:
-    env = make_env(config, 1)
-    no_replay = {"buffer_size": 1} if "buffer_size" in config["train"] else {}
-    with _as_checkpoint_errors(checkpoint):
-        normaliser = (
-            VecNormalize.load(checkpoint.companion(NORMALISER), env)
-            if config["vec"]["normalize_obs"]
-            else None
-        )
-        model = algorithm(config).load(checkpoint.path, seed=seed, **no_replay)
-        _check_spaces(model, normaliser or env)
-    return model, normaliser
-
-
-def _check_spaces(model: Any, env: Any) -> None:
-    """Environment arguments may change the observation bounds, so only the shapes must match."""
-    as_batch(env.observation_space.sample(), model.observation_space)
-    if env.action_space != model.action_space:
-        raise ValueError(f"its actions are {model.action_space}, not {env.action_space}; name another")
+    model = load_agent(checkpoint, config).model
+    return SimpleNamespace(act=lambda inputs, *_: model.predict(inputs, deterministic=True)[0])
 
 
 def _restore(job: Job, model: Any, checkpoint: Checkpoint) -> None:
@@ -94,25 +65,16 @@ def _restore(job: Job, model: Any, checkpoint: Checkpoint) -> None:
     saving.take(
         model, {name: parts[name] for name in parts if job.restores("optimiser") or "optimizer" not in name}
     )
+    normaliser = model.get_vec_normalize_env()
     if job.restores("normaliser"):
-        normaliser = model.get_vec_normalize_env()
         saved_normaliser = VecNormalize.load(checkpoint.companion(NORMALISER), normaliser.venv)
         normaliser.obs_rms, normaliser.ret_rms = saved_normaliser.obs_rms, saved_normaliser.ret_rms
+    elif normaliser and saved.get("normaliser"):
+        normaliser.obs_rms = saved["normaliser"]["obs_rms"]
     if job.restores("step"):
         vars(model).update({name: saved[name] for name in model.progress})
-        # The same seed would play the run's first episodes again.
-        model.set_random_seed(
-            int(np.random.SeedSequence([model.seed, model.num_timesteps]).generate_state(1)[0] // 2)
-        )
+    model.set_random_seed(job.seed_after(saved["num_timesteps"]))
     if job.restores("replay"):
         model.load_replay_buffer(checkpoint.companion(REPLAY))
     elif hasattr(model, "replay_buffer"):
         model.learning_starts += model.num_timesteps
-
-
-@contextmanager
-def _as_checkpoint_errors(checkpoint: Checkpoint) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise CheckpointError(f"cannot use {checkpoint.path}: {error}") from None

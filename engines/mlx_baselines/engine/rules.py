@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from engines.gym import spec as gym
 from engines.health import Alert, History, recent_mean
 from engines.mlx_baselines.common.schedules import as_schedule
 from engines.mlx_baselines.engine import settings as tables
@@ -73,14 +74,23 @@ def _replay_problems(train: Any, num_envs: int) -> Iterator[Problem]:
 
 def environment_problems(settings: MlxSettings, found: Mapping[str, Any]) -> Iterator[Problem]:
     name = settings.env_name
+    yield from gym.problems(name, found)
     if "error" in found:
-        yield Problem(
-            "env_name", f"cannot make {name}: {found['error'].rstrip('.?')}; check [env], or install it"
-        )
         return
-    if (wanted := ACTIONS.get(settings.algo, found["actions"])) != found["actions"]:
-        others = [algo for algo in tables.MODELS if ACTIONS.get(algo, found["actions"]) == found["actions"]]
-        message = f"{settings.algo} needs {wanted} actions and {name} has {found['actions']}"
+    if found["whole_numbers"]:
+        message = f"{name} has a Box of whole numbers for actions, which MLX would not round"
+        yield Problem("env_name", f"{message}; use another engine, or a MultiDiscrete")
+    if settings.algo in ("sac", "td3") and found["placeholder_bounds"]:
+        yield from gym.action_problems(name, found, settings.algo, ("bounded",))
+    if size := getattr(settings.train, "buffer_size", 0):
+        yield from gym.replay_problems(size, 2 * found["observation_bytes"] + 4 * found["action_size"] + 12)
+    if (wanted := ACTIONS.get(settings.algo, found["action_class"])) != found["action_class"]:
+        others = [
+            algo
+            for algo in tables.MODELS
+            if ACTIONS.get(algo, found["action_class"]) == found["action_class"]
+        ]
+        message = f"{settings.algo} needs {wanted} actions and {name} has {found['action_class']}"
         yield Problem("algo", f"{message}; use {' or '.join(others)}")
     if settings.policy.name not in (fitting := found["policies"]):
         yield Problem(

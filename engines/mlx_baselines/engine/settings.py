@@ -4,9 +4,20 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from engines.settings import MAX_SEED, Device, OpenTable, Settings, Table, setting, table
+from engines.gym.settings import Making, Normalising, max_steps, num_workers
+from engines.mlx_baselines.engine.constants import MAX_STEPS
+from engines.settings import (
+    MAX_SEED,
+    Device,
+    OpenTable,
+    Settings,
+    Table,
+    hold_steps,
+    interval_growth,
+    setting,
+    table,
+)
 
-MAX_STEPS = 10_000_000_000
 SCHEDULE = "constant, linear, cosine, exponential:1,END or piecewise:FRACTION=FACTOR,..."
 
 
@@ -36,6 +47,7 @@ class Train(Table):
     device: Device = setting("auto", "Where updates run; mps is Metal", tunable=True)
     threads: int = setting(1, "BLAS threads, on Linux", 1, 256, tunable=True)
     lr_schedule: str = setting("constant", f"Multiplies learning_rate: {SCHEDULE}", tunable=True)
+    hold_steps: int = hold_steps()
     gamma: float = setting(0.99, "Discount per step", 0, 1, search=(0.95, 0.999))
 
 
@@ -127,22 +139,22 @@ class Policy(Table):
     optimizer: Literal["adam", "adamw", "rmsprop", "sgd"] | None = setting(None, "The optimiser")
 
 
-class Vec(Table):
+class Vec(Normalising):
     num_envs: int = setting(1, "Copies of the environment", 1, 4096, tunable=True)
-    normalize_obs: bool = setting(False, "Scale observations by their running statistics")
-    normalize_reward: bool = setting(False, "Scale rewards likewise; scores are unscaled", tunable=True)
+    num_workers: int = num_workers()
 
 
 class Evaluation(Table):
     interval: int = setting(10_000, "Steps between evaluations, each of which saves a checkpoint", 1)
+    interval_growth: float = interval_growth()
     episodes: int = setting(10, "Episodes in each of them", 1, 1_000_000)
     final_episodes: int = setting(100, "Episodes behind the run's score", 1, 1_000_000)
     seed: int = setting(1_000_003, "Seeds evaluations in training; the score uses the next", 0, MAX_SEED - 1)
     deterministic: bool = setting(True, "Take the likeliest action instead of sampling")
-    max_steps: int = setting(100_000, "An evaluation fails if an episode lasts longer", 1)
+    max_steps: int = max_steps()
 
 
-class MlxSettings(Settings):
+class MlxSettings(Making, Settings):
     algo: Literal["ppo", "a2c", "dqn", "sac", "td3"] = setting("ppo", "The algorithm")
     train: Any
     policy: Policy = table(Policy)

@@ -8,18 +8,20 @@ import shutil
 import sys
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from engines.checkpoints import Checkpoint, CheckpointError
 from engines.common import env_probe
+from engines.gym import spec as gym
 from engines.health import Alert, History
 from engines.host import Host, usable_cores
-from engines.mlx_baselines.engine import rules
+from engines.mlx_baselines.engine import recipe, rules
 from engines.mlx_baselines.engine.constants import ALWAYS_SAVED, NORMALISER, REPLAY
 from engines.mlx_baselines.engine.settings import MODELS, MlxSettings
 from engines.scores import Objective
-from engines.spec import Engine, Finding, Origin, Problem, Restoration, Values
+from engines.spec import Derived, Engine, Finding, Origin, Problem, Restoration, Suggestion, Values
 from engines.util.dotted_keys import flatten
 from engines.util.gpus import present_devices
 
@@ -46,6 +48,7 @@ SHAPE_KEYS = (
 class MlxEngine(Engine[MlxSettings]):
     name = "mlx"
     job_module = "engines.mlx_baselines.engine.job"
+    fits_a_time = True
     rules_in_words = (
         "PPO and A2C: a rollout is `train.n_steps` x `vec.num_envs` steps. `train.total_timesteps` is at "
         "least that, and PPO's `train.batch_size` at most that and best a divisor of it.",
@@ -56,6 +59,10 @@ class MlxEngine(Engine[MlxSettings]):
     @classmethod
     def model(cls, values: Values) -> type[MlxSettings]:
         return MODELS.get(str(values.get("algo")).strip().lower(), MODELS["ppo"])
+
+    @classmethod
+    def suggest(cls, facts: Values) -> Suggestion:
+        return recipe.suggest(facts) if _installed() else replace(recipe.suggest(facts), rank=0)
 
     @classmethod
     def diagnose(cls, host: Host) -> Iterator[Finding]:
@@ -82,7 +89,18 @@ class MlxEngine(Engine[MlxSettings]):
 
     def task(self) -> dict[str, Any]:
         scoring = self.settings.eval.model_dump(include={"final_episodes", "seed", "deterministic"})
-        return {"env": self.settings.env.model_dump(), "eval": scoring}
+        return {
+            "env": self.settings.env.model_dump(),
+            "eval": scoring,
+            **gym.task(self.settings.model_dump()),
+        }
+
+    @property
+    def watch_module(self) -> str:
+        return gym.WATCH_MODULE
+
+    def derive(self, origin: Origin[MlxSettings]) -> dict[str, Derived]:
+        return gym.derive(self.settings.model_dump(), origin.host)
 
     def problems(self, origin: Origin[MlxSettings]) -> Iterator[Problem]:
         settings = self.settings
@@ -100,14 +118,11 @@ class MlxEngine(Engine[MlxSettings]):
             yield Problem("engine", f"MLX is not installed. {PLATFORMS}; there, {INSTALL}")
 
     def _probe_env(self) -> dict[str, Any]:
-        settings = self.settings
-        options = settings.env.model_dump()
-        return env_probe.ask(
-            sys.executable, f"{INSPECTION}:describe", settings.env_name, options, settings.environ
-        )
+        return gym.probe(self.settings.model_dump(), f"{INSPECTION}:describe_env")
 
     def health(self, history: History) -> Iterator[Alert]:
-        return rules.alerts(self.settings, history)
+        yield from gym.alerts(history)
+        yield from rules.alerts(self.settings, history)
 
     def restoration(self, checkpoint: Checkpoint, finishing: bool) -> Restoration:
         path, settings = checkpoint.path, self.settings
@@ -115,17 +130,22 @@ class MlxEngine(Engine[MlxSettings]):
             raise CheckpointError(
                 f"{path} is a checkpoint of the {checkpoint.config['engine']} engine; name another"
             )
-        if (algo := _algorithm_in(path)) != settings.algo:
+        algo, carries_normaliser = _read_header(path)
+        if algo != settings.algo:
             raise CheckpointError(f"{path} was trained by {algo}, not {settings.algo}; name another")
-        if settings.vec.normalize_obs and not checkpoint.companion(NORMALISER).exists():
+        if carries_normaliser and not settings.vec.normalize_obs:
+            raise CheckpointError(f"{path} has vec.normalize_obs True, not False; set it to True")
+        if settings.vec.normalize_obs and not (
+            carries_normaliser or checkpoint.companion(NORMALISER).exists()
+        ):
             raise CheckpointError(
                 f"{path} has no {NORMALISER} beside it; bring that, or turn vec.normalize_obs off"
             )
         if checkpoint.config is None:
             return Restoration(
-                ("weights",), dict.fromkeys(ALWAYS_SAVED[1:], "no run of the lab wrote the file")
+                ("weights",), dict.fromkeys(ALWAYS_SAVED[1:], "the policy file is all that there is")
             )
-        before, now = flatten(checkpoint.config), flatten(settings.model_dump())
+        before, now = {"wrappers": []} | flatten(checkpoint.config), flatten(settings.model_dump())
         changed = [name for name in {**before, **now} if before.get(name) != now.get(name)]
         for name in changed:
             if name in SHAPE_KEYS:
@@ -136,7 +156,7 @@ class MlxEngine(Engine[MlxSettings]):
         for name in changed:
             if name == "policy.optimizer":
                 loses["optimiser"] = f"it was {before[name] or 'the default'}"
-            elif name in ("env_name", "vec.num_envs") or name.startswith("env."):
+            elif name in ("env_name", "wrappers", "vec.num_envs") or name.startswith("env."):
                 loses["replay"] = f"{name} was {before.get(name)}"
         if not (settings.vec.normalize_obs or settings.vec.normalize_reward):
             loses["normaliser"] = "nothing is normalised now"
@@ -152,19 +172,19 @@ class MlxEngine(Engine[MlxSettings]):
         return [[{"train.threads": count} for count in (1, 2, 4, 8) if count <= usable_cores()]]
 
     def sources(self, host: Host) -> list[Path]:
-        user_files = [] if host.anywhere or not _installed() else self._probe_env().get("sources", [])
-        return sorted(
-            {*super().sources(host), *Path(__file__).parents[1].rglob("*.py"), *map(Path, user_files)}
-        )
+        facts = {} if host.anywhere or not _installed() else self._probe_env()
+        return sorted({*super().sources(host), *Path(__file__).parents[1].rglob("*.py"), *gym.sources(facts)})
 
 
 def _installed() -> bool:
     return importlib.util.find_spec("mlx") is not None
 
 
-def _algorithm_in(path: Path) -> str:
+def _read_header(path: Path) -> tuple[str, bool]:
+    """A model's algorithm, and whether it carries its normaliser."""
     try:
         with zipfile.ZipFile(path) as archive:
-            return str(json.loads(archive.read("data.json"))["kind"]).lower()
+            document = json.loads(archive.read("data.json"))
+            return str(document["kind"]).lower(), "normaliser" in document["values"]
     except (OSError, zipfile.BadZipFile, KeyError, TypeError, ValueError):
         raise CheckpointError(f"{path} is damaged or not an MLX model; name another checkpoint") from None

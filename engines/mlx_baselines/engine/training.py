@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from statistics import fmean
+from pathlib import Path
 from typing import Any
 
+from engines.common.policy_files import embed
+from engines.gym.evaluation import score
 from engines.mlx_baselines.common.hooks import BaseCallback
 from engines.mlx_baselines.common.on_policy_algorithm import OnPolicyAlgorithm
-from engines.mlx_baselines.engine.constants import ALWAYS_SAVED, MODEL, NORMALISER, REPLAY
-from engines.mlx_baselines.engine.evaluation import play
+from engines.mlx_baselines.common.saved_normaliser import SavedNormaliser
+from engines.mlx_baselines.engine.agent import MlxAgent
+from engines.mlx_baselines.engine.constants import ALWAYS_SAVED, MAX_STEPS, MODEL, NORMALISER, REPLAY
 from engines.runtime import Job
+from engines.sizing import Sizes
 
 # Metrics are reported by step count, never by time, so that a seeded run is reproducible.
 ROWS_PER_RUN = 500
@@ -24,8 +28,10 @@ class JobCallback(BaseCallback):
     def __init__(self, job: Job) -> None:
         super().__init__()
         self.job = job
-        self._total: int = job.config["train"]["total_timesteps"]
-        self._report_interval = min(max(self._total // ROWS_PER_RUN, 1), MAX_STEPS_BETWEEN_ROWS)
+        train = job.config["train"]
+        self._report_interval = min(max(train["total_timesteps"] // ROWS_PER_RUN, 1), MAX_STEPS_BETWEEN_ROWS)
+        unit = job.config["vec"]["num_envs"] * train.get("n_steps", train.get("train_freq"))
+        self._sizes = Sizes(train.get("learning_starts", 0) + 1, MAX_STEPS, unit)
         self._last_trained_step = job.step
 
     def _on_step(self) -> bool:
@@ -34,6 +40,7 @@ class JobCallback(BaseCallback):
 
     def _on_rollout_start(self) -> None:
         self._last_trained_step = step = self.model.num_timesteps
+        self.model._total_timesteps = self.job.total_steps(step, self._sizes)  # type: ignore[assignment]
         if self.job.evaluation_due(step):
             self._save(evaluating=True)
         elif step // self._report_interval > self.job.step // self._report_interval:
@@ -46,7 +53,7 @@ class JobCallback(BaseCallback):
             and not self.model.rollout_buffer.full
         ):
             self.model.num_timesteps = self._last_trained_step
-        self._save(evaluating=self.model.num_timesteps >= self._total)
+        self._save(evaluating=self.model.num_timesteps >= self.model._total_timesteps)
 
     def _report(self) -> None:
         model = self.model
@@ -55,22 +62,14 @@ class JobCallback(BaseCallback):
         metrics = {name.partition("/")[2]: value for name, value in model.logger.name_to_value.items()}
         if "entropy_loss" in metrics:
             metrics["entropy"] = -metrics.pop("entropy_loss")
-        if model.ep_info_buffer:
-            for name, key in (("mean_reward", "r"), ("episode_length", "l")):
-                metrics[name] = fmean(episode[key] for episode in model.ep_info_buffer)
-        if model.ep_success_buffer:
-            metrics["success_rate"] = fmean(model.ep_success_buffer)
+        metrics |= model.env.unwrapped.log.means()  # type: ignore[union-attr]
         self.job.report(model.num_timesteps, metrics)
 
     def _save(self, evaluating: bool) -> None:
         job, model, normaliser = self.job, self.model, self.model.get_vec_normalize_env()
         self._report()
         model._check_weights()
-        evaluation = None
-        if evaluating:
-            columns = play(job, model, normaliser, job.config["eval"]["seed"], job.config["eval"]["episodes"])
-            evaluation = {name: fmean(values) for name, values in columns.items()}
-        writers: dict[str, Any] = {MODEL: model.save}
+        writers: dict[str, Any] = {MODEL: self._write_model}
         holds = list(ALWAYS_SAVED)
         if normaliser:
             writers[NORMALISER] = normaliser.save
@@ -78,5 +77,21 @@ class JobCallback(BaseCallback):
         if hasattr(model, "replay_buffer"):
             writers[REPLAY] = model.save_replay_buffer
             holds.append("replay")
-        job.save(writers, tuple(holds), evaluation)
+        # For now only, since training's own observations come normalised.
+        model.normaliser = SavedNormaliser.of(normaliser) if normaliser and normaliser.norm_obs else None
+        if evaluating:
+            job.save_then_evaluate(writers, tuple(holds), self._evaluate)
+        else:
+            job.save(writers, tuple(holds))
+        model.normaliser = None
         job.checkpoints.keep_only_last(REPLAY)
+
+    def _write_model(self, path: Path) -> None:
+        self.model.save(path)
+        embed(path, self.job.config)
+
+    def _evaluate(self) -> dict[str, float]:
+        settings = self.job.config["eval"]
+        return dict(
+            score(self.job, lambda _: MlxAgent(self.model), settings["seed"], settings["episodes"])["metrics"]
+        )

@@ -6,6 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from engines.offpolicy.gymnasium_batch import GymnasiumEnvBatch
 from torch.testing import assert_close
 
 from engines.dreamer.agent import Agent, Trainer
@@ -14,7 +15,6 @@ from engines.dreamer.networks import State
 from engines.dreamer.policy import Player
 from engines.dreamer.settings import Model, Train
 from engines.dreamer.world import Batch
-from engines.offpolicy.gymnasium_batch import GymnasiumEnvBatch
 
 TINY = {
     "recurrent_size": 16,

@@ -33,8 +33,14 @@ ARGUMENTS = (
 )
 
 
+class Normalised(np.ndarray):
+    """Observations that a model which carries the same statistics must not normalise again."""
+
+
 class VecNormalize(VecEnvWrapper):
     """Observations get mean 0 and variance 1. Rewards are divided by the std of the discounted return."""
+
+    marks_output = False
 
     def __init__(
         self,
@@ -115,9 +121,10 @@ class VecNormalize(VecEnvWrapper):
 
     def normalize_obs(self, obs: VecEnvObs) -> VecEnvObs:
         def scale(part: Any, rms: RunningMeanStd) -> Any:
-            return (
+            scaled = (
                 ((part - rms.mean) / self._spread(rms)).clip(-self.clip_obs, self.clip_obs).astype(np.float32)
             )
+            return scaled.view(Normalised) if self.marks_output else scaled
 
         return self._each(obs, scale)
 
@@ -152,6 +159,7 @@ class VecNormalize(VecEnvWrapper):
             )
         loaded = cls(venv, **{name: saved[name] for name in ARGUMENTS})
         loaded.obs_rms, loaded.ret_rms = saved["obs_rms"], saved["ret_rms"]
+        loaded.marks_output = True
         return loaded
 
 

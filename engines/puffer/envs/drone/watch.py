@@ -10,8 +10,8 @@ import numpy as np
 from engines.checkpoints import Checkpoint
 from engines.common.playback import PlayEpisode, show
 from engines.envs.drone.scene import arena_scene
-from engines.puffer.environments import make_env
-from engines.puffer.policy import MeanActions, load_weights, make_policy
+from engines.puffer.environments import make_native
+from engines.puffer.policy import MeanActions, load_weights, make_policy, read_weights
 from engines.runtime import Job, use_threads
 from engines.util.scenes import Scene
 
@@ -19,11 +19,11 @@ from engines.util.scenes import Scene
 def watch(job: Job) -> None:
     use_threads(1)
     config, seeds = job.config, itertools.count(job.arguments["seed"])
-    env = make_env(config["env_name"], {**config["env"], **config["eval"]["env"], "num_envs": 1})
+    env = make_native(config, {**config["env"], **config["eval"]["env"], "num_envs": 1})
 
     def load(checkpoint: Checkpoint) -> PlayEpisode:
         network, outcomes = make_policy(config, env, "cpu"), []
-        load_weights(network, checkpoint.path)
+        load_weights(network, read_weights(checkpoint.path), checkpoint.path)
         policy, drones = MeanActions(network), np.arange(env.num_agents)
 
         def episode() -> Iterator[Scene]:

@@ -1,0 +1,87 @@
+"""Scores a policy on episodes that training never sees."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from engines.common.interfaces import Agent, Config
+from engines.gym.batch import episode_seeds
+from engines.gym.constants import CUT_OFF
+from engines.gym.copies import Copies, Episode
+from engines.gym.episodes import columns_of
+from engines.runtime import Job
+from engines.scores import by_episode, summarise
+
+MAX_COPIES = 32
+
+
+def score(job: Job, agent_for: Callable[[Copies], Agent], seed: int, episodes: int) -> dict[str, Any]:
+    """The evaluation document. `agent_for` is given the environments, for their spaces."""
+    with _own_random_numbers(seed):
+        copies = Copies(as_evaluated(job.config), min(episodes, MAX_COPIES), seed)
+        played = _play(job, agent_for(copies), copies, seed, episodes)
+        copies.close()
+    columns = columns_of(played)
+    cut_off = int(sum(columns[CUT_OFF]))
+    if not cut_off:
+        del columns[CUT_OFF]
+    elif job.kind != "train":
+        print(f"warning: {cut_off} of {episodes} episodes were cut off at eval.max_steps")
+    listed = {name: [episode.get(name) for episode in played] for name in columns}
+    return (
+        summarise(columns, episodes)
+        | {CUT_OFF: cut_off}
+        | by_episode(listed, job.arguments.get("verbose", False))
+    )
+
+
+def as_evaluated(config: Config) -> Config:
+    return {**config, "env": config["env"] | config["eval"].get("env", {})}
+
+
+def _play(job: Job, agent: Agent, copies: Copies, seed: int, episodes: int) -> list[Episode]:
+    """Each episode has its own seed and is played out, so that short ones are not favoured."""
+    settings = job.config["eval"]
+    waiting = list(enumerate(episode_seeds(seed, episodes, scoring=True)))[::-1]
+    state = np.zeros((copies.count, agent.state_size), np.float32)
+    playing: dict[int, int] = {}  # the episode in each copy
+    observations: dict[int, Any] = {}
+    played: dict[int, Episode] = {}
+    while waiting or playing:
+        seeds = {}
+        for index in range(copies.count):
+            if waiting and index not in playing:
+                playing[index], seeds[index] = waiting.pop()
+                state[index] = 0
+        if seeds:
+            observations.update(zip(seeds, copies.reset(seeds), strict=True))
+        indices = list(playing)
+        actions, state[indices] = agent.decide(
+            [observations[index] for index in indices], state[indices], settings.get("deterministic", True)
+        )
+        for index, step in zip(indices, copies.step(indices, actions, settings["max_steps"]), strict=True):
+            observations[index] = step.observation
+            if step.episode:
+                played[playing.pop(index)] = step.episode | {
+                    CUT_OFF: float(not (step.terminated or step.truncated))
+                }
+        job.beat_or_abandon()
+    return [played[number] for number in range(episodes)]
+
+
+@contextmanager
+def _own_random_numbers(seed: int) -> Iterator[None]:
+    """An environment may draw from the global generators, which training must find as it left them."""
+    states = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])

@@ -1,0 +1,178 @@
+"""Jobs that describe an environment to specs, which load no training library themselves."""
+
+from __future__ import annotations
+
+import difflib
+import inspect
+import pickle
+import shlex
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import wraps
+from statistics import median
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from engines.common.loaded_code import loaded_user_files
+from engines.gym.actions import Actions
+from engines.gym.making import Env, find_factory, make_env
+from engines.gym.observations import Observations, image_in, leaves
+from engines.runtime import Job, JobError, seed_everything
+
+Result = dict[str, Any]
+EXTRAS = {"Box2D": "box2d", "mujoco": "mujoco", "imageio": "mujoco", "pygame": "classic-control"}
+MEASURED_STEPS, MEASURED_SECONDS, MEASURED_EPISODES = 4000, 2.0, 3
+COMPARED_STEPS, WARMING_STEPS = 4, 60
+# What `gymnasium.make` adds.
+STATELESS = tuple(
+    getattr(gymnasium.wrappers, name) for name in ("OrderEnforcing", "PassiveEnvChecker", "TimeLimit")
+)
+
+
+def explaining(job_function: Callable[[Job], Result]) -> Callable[[Job], Result]:
+    """Turns the usual failures to make an environment into a cause and a remedy."""
+
+    @wraps(job_function)
+    def explained(job: Job) -> Result:
+        try:
+            return job_function(job)
+        except JobError as error:
+            return {"error": str(error), "explained": True}
+        except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
+            return {"error": install_advice(error, job.config["env_name"]), "explained": True}
+        except gymnasium.error.UnregisteredEnv as error:
+            remedy = "if a package of yours registers it, write package:ID"
+            return {"error": f"{str(error).rstrip('.?')}; {remedy}", "explained": True, "unregistered": True}
+
+    return explained
+
+
+def install_advice(error: BaseException, env_name: str) -> str:
+    cause: BaseException | None = error
+    module = None
+    while cause is not None:
+        module = cause.name if isinstance(cause, ModuleNotFoundError) else module
+        cause = cause.__cause__ or cause.__context__
+    if module is None:
+        return f"{type(error).__name__}: {error}"
+    package = module.partition(".")[0]
+    wanted = f"gymnasium[{EXTRAS[package]}]" if package in EXTRAS else package
+    install = f"`{shlex.join([sys.executable, '-m', 'pip', 'install', wanted])}`"
+    if env_name.partition(":")[0] == module and ":" in env_name:
+        return f"there is no module {module}; put it beside the config, or if it is a package, run {install}"
+    return f"{module} is not installed; run {install}"
+
+
+@explaining
+def describe(job: Job) -> Result:
+    return facts(job) if not (unknown := unknown_arguments(job, find_factory(job.config))) else unknown
+
+
+def unknown_arguments(job: Job, factory: Callable[..., Any]) -> Result:
+    parameters = inspect.signature(factory).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return {}
+    names = [name for name in job.config["env"] if name not in parameters]
+    unknown = {name: difflib.get_close_matches(name, parameters, 1) for name in names}
+    return {"error": "unknown arguments", "unknown": unknown} if unknown else {}
+
+
+def facts(job: Job, env: Env | None = None) -> Result:
+    """It steps the environment only to try a wrapper."""
+    env = env or make_env(job.config)
+    observations, actions = Observations(env.observation_space), Actions(env.action_space)
+    parts = list(leaves(env.observation_space))
+    return {
+        "observations": _in_words(env.observation_space),
+        "input_size": observations.size,
+        "image": observations.image,
+        "dictionary": isinstance(env.observation_space, spaces.Dict),
+        "numbers_only": all(isinstance(part, spaces.Box) and part.dtype != np.uint8 for part in parts),
+        "images_among_others": not observations.image and any(map(image_in, parts)),
+        "actions": _in_words(env.action_space),
+        "action_kind": actions.kind,
+        "action_size": int(spaces.flatdim(actions.flat)),
+        "placeholder_bounds": actions.kind == "unbounded"
+        and bool(np.isfinite([actions.low, actions.high]).all()),
+        "stateful_wrappers": _stateful_wrappers(env),
+        "sources": sorted({__file__, *loaded_user_files()}),
+    }
+
+
+@explaining
+def measure(job: Job) -> Result:
+    """`describe`, and what some random play shows: the cost of a step, and the episodes' limit."""
+    if unknown := unknown_arguments(job, find_factory(job.config)):
+        return unknown
+    env = make_env(job.config)
+    found, limit = facts(job, env), env.spec and env.spec.max_episode_steps
+    costs, length, episodes, deadline = [], 0, 0, time.monotonic() + MEASURED_SECONDS
+    env.reset(seed=0)
+    for action in _random_actions(env, MEASURED_STEPS):
+        started = time.perf_counter()
+        _, _, terminated, truncated, _ = env.step(action)
+        costs.append(time.perf_counter() - started)
+        length += 1
+        if truncated:
+            limit = limit or length
+        if terminated or truncated:
+            env.reset()
+            length, episodes = 0, episodes + 1
+        if time.monotonic() > deadline or (limit and episodes >= MEASURED_EPISODES):
+            break
+    return found | {"step_seconds": median(costs), "episode_limit": limit or None}
+
+
+def _in_words(space: spaces.Space[Any]) -> str:
+    if isinstance(space, spaces.Box) and space.low.size > 1:
+        bounds = f"{space.low.min():g}, {space.high.max():g}"
+        return f"Box({bounds}, {space.shape}, {space.dtype})"
+    return f"a {type(space).__name__}" if isinstance(space, (spaces.Dict, spaces.Tuple)) else str(space)
+
+
+def _random_actions(env: Env, count: int) -> Iterator[Any]:
+    """As an untrained policy would act, whatever the bounds."""
+    actions = Actions(env.action_space)
+    actions.flat.seed(0)
+    return (actions.decode(np.array([actions.flat.sample()]))[0] for _ in range(count))
+
+
+def _stateful_wrappers(env: Env) -> list[str]:
+    """Those that remember earlier episodes, if the same seed and actions then give other results."""
+    wrappers, inner = [], env
+    while isinstance(inner, gymnasium.Wrapper):
+        wrappers += [] if type(inner) in STATELESS else [inner]
+        inner = inner.env
+    if not wrappers:
+        return []
+    fresh, memories = _opening(env, COMPARED_STEPS), [_memory(wrapper) for wrapper in wrappers]
+    _opening(env, WARMING_STEPS, seed=1)
+    if _opening(env, COMPARED_STEPS) == fresh:
+        return []
+    return [type(each).__name__ for each, was in zip(wrappers, memories, strict=True) if _memory(each) != was]
+
+
+def _opening(env: Env, steps: int, seed: int = 0) -> list[Any]:
+    seed_everything(seed)
+    encode, seen = Observations(env.observation_space).encode, []
+    env.reset(seed=seed)
+    for action in _random_actions(env, steps):
+        observation, reward, terminated, truncated, _ = env.step(action)
+        seen.append((encode([observation]).tobytes(), np.asarray(reward).tobytes()))
+        if terminated or truncated:
+            env.reset()
+    return seen
+
+
+def _memory(wrapper: Env) -> dict[str, bytes]:
+    memory = {}
+    for name, value in vars(wrapper).items():
+        if not isinstance(value, gymnasium.Env):
+            with suppress(Exception):  # such as a lambda, which remembers nothing
+                memory[name] = pickle.dumps(value)
+    return memory

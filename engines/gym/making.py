@@ -1,0 +1,68 @@
+"""Makes the environment that a config describes, inside its wrappers."""
+
+from __future__ import annotations
+
+import ast
+import importlib
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import gymnasium
+
+from engines.common.factories import user_factory
+from engines.common.interfaces import Config
+from engines.gym.constants import env_arguments
+from engines.runtime import JobError
+
+Env = gymnasium.Env[Any, Any]
+
+
+def find_factory(config: Config) -> Callable[..., Any]:
+    name = config["env_name"]
+    if name.startswith("lab/"):
+        importlib.import_module("engines.envs.hockey")
+    return user_factory(name, config.get("module_folder")) or partial(gymnasium.make, name)
+
+
+def make_env(config: Config, render: bool = False) -> Env:
+    factory, arguments = find_factory(config), env_arguments(config)
+    env = factory(**arguments)
+    if render and "rgb_array" in env.metadata.get("render_modes", ()) and env.render_mode != "rgb_array":
+        if _accepts(factory, "render_mode"):
+            env = factory(**arguments | {"render_mode": "rgb_array"})
+        else:
+            env.unwrapped.render_mode = "rgb_array"
+    for wrapper in config.get("wrappers", ()):
+        env = _wrap(env, wrapper, config.get("module_folder"))
+    if not isinstance(env, gymnasium.Env):
+        raise JobError(
+            f"it makes a {type(env).__name__}, which is not a gymnasium.Env; subclass that. "
+            "For PufferLib, a factory that returns a PufferEnv must take `buf` and pass it on"
+        )
+    return env
+
+
+def _accepts(factory: Callable[..., Any], name: str) -> bool:
+    parameters = inspect.signature(factory).parameters
+    return name in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+
+
+def _wrap(env: Any, written: str, folder: str | None) -> Any:
+    """`written` is `module:Name` or `module.Name`, perhaps with literal arguments in brackets."""
+    name, bracket, rest = written.partition("(")
+    name = name.strip()
+    try:
+        call: Any = ast.parse(f"wrapper({rest if bracket else ')'}", mode="eval").body
+        positional = [ast.literal_eval(argument) for argument in call.args]
+        named = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
+        wrapper = user_factory(name if ":" in name else ":".join(name.rsplit(".", 1)), folder)
+        if wrapper is None:
+            raise ValueError("it names no module")
+        return wrapper(env, *positional, **named)
+    except (AttributeError, ImportError, SyntaxError, TypeError, ValueError) as error:
+        raise JobError(
+            f"the wrapper {written} fails: {error}; write it as module:Name, or as "
+            "gymnasium.wrappers:TimeLimit(max_episode_steps=200)"
+        ) from None

@@ -1,0 +1,31 @@
+"""PPO's settings for an environment that comes with no config."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from engines.gym import recipes
+from engines.gym.spec import Facts
+from engines.spec import Suggestion
+
+
+def suggest(facts: Facts) -> Suggestion:
+    values: dict[str, Any] = {
+        "train.total_timesteps": 1_000_000,
+        "train.gamma": recipes.discount(facts, 0.995),
+    }
+    copies = 32
+    if facts["image"]:
+        values |= {"train.bptt_horizon": 32, "train.minibatch_size": 256, "train.update_epochs": 4}
+        values |= {"policy.hidden_size": 128, "policy.num_layers": 1, "train.ent_coef": 0.01}
+    if recipes.is_slow(facts):
+        copies = 8
+        values |= {"train.bptt_horizon": 64, "train.minibatch_size": 64, "train.update_epochs": 10}
+        values |= {"train.total_timesteps": 102_400, "eval.interval": 5_000}
+    workers = recipes.workers(facts, copies)
+    values |= {"vec.num_workers": workers, "vec.num_envs": workers, "env.num_envs": copies // workers}
+    if facts["image"]:
+        reason = "PPO learns from images at the least cost, through convolutions"
+    else:
+        reason = f"PPO takes {facts['action_kind']} actions, and learns fast from many copies"
+    return Suggestion("cartpole", values | recipes.evaluation(facts), reason, rank=3)

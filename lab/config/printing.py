@@ -1,0 +1,38 @@
+"""Writes a recipe's baseline as TOML, with each key's meaning beside it."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from lab.config.recipes import Recipe
+from lab.config.resolve import Config
+
+VALUE_WIDTH = 28
+
+
+def as_toml(recipe: Recipe, config: Config) -> str:
+    """`recipe` says which keys to show, and its resolved `config` gives their values."""
+    values = config.values
+    shown = {
+        name: values[name]
+        for name in recipe.baseline.values | config.recipe.sets
+        if values.get(name) is not None
+    }
+    if recipe.folder != Path.cwd():
+        shown["module_folder"] = values["module_folder"]
+    tables: dict[str, list[str]] = {"": [f"# {line}" for line in recipe.chosen]}
+    for name, value in shown.items():
+        table, _, last = name.rpartition(".")
+        meaning = config.keys[name].meaning
+        line = f"{last if last.isidentifier() else _value(last)} = {_value(value)}"
+        tables.setdefault(table, [f"[{table}]"]).append(
+            f"{line:<{VALUE_WIDTH}} # {meaning}" if meaning else line
+        )
+    return "\n\n".join("\n".join(lines) for lines in tables.values()) + "\n"
+
+
+def _value(value: Any) -> str:
+    """TOML spells text, numbers, booleans and lists of them as JSON does."""
+    return json.dumps(value, ensure_ascii=False)
