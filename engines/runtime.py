@@ -133,7 +133,7 @@ class Job:
             self._heartbeat_path.write_text(self._phase)
 
     def beat_or_abandon(self) -> None:
-        """`beat`, for an evaluation. In training, a stop request ends it, and its weights are saved already."""
+        """`beat`, for an evaluation. In training, a stop ends it: its weights are saved already."""
         self.beat()
         if self.stopping and self._evaluating:
             raise _Abandoned

@@ -27,7 +27,7 @@ class Sizes:
 
 class Sizer:
     def __init__(self, deadline: float, next_evaluation: Callable[[int], int], final_ratio: float) -> None:
-        """`final_ratio` is the number of episodes behind the score, over that of an evaluation in training."""
+        """`final_ratio` is the score's number of episodes, over that of an evaluation in training."""
         self._deadline, self._next_evaluation, self._final_ratio = deadline, next_evaluation, final_ratio
         self._marks: list[tuple[float, int]] = []  # seconds spent training, and the step by then
         self._evaluating_seconds = self._evaluation_seconds = 0.0
@@ -50,7 +50,7 @@ class Sizer:
             return None
         # The first half may hold a warm-up, which is faster, or a compilation, which is slower.
         since, first_step = self._marks[max(0, bisect.bisect(self._marks, (trained - measured / 2, 0)) - 1)]
-        total = self._step_after(step, left, (step - first_step) / (trained - since))
+        total = min(self._step_after(step, left, (step - first_step) / (trained - since)), sizes.most)
         if step < max(MIN_SHARE, 0.8 * sizes.steady_share) * total:
             return None
         return min(math.ceil(max(total, sizes.least) / sizes.unit), sizes.most // sizes.unit) * sizes.unit

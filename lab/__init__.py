@@ -22,12 +22,12 @@ def load_policy(
 ) -> Any:
     """The policy of a run or a checkpoint's path, with `predict` as in Stable-Baselines3.
 
-    `workspace` is found as the `lab` command finds it, and `task` is the one that `best` and `latest` refer to.
+    `workspace` is found as the command finds it. `task` is the one that `best` and `latest` refer to.
     """
     from lab.analysis import policies
     from lab.store.catalog import Catalog
     from lab.store.workspace import Workspace
 
-    found = Workspace.find(workspace and os.fspath(workspace))
+    found = Workspace.find(None if workspace is None else os.fspath(workspace))
     target = os.path.abspath(run) if isinstance(run, os.PathLike) else run  # noqa: PTH100
     return policies.load_policy(Catalog(found), target, task)

@@ -7,9 +7,10 @@ from support import Bench, eventually
 from lab.scheduling import control
 
 # Some platforms have no wheels for these. Tests that need one are in a folder below, or marked `needs`.
-ABSENT = [name for name in ("mlx", "numba", "pufferlib", "torch") if find_spec(name) is None]
+ABSENT = [name for name in ("mlx", "numba", "onnxruntime", "pufferlib", "torch") if find_spec(name) is None]
 FOLDER_NEEDS = {
     "dreamer": {"numba", "torch"},
+    "gym": {"numba", "torch"},
     "hockey": {"numba", "torch"},
     "mlx_baselines": {"mlx"},
     "puffer": {"numba", "pufferlib", "torch"},

@@ -61,7 +61,10 @@ class Actions:
             if name:
                 self.perform(lambda: Draft.of_baseline(self.workspace, name), then)
 
-        self.cockpit.push_screen(Picker(title, recipes.offered(self.cockpit.snapshot.catalog), verb), picked)
+        offered = recipes.offered(self.cockpit.snapshot.catalog)
+        self.cockpit.push_screen(
+            Picker(title, offered, verb, other="an environment or a config's path"), picked
+        )
 
     def clone(self, run: Run, then: Callable[[Draft], object]) -> None:
         from lab.scheduling.drafts import Draft

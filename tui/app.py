@@ -245,7 +245,7 @@ class Cockpit(App[None]):
         self.actions.start(submitted.draft, lambda: setattr(self.panes["Override"], "dirty", False))
 
     def action_new(self) -> None:
-        self.actions.pick_baseline("Start a baseline", "queues it", self.actions.start)
+        self.actions.pick_baseline("Start a baseline or an environment", "queues it", self.actions.start)
 
     def action_edit_baseline(self) -> None:
         self.actions.pick_baseline("Edit an override of", "opens it", self.edit)

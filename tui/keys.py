@@ -19,7 +19,7 @@ class Command(NamedTuple):
 
 
 COMMANDS = (
-    Command("n", "new", "Start a baseline", "new"),
+    Command("n", "new", "Start a baseline or an environment", "new"),
     Command("e", "edit", "Clone the selected run into the editor", "edit"),
     Command("b", "continue_from('best')", "Continue from the task's best", "best"),
     Command("l", "continue_from('latest')", "Continue from the task's latest", "latest"),

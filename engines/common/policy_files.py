@@ -1,4 +1,4 @@
-"""A policy file carries its config and spaces inside, so that it still plays when copied away from its run."""
+"""A policy file carries its config and spaces inside, so that it plays when copied away from its run."""
 
 from __future__ import annotations
 

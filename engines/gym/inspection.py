@@ -170,9 +170,10 @@ def _opening(env: Env, steps: int, seed: int = 0) -> list[Any]:
 
 
 def _memory(wrapper: Env) -> dict[str, bytes]:
+    """Its attributes, but for counters."""
     memory = {}
     for name, value in vars(wrapper).items():
-        if not isinstance(value, gymnasium.Env):
+        if not isinstance(value, (gymnasium.Env, int)):
             with suppress(Exception):  # such as a lambda, which remembers nothing
                 memory[name] = pickle.dumps(value)
     return memory

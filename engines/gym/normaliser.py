@@ -96,7 +96,7 @@ class Normaliser:
         Their root mean square is used. Their spread would make returns of 1000 +- 1 huge.
         """
         moments = self.moments.get("returns")
-        size = math.sqrt(max(moments.var + moments.mean**2, 0)) if moments else 0
+        size = math.sqrt(max(float(moments.var + moments.mean**2), 0)) if moments else 0
         return return_size / size if size > 0 else 1.0
 
     def weights(self) -> Weights:

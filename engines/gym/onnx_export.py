@@ -37,13 +37,13 @@ class Exported(nn.Module):
 
     def __init__(self, agent: Agent, repeat: int) -> None:
         super().__init__()
-        self.graph, self.size, self.repeat = agent.graph(), agent.state_size, repeat
+        self.acting, self.size, self.repeat = agent.graph(), agent.state_size, repeat
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor | tuple[Tensor, Tensor]:
         if not self.size:
-            return self.graph(inputs, torch.zeros(0))[0]  # type: ignore[no-any-return]
+            return self.acting(inputs, torch.zeros(0))[0]  # type: ignore[no-any-return]
         *observation, state = inputs
-        actions, following = self.graph(observation, state[:, : self.size])
+        actions, following = self.acting(observation, state[:, : self.size])
         if self.repeat == 1:
             return actions, following
         steps_left = state[:, self.size, None]
@@ -103,24 +103,16 @@ def _check(session: Any, policy: Predictor) -> float:
     for _ in range(CHECKED_STEPS):
         observations = _observations(policy.observation_space)
         results = session.run(None, _feed(policy, observations, state))
-        wanted = policy.predict(observations, state)
-        state = wanted[1]
-        differences.append(
-            np.hstack(
-                [
-                    (np.abs(got - np.asarray(right, float)) / np.maximum(1, np.abs(right))).reshape(
-                        CHECKED_ROWS, -1
-                    )
-                    for got, right in zip(results, wanted, strict=False)
-                ]
-            ).max(1)
-        )
+        actions, state = policy.predict(observations, state)
+        wanted = np.hstack([part.reshape(CHECKED_ROWS, -1) for part in (actions, state) if part is not None])
+        got = np.hstack([part.reshape(CHECKED_ROWS, -1) for part in results], dtype=float)
+        differences.append((np.abs(got - wanted) / np.maximum(1, np.abs(wanted))).max(1))
     rows = np.concatenate(differences)
     agree = rows <= TOLERANCE
     if agree.mean() < 1 - MAX_TIPPED_SHARE:
         raise JobError(
-            f"the ONNX model differs from the policy on {np.sum(~agree)} of {len(rows)} observations, so it was "
-            "not written; use lab.load_policy, or upgrade onnxscript and onnxruntime"
+            f"the ONNX model differs from the policy on {np.sum(~agree)} of {len(rows)} observations, "
+            "so it was not written; use lab.load_policy, or upgrade onnxscript and onnxruntime"
         )
     return float(rows[agree].max())
 
@@ -147,7 +139,8 @@ def _inputs(name: str, space: Any, batch: Any) -> Iterator[tuple[str, NDArray[An
 
 def _observations(space: Any) -> Any:
     rows = [_sample(space) for _ in range(CHECKED_ROWS)]
-    return concatenate(space, rows, create_empty_array(space, CHECKED_ROWS))
+    batch: Any = create_empty_array(space, CHECKED_ROWS)
+    return concatenate(space, rows, batch)
 
 
 def _sample(space: Any) -> Any:

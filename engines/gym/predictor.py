@@ -17,7 +17,7 @@ from engines.gym.constants import action_repeat
 
 
 class Predictor:
-    """A state has a row for each environment: the agent's own state, and then what holding an action needs."""
+    """A state has a row for each environment: the agent's own state, and then any held action."""
 
     def __init__(self, agent: Agent, action_repeat: int) -> None:
         self._agent, self.action_repeat = agent, action_repeat
@@ -44,7 +44,7 @@ class Predictor:
         counts = set(_batch_sizes(self.observation_space, observation))
         if len(counts) > 1:
             raise ValueError(
-                "the observation's parts are batches of different sizes; give each a row for every environment"
+                "the observation's parts differ in their batch size; give each a row for every environment"
             )
         count = counts.pop()
         rows = (

@@ -59,7 +59,7 @@ def _from_json(saved: dict[str, Any]) -> spaces.Space[Any]:
             np.full(saved["shape"], np.array(saved[name], saved["dtype"])) for name in ("low", "high")
         )
         return spaces.Box(low, high, dtype=saved["dtype"])
-    return {simple.__name__: simple for simple in SIMPLE}[kind](**arguments)  # type: ignore[no-any-return]
+    return {simple.__name__: simple for simple in SIMPLE}[kind](**arguments)
 
 
 def _compact(bounds: Any) -> Any:

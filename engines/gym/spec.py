@@ -59,8 +59,9 @@ def problems(name: str, facts: Facts, remedy: str = "check [env]") -> Iterator[P
         yield Problem("env_name", f"cannot make {name}: {facts['error'].rstrip('.?')}{advice}")
     for wrapper in facts.get("stateful_wrappers", ()):
         message = (
-            f"{wrapper} remembers earlier episodes, and the policy is scored and saved without that memory, so "
-            "with fresh statistics; if it normalises, use vec.normalize_obs and vec.normalize_reward instead"
+            f"{wrapper} remembers earlier episodes, and the policy is scored and saved without that "
+            "memory, so with fresh statistics; if it normalises, use vec.normalize_obs and "
+            "vec.normalize_reward instead"
         )
         yield Problem("wrappers", message, "warning")
 
@@ -98,8 +99,8 @@ def replay_problems(size: int, bytes_per_step: int) -> Iterator[Problem]:
     if needed > memory / 2:
         fitting = steps_that_fit(bytes_per_step)
         message = (
-            f"{size:,} steps of {bytes_per_step:,} bytes need {needed / GIGABYTE:.1f} GB, and as much again to "
-            f"save. This machine has {memory / GIGABYTE:.1f} GB of memory; {fitting} steps fit"
+            f"{size:,} steps of {bytes_per_step:,} bytes need {needed / GIGABYTE:.1f} GB, and as much "
+            f"again to save. This machine has {memory / GIGABYTE:.1f} GB of memory; {fitting} steps fit"
         )
         yield Problem("train.buffer_size", message, "error" if needed > memory else "warning", fitting)
 

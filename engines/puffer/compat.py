@@ -12,12 +12,14 @@ import warnings
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from engines.runtime import JobError
+
+if TYPE_CHECKING:
+    import torch
 
 
 @cache
@@ -30,6 +32,15 @@ def folder() -> Path:
 
 def has_ocean() -> bool:
     return (folder() / "ocean").is_dir()
+
+
+@cache
+def make_importable() -> None:
+    """For a user's module, which may import PufferLib. Most do not, and loading it takes seconds."""
+    if has_ocean():
+        load()
+    else:
+        _stub_kernel()
 
 
 @cache
@@ -50,6 +61,8 @@ def load() -> ModuleType:
 @cache
 def trainer_module() -> Any:
     """Imports `pufferlib.pufferl`, and undoes its changes to warnings, tracebacks and signals."""
+    import torch
+
     load()
     try:
         importlib.import_module("pufferlib._C")
@@ -99,4 +112,4 @@ def advantages_in_numpy(
     decay = np.ascontiguousarray(gae_lambda * np.minimum(importance[:-1], trace_clip) * discount)
     for time in range(len(result) - 3, -1, -1):
         result[time] += decay[time] * result[time + 1]
-    return advantages.copy_(torch.from_numpy(result.T))
+    return advantages.copy_(advantages.new_tensor(result.T))

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 def native_factory(config: dict[str, Any]) -> Callable[..., Any] | None:
     """What makes the environment, if it is a PufferEnv rather than a Gymnasium one."""
-    compat.load()
+    compat.make_importable()
     env_name = config["env_name"]
     if native := native_env(env_name):
         return native
@@ -39,7 +39,7 @@ def native_factory(config: dict[str, Any]) -> Callable[..., Any] | None:
 
 def custom_evaluator(env_name: str) -> Evaluator | None:
     """A native environment's own evaluator, if it replaces the engine's evaluation loop."""
-    compat.load()
+    compat.make_importable()
     native = native_env(env_name)
     return native.evaluator if native else None
 
@@ -47,7 +47,7 @@ def custom_evaluator(env_name: str) -> Evaluator | None:
 def make_native(
     config: dict[str, Any], options: dict[str, Any], stream: int = 0, buf: Any = None, seed: int | None = 0
 ) -> Any:
-    """One PufferEnv, as PufferLib's vectoriser calls for it. `options` stands for the config's `env` table."""
+    """One PufferEnv, as PufferLib's vectoriser calls for it. `options` is the config's `env` table."""
     factory: Any = native_factory(config)
     options = {name: value for name, value in options.items() if value is not None}
     accepted = inspect.signature(factory).parameters

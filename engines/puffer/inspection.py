@@ -27,6 +27,8 @@ def defaults(job: Job) -> dict[str, Any]:
 def describe_env(job: Job) -> dict[str, Any]:
     """Builds the environment with the config's arguments. For a PufferEnv, counts its agents."""
     config = job.config
+    if ":" not in config["env_name"]:
+        compat.load()  # for an id, this job is asked only to try the interpreter
     if (factory := native_factory(config)) is None:
         config["env"] = env_arguments({**config, "engine": "puffer"})
         return gym.describe(job)

@@ -1,4 +1,4 @@
-"""PuffeRL's update on a Gymnasium rollout: with timeouts that bootstrap, and optionally as in the PPO paper."""
+"""PuffeRL's update on a Gymnasium rollout: timeouts bootstrap, and it can follow the PPO paper."""
 
 from __future__ import annotations
 

@@ -72,7 +72,7 @@ def _onnx(catalog: Catalog, target: str, task: str | None, path: Path) -> str:
     )
     lines = [
         f"wrote {path}: {', '.join(inputs)} in; {', '.join(written['outputs'])} out",
-        f"it acts as the policy does on {written['checked']} observations, to within {written['difference']:.0e}",
+        "it acts as the policy does on {checked} observations, to within {difference:.0e}".format(**written),
     ]
     if written["hold_for"] > 1:
         lines.append(f"hold each action for {written['hold_for']} steps, as in training")

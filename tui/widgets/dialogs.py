@@ -44,13 +44,17 @@ class Picker(Dialog[str]):
         Binding("down", "move(1)", show=False),
     ]
 
-    def __init__(self, title: str, options: list[tuple[str, str]], verb: str = "picks") -> None:
+    def __init__(
+        self, title: str, options: list[tuple[str, str]], verb: str = "picks", other: str = ""
+    ) -> None:
+        """With `other` to describe it, whatever is typed is an option too."""
         super().__init__()
+        self.other = other
         self.heading, self.options, self.verb = title, options, verb
         self.rows = Options()
 
     def compose(self) -> ComposeResult:
-        search = Input(placeholder="type to narrow", compact=True)
+        search = Input(placeholder=f"type to narrow{self.other and ', or '}{self.other}", compact=True)
         yield self.frame(self.heading, f"enter {self.verb}, esc closes", search, self.rows)
 
     def on_mount(self) -> None:
@@ -59,9 +63,11 @@ class Picker(Dialog[str]):
         self.rows.show_items(self.options)
 
     def on_input_changed(self, typed: Input.Changed) -> None:
-        self.rows.show_items(
-            [option for option in self.options if typed.value.lower() in option[0].lower()], 0
-        )
+        text = typed.value.strip()
+        shown = [option for option in self.options if text.lower() in option[0].lower()]
+        if self.other and text and text not in dict(self.options):
+            shown.append((text, self.other))
+        self.rows.show_items(shown, 0)
 
     def action_move(self, rows: int) -> None:
         self.rows.action_move(rows)

@@ -145,7 +145,7 @@ class MlxEngine(Engine[MlxSettings]):
             return Restoration(
                 ("weights",), dict.fromkeys(ALWAYS_SAVED[1:], "the policy file is all that there is")
             )
-        before, now = {"wrappers": []} | flatten(checkpoint.config), flatten(settings.model_dump())
+        before, now = flatten({"wrappers": [], **checkpoint.config}), flatten(settings.model_dump())
         changed = [name for name in {**before, **now} if before.get(name) != now.get(name)]
         for name in changed:
             if name in SHAPE_KEYS:

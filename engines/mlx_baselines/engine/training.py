@@ -40,7 +40,7 @@ class JobCallback(BaseCallback):
 
     def _on_rollout_start(self) -> None:
         self._last_trained_step = step = self.model.num_timesteps
-        self.model._total_timesteps = self.job.total_steps(step, self._sizes)  # type: ignore[assignment]
+        self.model._total_timesteps = self.job.total_steps(step, self._sizes)
         if self.job.evaluation_due(step):
             self._save(evaluating=True)
         elif step // self._report_interval > self.job.step // self._report_interval:
@@ -62,7 +62,7 @@ class JobCallback(BaseCallback):
         metrics = {name.partition("/")[2]: value for name, value in model.logger.name_to_value.items()}
         if "entropy_loss" in metrics:
             metrics["entropy"] = -metrics.pop("entropy_loss")
-        metrics |= model.env.unwrapped.log.means()  # type: ignore[union-attr]
+        metrics |= model.env.unwrapped.log.means()
         self.job.report(model.num_timesteps, metrics)
 
     def _save(self, evaluating: bool) -> None:

@@ -6,7 +6,6 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from engines.offpolicy.gymnasium_batch import GymnasiumEnvBatch
 from torch.testing import assert_close
 
 from engines.dreamer.agent import Agent, Trainer
@@ -15,6 +14,8 @@ from engines.dreamer.networks import State
 from engines.dreamer.policy import Player
 from engines.dreamer.settings import Model, Train
 from engines.dreamer.world import Batch
+from engines.gym.batch import GymnasiumBatch
+from engines.offpolicy.playing import build_policy
 
 TINY = {
     "recurrent_size": 16,
@@ -70,7 +71,7 @@ def recalling(discrete=False, model=(), games=8, **train):
         "model": TINY | dict(model),
         "train": BRIEF | {"buffer_size": 2000, "warmup_steps": 64, "replay_ratio": 4} | train,
     }
-    arena = GymnasiumEnvBatch(config, games, seed=0)
+    arena = GymnasiumBatch(config, games, seed=0)
     return config, arena, Dreamer(config, arena, "cpu")
 
 
@@ -108,7 +109,7 @@ def test_no_state_or_gradient_crosses_an_episode_start(latent):
 def test_a_player_keeps_each_games_memory_apart_and_clears_it_at_a_start(latent):
     config, _, learner = recalling(model={"latent": latent})
     inputs = np.random.default_rng(0).normal(size=(3, 1, 2)).astype(np.float32)
-    used, fresh = (Player.load(learner.weights(), config) for _ in range(2))
+    used, fresh = (build_policy(Player.load, learner.weights(), config) for _ in range(2))
 
     def act(player, step, game, first):
         return player.act(inputs[step], np.array([game]), np.array([first]))
@@ -194,7 +195,7 @@ def test_it_learns_a_task_that_needs_memory(discrete, latent, actor_gradient):
     }
     config, arena, learner = recalling(discrete, {"latent": latent}, actor_gradient=actor_gradient, **rates)
     play(arena, learner, 1000)
-    arena, player = GymnasiumEnvBatch(config, 50, seed=1), Player.load(learner.weights(), config)
+    arena, player = GymnasiumBatch(config, 50, seed=1), build_policy(Player.load, learner.weights(), config)
     for _ in range(2):
         rewards = arena.step(player.act(arena.inputs, np.arange(50), arena.first)).rewards
     assert rewards.mean() > 0.8

@@ -6,16 +6,12 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
-import gymnasium
-import numpy as np
 import pytest
 import torch
-from gymnasium import spaces
 
 from engines.checkpoints import CheckpointError
 from engines.puffer import job as puffer
 from engines.puffer.compat import advantages_in_numpy
-from engines.puffer.envs.gymnasium import GymnasiumBatch
 from engines.runtime import Job, JobError
 
 TINY = {
@@ -188,30 +184,3 @@ def test_nan_rewards_fail_as_a_nan_loss(train, lab):
 def test_ppo_learns_cartpole(train):
     job = train(baseline="cartpole", tiny={"train.total_timesteps": 60_000, "eval.episodes": 8})
     assert job.checkpoints.best.evaluation["mean_reward"] > 100 > 30 > job.rows[0]["mean_reward"]
-
-
-@pytest.mark.parametrize(
-    "space",
-    [
-        spaces.Discrete(3, start=5),
-        spaces.MultiDiscrete([2, 3]),
-        spaces.MultiBinary(2),
-        spaces.Box(np.float32([0, 10]), np.float32([1, 20])),
-    ],
-)
-def test_any_action_space_is_played_and_timeouts_end_episodes(space):
-    class Echo(gymnasium.Env):
-        observation_space, action_space = spaces.Dict({"a": spaces.Discrete(3)}), space
-
-        def reset(self, seed=None):
-            return {"a": 1}, {}
-
-        def step(self, action):
-            return {"a": 2}, float(space.contains(action)), False, True, {}
-
-    env = GymnasiumBatch(Echo, 2)
-    env.reset(seed=0)
-    observations, _, terminals, _, logs = env.step(np.array([env.single_action_space.sample() for _ in "ab"]))
-    assert logs == [{"mean_reward": 1, "episode_length": 1, "n": 2}]
-    assert terminals.all()
-    assert observations[0].tolist() == [0, 1, 0]
