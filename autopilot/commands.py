@@ -47,6 +47,7 @@ def autopilot(
     proposer: Literal["search", "agent", "watch"] | None = None,
     agent: str | None = None,
     seed: int | None = None,
+    engine: common.EngineName = None,
     sets: Sets = None,
     confirm: Natural = None,
     max_time: str | None = None,
@@ -67,7 +68,7 @@ def autopilot(
     Parameters
     ----------
     config
-        A config's path or a baseline's name. With --continue, also a campaign's id.
+        A config's path, a baseline's name or an environment. With --continue, also a campaign's id.
     runs
         The whole budget: the baseline, the search and the test.
     proposer
@@ -116,15 +117,17 @@ def autopilot(
         shown = campaign.log.stat().st_size if campaign.state != campaigns.FINISHED else 0
         if confirm not in (None, campaign.ledger.confirm) or seed not in (None, campaign.ledger.seed) or sets:
             raise LabError("--confirm, --seed and --set are fixed once a campaign has begun; leave them out")
-        if wandb:
-            raise LabError("--wandb is fixed once a campaign has begun; leave it out")
+        if wandb or engine:
+            raise LabError(
+                f"--{'wandb' if wandb else 'engine'} is fixed once a campaign has begun; leave it out"
+            )
         if ask:
             campaign.request(campaigns.ASK)
         campaign = launch.resume(workspace, campaign, runs, accept_changes, **plan)
     elif config is None or runs is None:
         raise LabError(f"give a config and a budget, as in `lab autopilot {starters()[0]} --runs 30`")
     else:
-        recipe = load_recipe(workspace, config, assignments(sets, wandb))
+        recipe = load_recipe(workspace, config, common.with_engine(assignments(sets, wandb), engine))
         campaign, shown = (
             launch.start(workspace, recipe, Plan(**plan), runs, 5 if confirm is None else confirm, seed, ask),
             0,

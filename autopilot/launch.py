@@ -71,6 +71,8 @@ def start(
         if ledger.confirmation_runs
         else "its leader stays unconfirmed"
     )
+    for line in recipe.chosen:
+        campaign.say(line)
     campaign.say(f"campaign {campaign_id}: {runs} runs of {recipe.name} by {plan.proposer}; {test}")
     for problem in config.problems:
         campaign.say(f"warning: {problem.key}: {problem.message}")

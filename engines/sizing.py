@@ -53,7 +53,10 @@ class Sizer:
         total = min(self._step_after(step, left, (step - first_step) / (trained - since)), sizes.most)
         if step < max(MIN_SHARE, 0.8 * sizes.steady_share) * total:
             return None
-        return min(math.ceil(max(total, sizes.least) / sizes.unit), sizes.most // sizes.unit) * sizes.unit
+        return (
+            min(math.ceil(max(total, sizes.least, step + 1) / sizes.unit), sizes.most // sizes.unit)
+            * sizes.unit
+        )
 
     def _step_after(self, step: int, seconds: float, speed: float) -> int:
         seconds -= self._evaluation_seconds  # the last step is always evaluated

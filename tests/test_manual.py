@@ -91,7 +91,7 @@ def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
 @pytest.mark.needs("numba")
 def test_every_public_name_exists():
     rows = re.findall(
-        r"^\| `(engines[\w.]+)` \| (`.*`) \|", (ROOT / "docs/interface.md").read_text(), re.MULTILINE
+        r"^\| `(engines[\w.]+|lab)` \| (`.*`) \|", (ROOT / "docs/interface.md").read_text(), re.MULTILINE
     )
     assert len(rows) > 5
     for module, names in rows:

@@ -59,7 +59,7 @@ class Copy:
             observation, reward, terminated, truncated, info = self.env.step(action)
             total += reward.item() if isinstance(reward, np.ndarray) else float(reward)
             self.length += 1
-            self._info.update(info)
+            self._info.update(info or {})
             if ended := terminated or truncated or self.length == cut_off_at:
                 break
         self.total += total

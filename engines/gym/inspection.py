@@ -70,7 +70,7 @@ def install_advice(error: BaseException, env_name: str) -> str:
 
 @explaining
 def describe(job: Job) -> Result:
-    return facts(job) if not (unknown := unknown_arguments(job, find_factory(job.config))) else unknown
+    return unknown_arguments(job, find_factory(job.config)) or facts(job)
 
 
 def unknown_arguments(job: Job, factory: Callable[..., Any]) -> Result:
@@ -106,18 +106,19 @@ def facts(job: Job, env: Env | None = None) -> Result:
 
 @explaining
 def measure(job: Job) -> Result:
-    """`describe`, and what some random play shows: the cost of a step, and the episodes' limit."""
+    """`describe`, and what some random play shows: the cost of a step, and how episodes end."""
     if unknown := unknown_arguments(job, find_factory(job.config)):
         return unknown
     env = make_env(job.config)
-    found, limit = facts(job, env), env.spec and env.spec.max_episode_steps
+    found, limit = facts(job, env), getattr(getattr(env, "spec", None), "max_episode_steps", None)
     costs, length, episodes, deadline = [], 0, 0, time.monotonic() + MEASURED_SECONDS
+    terminates = False
     env.reset(seed=0)
     for action in _random_actions(env, MEASURED_STEPS):
         started = time.perf_counter()
         _, _, terminated, truncated, _ = env.step(action)
         costs.append(time.perf_counter() - started)
-        length += 1
+        length, terminates = length + 1, terminates or bool(terminated)
         if truncated:
             limit = limit or length
         if terminated or truncated:
@@ -125,7 +126,7 @@ def measure(job: Job) -> Result:
             length, episodes = 0, episodes + 1
         if time.monotonic() > deadline or (limit and episodes >= MEASURED_EPISODES):
             break
-    return found | {"step_seconds": median(costs), "episode_limit": limit or None}
+    return found | {"step_seconds": median(costs), "episode_limit": limit or None, "terminates": terminates}
 
 
 def _in_words(space: spaces.Space[Any]) -> str:

@@ -28,7 +28,7 @@ def find_factory(config: Config) -> Callable[..., Any]:
 
 def make_env(config: Config, render: bool = False) -> Env:
     factory, arguments = find_factory(config), env_arguments(config)
-    env = factory(**arguments)
+    env: Env = factory(**arguments)
     if render and "rgb_array" in env.metadata.get("render_modes", ()) and env.render_mode != "rgb_array":
         if _accepts(factory, "render_mode"):
             env = factory(**arguments | {"render_mode": "rgb_array"})
@@ -36,10 +36,18 @@ def make_env(config: Config, render: bool = False) -> Env:
             env.unwrapped.render_mode = "rgb_array"
     for wrapper in config.get("wrappers", ()):
         env = _wrap(env, wrapper, config.get("module_folder"))
-    if not isinstance(env, gymnasium.Env):
+    if hasattr(env, "single_observation_space"):
         raise JobError(
-            f"it makes a {type(env).__name__}, which is not a gymnasium.Env; subclass that. "
-            "For PufferLib, a factory that returns a PufferEnv must take `buf` and pass it on"
+            f"it makes a {type(env).__name__}, which is many environments; make one, and the lab copies it. "
+            "A factory that returns a PufferEnv must take `buf` and pass it on"
+        )
+    if not all(
+        isinstance(getattr(env, name, None), gymnasium.Space)
+        for name in ("observation_space", "action_space")
+    ):
+        raise JobError(
+            f"it makes a {type(env).__name__}, which has no Gymnasium observation_space and action_space; "
+            "subclass gymnasium.Env, or convert it with shimmy"
         )
     return env
 

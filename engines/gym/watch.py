@@ -24,7 +24,11 @@ DEFAULT_FPS, MAX_FPS = 30, 25
 MAX_GIF_EPISODE_SECONDS = 30
 
 
-def watch(job: Job) -> None:
+class _NoPicture(Exception):
+    pass
+
+
+def watch(job: Job) -> dict[str, Any]:
     # pygame would otherwise look for a screen and a sound card.
     for variable in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
         os.environ.setdefault(variable, "dummy")
@@ -60,7 +64,11 @@ def watch(job: Job) -> None:
 
         return episode
 
-    show(job, load)
+    try:
+        show(job, load)
+    except _NoPicture:
+        return {"no_picture": True}
+    return {}
 
 
 def _frame(env: Any, name: str) -> Any:
@@ -76,7 +84,5 @@ def _frame(env: Any, name: str) -> Any:
         )
         raise JobError(f"{name} cannot render: {install_advice(error, name)}{remedy}") from None
     if not isinstance(frame, np.ndarray):
-        raise JobError(
-            f"there is no picture of {name}, since it does not render rgb_array; `lab eval` scores it"
-        )
+        raise _NoPicture
     return frame

@@ -12,9 +12,13 @@ from engines.spec import Suggestion
 def suggest(facts: Facts) -> Suggestion:
     values: dict[str, Any] = {
         "train.total_timesteps": 1_000_000,
-        "train.gamma": recipes.discount(facts, 0.995),
+        "train.gamma": recipes.discount(facts, 0.99),
     }
-    copies = 32
+    copies = 16
+    if "discrete" in facts["action_kind"]:
+        # A continuous policy that looks this far ahead tends to settle for standing still.
+        copies, values["train.gamma"] = 32, recipes.discount(facts, 0.995)
+        values |= {"train.learning_rate": 1e-3, "train.minibatch_size": 512, "train.ent_coef": 3e-3}
     if facts["image"]:
         values |= {"train.bptt_horizon": 32, "train.minibatch_size": 256, "train.update_epochs": 4}
         values |= {"policy.hidden_size": 128, "policy.num_layers": 1, "train.ent_coef": 0.01}

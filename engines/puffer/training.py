@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import Space
 
 from engines.checkpoints import Checkpoint
 from engines.common.convolution import saved_image
@@ -149,8 +150,11 @@ class Training:
     def _spaces(self) -> dict[str, Any] | None:
         if envs := self.gymnasium:
             return saved_spaces.save(envs.batch.observations, envs.batch.actions)
-        foreign = is_foreign(self.job.config["env_name"])
-        return None if foreign else saved_spaces.save(*native_codecs(self.trainer.vecenv))
+        vecenv = self.trainer.vecenv
+        # A PufferEnv may also have the spaces of the older `gym` package.
+        if is_foreign(self.job.config["env_name"]) or not isinstance(vecenv.single_action_space, Space):
+            return None
+        return saved_spaces.save(*native_codecs(vecenv))
 
 
 def _to_plain_dicts(state: Any) -> Any:

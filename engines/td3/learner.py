@@ -12,7 +12,8 @@ from engines.offpolicy import schedule
 from engines.td3.networks import Actor, Critics, TrainableNetwork
 from engines.td3.replay import Batch, Replay
 
-RETURN_SIZE = float(__import__("os").environ.get("RS", 10))
+# Of normalised returns: that of a goal in hockey, for which the penalties and value bins are sized.
+RETURN_SIZE = 10.0
 
 
 class Td3:

@@ -8,11 +8,20 @@ from engines.gym import recipes
 from engines.gym.spec import Facts
 from engines.spec import Suggestion
 
-COPIES = 8
+COPIES = 16
+MAX_WARMUP_STEPS, WARMUP_EPISODES = 10_000, 16
 
 
 def suggest(facts: Facts) -> Suggestion:
-    values: dict[str, Any] = {"train.total_timesteps": 200_000, "train.gamma": recipes.discount(facts, 0.99)}
+    limit = facts["episode_limit"] or recipes.CUT_OFF_STEPS
+    values: dict[str, Any] = {
+        "train.total_timesteps": 320_000,
+        "train.gamma": recipes.discount(facts, 0.99),
+        "train.warmup_steps": min(MAX_WARMUP_STEPS, max(1_000, WARMUP_EPISODES * limit)),
+    }
+    if limit > recipes.SHORT_EPISODE_STEPS and not facts["terminates"]:
+        # With no fall to see coming, as in running on all fours, a short horizon learns sooner.
+        values |= {"train.gamma": 0.98, "train.n_step": 1, "train.tau": 0.02, "train.lr_critic": 2e-3}
     if recipes.is_slow(facts):
         values |= {
             "train.total_timesteps": 50_000,

@@ -123,7 +123,12 @@ def test_an_environment_is_learnt_for_a_time_and_handed_back(lab):
     done = lab("run", "envs/toys.py:Aim", "--for", "1s", *flags({"env.discrete": True, "env.length": 4}))
     assert "engine puffer: PPO takes discrete actions" in done.stdout
     run = lab.json("show", "latest")
-    assert run["steps"] == lab.run(run["run_id"]).request.total_steps == run["config"]["train"]["total_timesteps"] < 100_000
+    assert (
+        run["steps"]
+        == lab.run(run["run_id"]).request.total_steps
+        == run["config"]["train"]["total_timesteps"]
+        < 100_000
+    )
     assert run["score"] > 0.9
     assert library.load_policy("best").predict([[1.0], [-1.0]])[0].tolist() == [1, 0]
 
@@ -173,6 +178,6 @@ def test_modules_are_found_beside_a_config_and_cut_off_episodes_are_reported(lab
     shutil.copy(FIXTURES / "toys.py", lab.write("project/mill.toml", config).parent)
     assert "mean_reward 20 [20, 20] (3 episodes cut off)" in lab("run", "project/mill.toml").stdout
     assert lab.json("eval", "best")["cut_off"] == 3
-    assert "does not render rgb_array" in lab("watch", "best", "--gif", "play.gif", code=1).stderr
+    assert "does not render rgb_array" in lab("watch", "best", "--gif", "play.gif", code=2).stderr
     assert "hold each action for 2 steps" in lab("export", "best", "--onnx", "mill.onnx").stdout
     assert (lab.folder / "mill.onnx").stat().st_size > 256 * 256 * 4
