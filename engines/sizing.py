@@ -46,7 +46,8 @@ class Sizer:
         # The score is taken in a new process.
         left = self._deadline - now - start_up_seconds - self._evaluation_seconds * self._final_ratio
         measured = trained - self._marks[0][0]
-        if measured == 0 or measured < min(left, max(MIN_MEASURED_SECONDS, MIN_SHARE * (measured + left))):
+        enough = min(left, max(MIN_MEASURED_SECONDS, MIN_SHARE * (measured + left)))
+        if measured == 0 or (measured < enough and step < MIN_SHARE * sizes.most):
             return None
         # The first half may hold a warm-up, which is faster, or a compilation, which is slower.
         since, first_step = self._marks[max(0, bisect.bisect(self._marks, (trained - measured / 2, 0)) - 1)]

@@ -27,9 +27,9 @@ def scenes(
     shown: EvalTarget, *, follow: bool, live: bool, episodes: int | None = None, seed: int | None = None
 ) -> Generator[Scene, None, None]:
     """`follow` loads each new checkpoint of the run; `live` plays in real time. Close it to stop."""
-    module, name = shown.config.engine.watch_module, shown.config.nested["env_name"]
+    module = shown.config.engine.watch_module
     if module is None:
-        raise LabError(f"there is no picture of {name}; `lab eval` scores it")
+        raise _no_picture(shown)
     folder = str(shown.run.dir / "checkpoints") if follow and shown.run else None
     job = shown.job("watch", seed, follow=folder, live=live, episodes=episodes)
     job.module, job.arguments["job_module"] = module, job.module
@@ -47,9 +47,11 @@ def scenes(
         finally:
             loop.run(running.aclose())
     if job.outcome("watching").get("no_picture"):
-        raise LabError(
-            f"there is no picture of {name}, since it does not render rgb_array; `lab eval` scores it"
-        )
+        raise _no_picture(shown, ", since it does not render rgb_array")
+
+
+def _no_picture(shown: EvalTarget, cause: str = "") -> LabError:
+    return LabError(f"there is no picture of {shown.config.nested['env_name']}{cause}; `lab eval` scores it")
 
 
 def terminal_lines(scene: Scene, width: int, height: int) -> list[list[Segment]]:

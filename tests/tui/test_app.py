@@ -21,6 +21,17 @@ async def test_the_first_run_is_two_keys_away_and_quitting_leaves_it_training(la
         await seat.sees("1 running", "training")
 
 
+@pytest.mark.needs("pufferlib")
+async def test_an_environment_is_started_by_typing_its_name(lab, cockpit):
+    control.set_paused(lab.workspace, True)
+    async with cockpit() as seat:
+        await seat.press("n", *"Acrobot-v1")
+        await seat.sees("an environment or a config's path")
+        await seat.press("enter")
+        await seat.sees("1 queued", "[lab] engine puffer: ")
+    assert lab.runs()[0].request.env_name == "Acrobot-v1"
+
+
 async def test_an_unreadable_gpu_is_not_zero(lab, cockpit, monkeypatch):
     monkeypatch.setattr("lab.system.gpu.nvml", lambda: None)
     monkeypatch.setenv("PATH", "")

@@ -160,7 +160,7 @@ def test_a_misfit_or_a_pickle_is_an_error(train, lab):
     with pytest.raises(CheckpointError, match=r"policy\.hidden_size 64"):
         train({"policy.hidden_size": 32}, parent)
     with pytest.raises(CheckpointError, match="does not fit"):
-        train(resume=parent, baseline="cartpole", tiny={})
+        train(resume=parent, baseline="cartpole", tiny={"policy.shared": True, "vec.normalize_obs": False})
     torch.save({"weight": Trap()}, parent.path)
     parent.companion(".manifest.json").unlink()
     with pytest.raises(CheckpointError, match="more than tensors"):
@@ -182,5 +182,5 @@ def test_nan_rewards_fail_as_a_nan_loss(train, lab):
 
 
 def test_ppo_learns_cartpole(train):
-    job = train(baseline="cartpole", tiny={"train.total_timesteps": 60_000, "eval.episodes": 8})
+    job = train(baseline="cartpole", tiny={"train.total_timesteps": 14_336, "eval.episodes": 8})
     assert job.checkpoints.best.evaluation["mean_reward"] > 100 > 30 > job.rows[0]["mean_reward"]
