@@ -101,17 +101,19 @@ class Job:
         self._sps_baseline = step, time.monotonic()
         self._start_up_seconds = time.monotonic() - self._launch_time
         if seconds := self.arguments.get("seconds"):
-            ratio = self.config["eval"]["final_episodes"] / self.config["eval"]["episodes"]
-            self._sizer = Sizer(self._start_time + seconds - LAUNCH_SECONDS, self._next_evaluation, ratio)
+            deadline, settings = self._start_time + seconds - LAUNCH_SECONDS, self.config["eval"]
+            self._sizer = Sizer(
+                deadline, self._next_evaluation, settings["episodes"], settings["final_episodes"]
+            )
         write_json(self._versions_path, _versions())
         for path in self.arguments.get("inherit", ()):
             self.checkpoints.inherit(Checkpoint.read(Path(path)))
 
-    def total_steps(self, step: int, sizes: Sizes) -> float:
+    def total_steps(self, step: int, sizes: Sizes, episode_seconds: float = 0.0) -> float:
         """The run's length as its schedules see it at `step`: infinite until it has been settled."""
         train = self.config["train"]
         if self._sizer:
-            if (total := self._sizer.size(step, sizes, self._start_up_seconds)) is None:
+            if (total := self._sizer.size(step, sizes, self._start_up_seconds, episode_seconds)) is None:
                 return math.inf
             # With this hold, a run of the recorded config has the very schedule that this one had.
             hold = step if step > sizes.steady_share * total else 0
@@ -119,11 +121,8 @@ class Job:
             train.update(settled)
             write_json(self._size_path, settled)
             print(f"sized to {total:,} steps")
-        return (
-            math.inf
-            if step < min(train.get("hold_steps", 0), train["total_timesteps"])
-            else train["total_timesteps"]
-        )
+        held = step < min(train.get("hold_steps", 0), train["total_timesteps"])
+        return math.inf if held else int(train["total_timesteps"])
 
     def beat(self) -> None:
         """Updates the heartbeat. Cheap enough for inner loops; never call it from a timer."""
@@ -185,6 +184,11 @@ class Job:
 
     def evaluation_due(self, step: int) -> bool:
         return step >= self._next_evaluation(self._last_eval_step)
+
+    @property
+    def owes_evaluation(self) -> bool:
+        """At the end of training: whether a stop cut the last evaluation short, before this resume."""
+        return not self.stopping and not (self.checkpoints.last and self.checkpoints.last.evaluation)
 
     def _next_evaluation(self, last: int) -> int:
         interval, growth = self.config["eval"]["interval"], self.config["eval"].get("interval_growth", 0)

@@ -26,9 +26,12 @@ class Sizes:
 
 
 class Sizer:
-    def __init__(self, deadline: float, next_evaluation: Callable[[int], int], final_ratio: float) -> None:
-        """`final_ratio` is the score's number of episodes, over that of an evaluation in training."""
-        self._deadline, self._next_evaluation, self._final_ratio = deadline, next_evaluation, final_ratio
+    def __init__(
+        self, deadline: float, next_evaluation: Callable[[int], int], episodes: int, final_episodes: int
+    ) -> None:
+        """The episodes are those of an evaluation in training, and of the score."""
+        self._deadline, self._next_evaluation = deadline, next_evaluation
+        self._episodes, self._final_ratio = episodes, final_episodes / episodes
         self._marks: list[tuple[float, int]] = []  # seconds spent training, and the step by then
         self._evaluating_seconds = self._evaluation_seconds = 0.0
 
@@ -36,8 +39,15 @@ class Sizer:
         self._evaluating_seconds += seconds
         self._evaluation_seconds = seconds
 
-    def size(self, step: int, sizes: Sizes, start_up_seconds: float) -> int | None:
-        """The run's length, once it is time to settle it."""
+    def size(
+        self, step: int, sizes: Sizes, start_up_seconds: float, episode_seconds: float = 0.0
+    ) -> int | None:
+        """The run's length, once it is time to settle it.
+
+        Until an evaluation has been timed, `episode_seconds` from training gives its cost.
+        """
+        if not self._evaluating_seconds:
+            self._evaluation_seconds = self._episodes * episode_seconds
         now = time.monotonic()
         trained = now - self._evaluating_seconds
         if self._marks and trained - self._marks[-1][0] < MARK_SECONDS:

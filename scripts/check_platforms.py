@@ -55,7 +55,7 @@ def faults(platform: Platform) -> Iterator[str]:
         yield complaint
     for loss in platform.losses():
         package = loss.packages[0]
-        if not resolve(platform, [line.partition(";")[0] for line in declared()[package]], *ALONE):
+        if not resolve(platform, [line.partition(";")[0] for line in declared(["dev"])[package]], *ALONE):
             yield f"{package} is left out, though it has a wheel here"
 
 

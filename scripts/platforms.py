@@ -66,6 +66,10 @@ class Platform:
         if not (self.has_glibc(28) or self.has_apple_silicon()):
             engines = "No PufferLib, TD3 or Dreamer engine"
             yield Loss(NEED_TORCH, f"{engines}: PyTorch's wheels need glibc 2.28, or Apple silicon.")
+        if self.has_apple_silicon() and not self.has_apple_silicon(14) and self.python >= (3, 14):
+            yield Loss(
+                ("onnxruntime",), "No ONNX export: on Python 3.14, onnxruntime's wheels need macOS 14."
+            )
         if self.system == MACOS and self.machine == "x86_64" and self.python >= (3, 14):
             yield Loss(("numba",), "No hockey: on an Intel Mac, Numba's wheels end at Python 3.13.")
 

@@ -20,14 +20,18 @@ def user_factory(name: str, folder: str | None = None) -> Callable[..., Any] | N
     if not module:
         return None
     _search(Path.cwd(), *([Path(folder)] if folder else []))
-    if not attribute.isidentifier():
-        return None
-    if not module.endswith(".py"):
-        return getattr(importlib.import_module(module), attribute)  # type: ignore[no-any-return]
-    places = [Path(base, module).resolve() for base in (folder or ".", ".")]
+    if module.endswith(".py"):
+        loaded = _load_file(_find_file(module, folder))  # also for the ids that it registers
+    elif attribute.isidentifier():
+        loaded = importlib.import_module(module)
+    return getattr(loaded, attribute) if attribute.isidentifier() else None
+
+
+def _find_file(name: str, folder: str | None) -> Path:
+    places = [Path(base, name).resolve() for base in (folder or ".", ".")]
     if (path := next(filter(Path.is_file, places), None)) is None:
         raise JobError(f"there is no file {places[0]}; give its path from the config's folder")
-    return getattr(_load_file(path), attribute)  # type: ignore[no-any-return]
+    return path
 
 
 def _search(*folders: Path) -> None:

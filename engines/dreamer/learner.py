@@ -41,7 +41,7 @@ class Dreamer:
         )
         self.updates = 0
         self._games, self._device, self._beat = np.arange(envs.count), device, beat
-        self._normaliser = normaliser or Normaliser()
+        self._normaliser, self._max_return = normaliser or Normaliser(), model.max_return
         self._states = torch.zeros(envs.count, self.player.state_size, device=device)
         self._standardise = model.standardise and not envs.image
         self._warmup_left = self.settings.warmup_steps
@@ -94,7 +94,7 @@ class Dreamer:
             Batch(*(torch.from_numpy(column).to(self._device) for column in columns)),
             self._normaliser,
         )
-        rewards = batch.rewards * normaliser.reward_scale(RETURN_SIZE)
+        rewards = batch.rewards * normaliser.reward_scale(RETURN_SIZE, self._max_return)
         return batch._replace(inputs=normaliser.tensor(batch.inputs), rewards=rewards)
 
     def metrics(self) -> dict[str, float]:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
@@ -89,11 +88,7 @@ def codecs_of(checkpoint: Checkpoint, config: Config, env: Any = None) -> tuple[
         with suppress(LookupError):
             return saved_spaces.load(saved)
     env = env or make_env(config)
-    # A file that holds no spaces was trained with its actions scaled to any finite bounds.
-    finite = isinstance(env.action_space, spaces.Box) and env.action_space.is_bounded()
-    return Observations(env.observation_space), Actions(
-        env.action_space, saved["scaled"] if saved else finite
-    )
+    return Observations(env.observation_space), saved_spaces.actions_of(checkpoint, env.action_space)
 
 
 def require_fit(agent: TorchAgent, checkpoint: Checkpoint) -> TorchAgent:

@@ -5,34 +5,33 @@ from __future__ import annotations
 import numpy as np
 from gymnasium import spaces
 
+from engines.checkpoints import Checkpoint
 from engines.common import interfaces
 from engines.common.interfaces import Config, State, Transition
+from engines.gym import saved_spaces
 from engines.gym.actions import Actions
 from engines.gym.copies import Copies
 from engines.gym.episodes import EpisodeLog
 from engines.gym.observations import Observations
 
 
-def episode_seeds(seed: int, count: int, scoring: bool = False) -> list[int]:
-    """Unrelated for neighbouring seeds, and between training and scoring."""
-    return list(np.random.SeedSequence(seed, spawn_key=(int(scoring),)).generate_state(count).tolist())
-
-
 class GymnasiumBatch:
     opponent_action_size = 0
 
-    def __init__(self, config: Config, count: int, seed: int, resumed: bool = False) -> None:
+    def __init__(self, config: Config, count: int, seed: int, resumed: Checkpoint | None = None) -> None:
         self.count, self.copies = count, Copies(config, count, seed)
         self.observations = Observations(self.copies.observation_space)
-        self.actions = Actions(self.copies.action_space)
+        space = self.copies.action_space
+        self.actions = saved_spaces.actions_of(resumed, space) if resumed else Actions(space)
         self.input_size, self.image = self.observations.size, self.observations.image
         self.action_size, self.discrete = (
             int(spaces.flatdim(self.actions.flat)),
             self.actions.kind == "discrete",
         )
-        self.inputs = self.observations.encode(self.copies.reset(dict(enumerate(episode_seeds(seed, count)))))
+        seeds = np.random.SeedSequence(seed, spawn_key=(0,)).generate_state(count).tolist()
+        self.inputs = self.observations.encode(self.copies.reset(dict(enumerate(seeds))))
         self.first = np.ones(count, bool)
-        self.log = EpisodeLog(count, resumed)
+        self.log = EpisodeLog(count, resumed is not None)
         self._no_opponent = np.zeros((count, 0), np.float32)
 
     @property

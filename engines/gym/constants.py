@@ -20,10 +20,13 @@ OWN_KEYS = {
 
 
 def env_arguments(config: Mapping[str, Any]) -> dict[str, Any]:
-    own = OWN_KEYS.get(config.get("engine", ""), ())
-    return {name: value for name, value in config["env"].items() if name not in own}
+    engine = config.get("engine", "")
+    given = {name: value for name, value in config["env"].items() if name not in OWN_KEYS.get(engine, ())}
+    # In the PufferLib engine, null leaves an argument at its default.
+    return {name: value for name, value in given.items() if value is not None or engine != "puffer"}
 
 
 def action_repeat(config: Mapping[str, Any]) -> int:
-    own = "action_repeat" in OWN_KEYS.get(config.get("engine", ""), ())
+    """The steps that the lab holds each action for. In hockey, every engine has the key."""
+    own = "action_repeat" in OWN_KEYS.get(config.get("engine", ""), ()) or config["env_name"] == "hockey"
     return int(config["env"].get("action_repeat", 1)) if own else 1

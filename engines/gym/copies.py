@@ -7,6 +7,7 @@ import math
 import multiprocessing
 import os
 import sys
+import time
 import traceback
 from collections.abc import Mapping, Sequence
 from multiprocessing.connection import Connection
@@ -14,6 +15,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
 from engines.common.interfaces import Config
 from engines.gym.constants import INFO_PREFIX, SUCCESS, action_repeat
@@ -95,7 +97,7 @@ class Copies:
     """Worker `w` of `n` holds copies w, w + n, and so on."""
 
     def __init__(self, config: Config, count: int, seed: int) -> None:
-        self.count = count
+        self.count, self._seconds, self._ended = count, 0.0, 0
         workers = min(count, config.get("vec", {}).get("num_workers", 1))
         shares = [range(first, count, workers) for first in range(workers)] if workers > 1 else []
         self._workers = [_Worker(config, share, seed) for share in shares]
@@ -106,10 +108,19 @@ class Copies:
         return self._call("reset", {index: (seed,) for index, seed in seeds.items()})
 
     def step(self, indices: Sequence[int], actions: Any, cut_off_at: int | None = None) -> list[Step]:
-        if actions.ndim == 1 and actions.dtype.kind == "i" and not hasattr(self.action_space, "low"):
-            actions = actions.tolist()  # a Discrete's choices, as plain ints
-        pairs = zip(indices, actions, strict=True)
-        return self._call("step", {index: (action, cut_off_at) for index, action in pairs})
+        started = time.perf_counter()
+        actions = actions.tolist() if isinstance(self.action_space, Discrete) else actions
+        steps = self._call(
+            "step", {index: (action, cut_off_at) for index, action in zip(indices, actions, strict=True)}
+        )
+        self._seconds += time.perf_counter() - started
+        self._ended += sum(step.episode is not None for step in steps)
+        return steps
+
+    @property
+    def episode_seconds(self) -> float:
+        """The time that stepping an episode has taken so far."""
+        return self._seconds / max(self._ended, self.count)
 
     def close(self) -> None:
         self._call("close", dict.fromkeys(range(self.count), ()))
@@ -128,9 +139,8 @@ class Copies:
 class _Worker:
     def __init__(self, config: Config, indices: range, seed: int) -> None:
         # Python 3.14's fork server would let Slurm's SIGTERM kill the workers before the trainer has saved.
-        method = (
-            multiprocessing.get_start_method(allow_none=True) or "fork" if sys.platform == "linux" else None
-        )
+        default = "fork" if sys.platform == "linux" else None
+        method = multiprocessing.get_start_method(allow_none=True) or default
         context: Any = multiprocessing.get_context(method)
         self.indices = indices
         self._pipe, theirs = context.Pipe()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from engines.common.interfaces import Agent, Config
-from engines.gym.batch import episode_seeds
 from engines.gym.constants import CUT_OFF
 from engines.gym.copies import Copies, Episode
 from engines.gym.episodes import columns_of
@@ -18,6 +18,7 @@ from engines.runtime import Job
 from engines.scores import by_episode, summarise
 
 MAX_COPIES = 32
+SEEDS_PER_ROUND = 32
 
 
 def score(job: Job, agent_for: Callable[[Copies], Agent], seed: int, episodes: int) -> dict[str, Any]:
@@ -28,9 +29,9 @@ def score(job: Job, agent_for: Callable[[Copies], Agent], seed: int, episodes: i
         copies.close()
     columns = columns_of(played)
     cut_off = int(sum(columns[CUT_OFF]))
-    if not cut_off:
+    if not cut_off and f"eval/{CUT_OFF}" not in job.last_values:
         del columns[CUT_OFF]
-    elif job.kind != "train":
+    if cut_off and job.kind != "train":
         print(f"warning: {cut_off} of {episodes} episodes were cut off at eval.max_steps")
     listed = {name: [episode.get(name) for episode in played] for name in columns}
     return (
@@ -44,10 +45,22 @@ def as_evaluated(config: Config) -> Config:
     return {**config, "env": config["env"] | config["eval"].get("env", {})}
 
 
+def episode_seeds(engine: str, seed: int, episodes: int) -> list[int]:
+    """Each engine's way is part of its tasks, whose stored scores are on these very episodes."""
+
+    def spawned(entropy: int, count: int, *key: int) -> list[int]:
+        return list(np.random.SeedSequence(entropy, spawn_key=key).generate_state(count).tolist())
+
+    if engine == "mlx":
+        return spawned(seed, episodes, 1)
+    key, rounds = [0] if engine == "puffer" else [], spawned(seed, math.ceil(episodes / SEEDS_PER_ROUND))
+    return [each for entropy in rounds for each in spawned(entropy, SEEDS_PER_ROUND, *key)][:episodes]
+
+
 def _play(job: Job, agent: Agent, copies: Copies, seed: int, episodes: int) -> list[Episode]:
     """Each episode has its own seed and is played out, so that short ones are not favoured."""
     settings = job.config["eval"]
-    waiting = list(enumerate(episode_seeds(seed, episodes, scoring=True)))[::-1]
+    waiting = list(enumerate(episode_seeds(job.config["engine"], seed, episodes)))[::-1]
     state = np.zeros((copies.count, agent.state_size), np.float32)
     playing: dict[int, int] = {}  # the episode in each copy
     observations: dict[int, Any] = {}

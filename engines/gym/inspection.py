@@ -20,12 +20,22 @@ from gymnasium import spaces
 
 from engines.common.loaded_code import loaded_user_files
 from engines.gym.actions import Actions
-from engines.gym.making import Env, find_factory, make_env
+from engines.gym.making import Env, accepts, find_factory, make_env
 from engines.gym.observations import Observations, image_in, leaves
 from engines.runtime import Job, JobError, seed_everything
 
 Result = dict[str, Any]
-EXTRAS = {"Box2D": "box2d", "mujoco": "mujoco", "imageio": "mujoco", "pygame": "classic-control"}
+# What to install for a module, where that is not its own name.
+PACKAGES = {
+    "Box2D": "gymnasium[box2d]",
+    "mujoco": "gymnasium[mujoco]",
+    "imageio": "gymnasium[mujoco]",
+    "pygame": "gymnasium[classic-control]",
+    "cv2": "opencv-python",
+    "PIL": "pillow",
+    "sklearn": "scikit-learn",
+    "yaml": "pyyaml",
+}
 MEASURED_STEPS, MEASURED_SECONDS, MEASURED_EPISODES = 4000, 2.0, 3
 COMPARED_STEPS, WARMING_STEPS = 4, 60
 # What `gymnasium.make` adds.
@@ -61,7 +71,7 @@ def install_advice(error: BaseException, env_name: str) -> str:
     if module is None:
         return f"{type(error).__name__}: {error}"
     package = module.partition(".")[0]
-    wanted = f"gymnasium[{EXTRAS[package]}]" if package in EXTRAS else package
+    wanted = PACKAGES.get(package, package)
     install = f"`{shlex.join([sys.executable, '-m', 'pip', 'install', wanted])}`"
     if env_name.partition(":")[0] == module and ":" in env_name:
         return f"there is no module {module}; put it beside the config, or if it is a package, run {install}"
@@ -83,9 +93,9 @@ def unknown_arguments(job: Job, factory: Callable[..., Any]) -> Result:
 
 
 def facts(job: Job, env: Env | None = None) -> Result:
-    """It steps the environment only to try a wrapper."""
     env = env or make_env(job.config)
     observations, actions = Observations(env.observation_space), Actions(env.action_space)
+    _require_gymnasium_api(env)
     parts = list(leaves(env.observation_space))
     return {
         "observations": _in_words(env.observation_space),
@@ -110,23 +120,42 @@ def measure(job: Job) -> Result:
     if unknown := unknown_arguments(job, find_factory(job.config)):
         return unknown
     env = make_env(job.config)
-    found, limit = facts(job, env), getattr(getattr(env, "spec", None), "max_episode_steps", None)
-    costs, length, episodes, deadline = [], 0, 0, time.monotonic() + MEASURED_SECONDS
-    terminates = False
+    found, registered = facts(job, env), getattr(getattr(env, "spec", None), "max_episode_steps", None)
+    costs, lengths, timeouts, terminates = [], [0], [], False
+    deadline = time.monotonic() + MEASURED_SECONDS
     env.reset(seed=0)
     for action in _random_actions(env, MEASURED_STEPS):
         started = time.perf_counter()
         _, _, terminated, truncated, _ = env.step(action)
         costs.append(time.perf_counter() - started)
-        length, terminates = length + 1, terminates or bool(terminated)
-        if truncated:
-            limit = limit or length
+        lengths[-1] += 1
+        terminates |= bool(terminated)
+        timeouts += [lengths[-1]] if truncated else []
         if terminated or truncated:
             env.reset()
-            length, episodes = 0, episodes + 1
-        if time.monotonic() > deadline or (limit and episodes >= MEASURED_EPISODES):
+            lengths.append(0)
+        if time.monotonic() > deadline or (registered and len(lengths) > MEASURED_EPISODES):
             break
-    return found | {"step_seconds": median(costs), "episode_limit": limit or None, "terminates": terminates}
+    # An environment may also truncate when it goes out of bounds, but not always at the same step.
+    seen = max(lengths) if len(timeouts) > 1 and set(timeouts) == {max(lengths)} else None
+    return found | {
+        "step_seconds": median(costs),
+        "episode_limit": registered or seen,
+        "terminates": terminates,
+    }
+
+
+def _require_gymnasium_api(env: Env) -> None:
+    opening: Any = env.reset(seed=0) if accepts(env.reset, "seed") else None
+    if not (_has_length(opening, 2) and isinstance(opening[1], (dict, type(None)))):
+        raise JobError("it needs a `reset(self, *, seed=None, options=None)` to return `observation, info`")
+    if not _has_length(step := env.step(next(_random_actions(env, 1))), 5):
+        raise JobError("it needs its `step` to return `observation, reward, terminated, truncated, info`")
+    Observations(env.observation_space).encode([step[0]])
+
+
+def _has_length(result: Any, length: int) -> bool:
+    return isinstance(result, tuple) and len(result) == length
 
 
 def _in_words(space: spaces.Space[Any]) -> str:
@@ -140,7 +169,9 @@ def _random_actions(env: Env, count: int) -> Iterator[Any]:
     """As an untrained policy would act, whatever the bounds."""
     actions = Actions(env.action_space)
     actions.flat.seed(0)
-    return (actions.decode(np.array([actions.flat.sample()]))[0] for _ in range(count))
+    for _ in range(count):
+        action = actions.decode(np.array([actions.flat.sample()]))[0]
+        yield int(action) if actions.kind == "discrete" else action
 
 
 def _stateful_wrappers(env: Env) -> list[str]:
@@ -160,13 +191,15 @@ def _stateful_wrappers(env: Env) -> list[str]:
 
 def _opening(env: Env, steps: int, seed: int = 0) -> list[Any]:
     seed_everything(seed)
-    encode, seen = Observations(env.observation_space).encode, []
+    encode, seen, started = Observations(env.observation_space).encode, [], time.monotonic()
     env.reset(seed=seed)
     for action in _random_actions(env, steps):
         observation, reward, terminated, truncated, _ = env.step(action)
         seen.append((encode([observation]).tobytes(), np.asarray(reward).tobytes()))
         if terminated or truncated:
             env.reset()
+        if len(seen) >= COMPARED_STEPS and time.monotonic() > started + MEASURED_SECONDS:
+            break
     return seen
 
 

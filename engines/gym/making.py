@@ -23,14 +23,22 @@ def find_factory(config: Config) -> Callable[..., Any]:
     name = config["env_name"]
     if name.startswith("lab/"):
         importlib.import_module("engines.envs.hockey")
-    return user_factory(name, config.get("module_folder")) or partial(gymnasium.make, name)
+    module, _, attribute = name.rpartition(":")
+    try:
+        factory = user_factory(name, config.get("module_folder"))
+    except AttributeError as error:
+        if error.name != attribute:
+            raise
+        raise JobError(f"{module} defines no {attribute}; name a class or function of it") from None
+    # Gymnasium imports the module of `module:ID` itself, but not a file.
+    return factory or partial(gymnasium.make, attribute if module.endswith(".py") else name)
 
 
 def make_env(config: Config, render: bool = False) -> Env:
     factory, arguments = find_factory(config), env_arguments(config)
     env: Env = factory(**arguments)
     if render and "rgb_array" in env.metadata.get("render_modes", ()) and env.render_mode != "rgb_array":
-        if _accepts(factory, "render_mode"):
+        if accepts(factory, "render_mode"):
             env = factory(**arguments | {"render_mode": "rgb_array"})
         else:
             env.unwrapped.render_mode = "rgb_array"
@@ -52,7 +60,7 @@ def make_env(config: Config, render: bool = False) -> Env:
     return env
 
 
-def _accepts(factory: Callable[..., Any], name: str) -> bool:
+def accepts(factory: Callable[..., Any], name: str) -> bool:
     parameters = inspect.signature(factory).parameters
     return name in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
 

@@ -40,6 +40,7 @@ class Normaliser:
         }
         self._gamma = gamma
         self._returns: Any = 0.0
+        self._largest_return = 0.0
         self._affine: tuple[Floats, Floats] | None = None
 
     @classmethod
@@ -63,6 +64,7 @@ class Normaliser:
         if self._gamma is not None:
             self._returns = self._returns * self._gamma * ~transition.first + transition.rewards.astype(float)
             self.moments["returns"].update(self._returns)
+            self._largest_return = max(self._largest_return, float(np.abs(self._returns).max()))
 
     def observe_inputs(self, inputs: Floats) -> None:
         if moments := self.moments.get("inputs"):
@@ -90,22 +92,25 @@ class Normaliser:
         mean, std = (torch.from_numpy(part).to(inputs.device) for part in affine)
         return ((inputs - mean) / std).clamp(-CLIP, CLIP)
 
-    def reward_scale(self, return_size: float = 1.0) -> float:
+    def reward_scale(self, return_size: float = 1.0, at_most: float = math.inf) -> float:
         """What makes discounted returns about that size, or 1 if rewards are not normalised.
 
-        Their root mean square is used. Their spread would make returns of 1000 +- 1 huge.
+        Their root mean square is used. Their spread would make returns of 1000 +- 1 huge. Rare rewards
+        are far larger than it, so no return is scaled beyond `at_most`.
         """
         moments = self.moments.get("returns")
         size = math.sqrt(max(float(moments.var + moments.mean**2), 0)) if moments else 0
-        return return_size / size if size > 0 else 1.0
+        return min(return_size / size, at_most / max(size, self._largest_return)) if size > 0 else 1.0
 
     def weights(self) -> Weights:
         """What joins the network's weights in a policy file."""
-        return {
-            f"{PREFIX}{kind}.{name}": torch.tensor(value, dtype=torch.float64)
+        numbers = {
+            f"{kind}.{name}": value
             for kind, moments in self.moments.items()
             for name, value in vars(moments).items()
         }
+        numbers |= {"largest_return": self._largest_return} if "returns" in self.moments else {}
+        return {PREFIX + name: torch.tensor(value, dtype=torch.float64) for name, value in numbers.items()}
 
     def restore(self, weights: Weights) -> None:
         for kind, moments in self.moments.items():
@@ -114,6 +119,7 @@ class Normaliser:
                     weights[f"{PREFIX}{kind}.{name}"].numpy() for name in ("mean", "var")
                 )
                 moments.count = int(weights[f"{PREFIX}{kind}.count"])
+        self._largest_return = float(weights.get(f"{PREFIX}largest_return", 0))
         self._affine = None
 
 

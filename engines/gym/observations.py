@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from engines.common.interfaces import Image
 from engines.runtime import JobError
 
-# Anything smaller is a board of symbols rather than a picture.
 MIN_IMAGE_SIDE = 12
 
 
@@ -20,11 +19,15 @@ def image_in(space: spaces.Space[Any]) -> Image | None:
     """The layout of a Box of bytes that is grey, channels first, channels last, or a stack of frames."""
     if not isinstance(space, spaces.Box) or space.dtype != np.uint8 or not 2 <= len(space.shape) <= 4:
         return None
+    if space.high.max() != 255:  # a board of symbols, which is better normalised
+        return None
     shape = space.shape
     if len(shape) == 2:
         shape = (1, *shape, 1)
     elif len(shape) == 3:
         shape = (1, *shape) if shape[2] < shape[0] else (*shape, 1)
+    elif shape[1] < shape[3]:
+        shape = (shape[0] * shape[1], *shape[2:], 1)
     image = Image(*map(int, shape))
     return image if min(image.height, image.width) >= MIN_IMAGE_SIDE else None
 

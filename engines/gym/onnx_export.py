@@ -98,15 +98,14 @@ def _convert(module: nn.Module, example: dict[str, NDArray[Any]], outputs: list[
 
 
 def _check(session: Any, policy: Predictor) -> float:
-    """The largest difference between actions that agree."""
+    """The largest relative difference among the rows that agree."""
     state, differences = None, []
     for _ in range(CHECKED_STEPS):
         observations = _observations(policy.observation_space)
         results = session.run(None, _feed(policy, observations, state))
         actions, state = policy.predict(observations, state)
-        wanted = np.hstack([part.reshape(CHECKED_ROWS, -1) for part in (actions, state) if part is not None])
-        got = np.hstack([part.reshape(CHECKED_ROWS, -1) for part in results], dtype=float)
-        differences.append((np.abs(got - wanted) / np.maximum(1, np.abs(wanted))).max(1))
+        pairs = zip(results, (actions, state), strict=False)
+        differences.append(np.max([_relative_difference(*pair) for pair in pairs], 0))
     rows = np.concatenate(differences)
     agree = rows <= TOLERANCE
     if agree.mean() < 1 - MAX_TIPPED_SHARE:
@@ -115,6 +114,12 @@ def _check(session: Any, policy: Predictor) -> float:
             "so it was not written; use lab.load_policy, or upgrade onnxscript and onnxruntime"
         )
     return float(rows[agree].max())
+
+
+def _relative_difference(got: NDArray[Any], wanted: Any) -> Any:
+    """For each row."""
+    wanted = wanted.astype(float)
+    return np.abs(got - wanted).reshape(CHECKED_ROWS, -1).max(1) / (np.abs(wanted).max() or 1)
 
 
 def _feed(policy: Predictor, observations: Any, state: Any) -> dict[str, NDArray[Any]]:

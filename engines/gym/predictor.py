@@ -32,31 +32,12 @@ class Predictor:
 
         `episode_start` marks the observations that begin an episode, whose state is cleared.
         """
-        if (
-            isinstance(observation, tuple)
-            and len(observation) == 2
-            and isinstance(observation[1], dict)
-            and not isinstance(self.observation_space, spaces.Tuple)
-        ):
-            raise ValueError(
-                "this is the pair that a Gymnasium reset returns; write `obs, info = env.reset()`"
-            )
-        counts = set(_batch_sizes(self.observation_space, observation))
-        if len(counts) > 1:
-            raise ValueError(
-                "the observation's parts differ in their batch size; give each a row for every environment"
-            )
-        count = counts.pop()
-        rows = (
-            [observation]
-            if count is None
-            else [_row(self.observation_space, observation, at) for at in range(count)]
-        )
+        rows, single = _rows(self.observation_space, observation)
         state = self._checked(state, len(rows))
         if episode_start is not None:
             state[np.broadcast_to(np.asarray(episode_start, bool), len(rows))] = 0
         actions, state = self._decide(rows, state, deterministic)
-        return actions[0] if count is None else actions, state if self._state_size else None
+        return actions[0] if single else actions, state if self._state_size else None
 
     def _checked(self, state: Any, count: int) -> Floats:
         shape = count, self._state_size
@@ -82,6 +63,19 @@ class Predictor:
 
 def load(checkpoint: Checkpoint, config: Config) -> Predictor:
     return Predictor(job_hook(config, "load_agent")(checkpoint, config), action_repeat(config))
+
+
+def _rows(space: Any, observation: Any) -> tuple[list[Any], bool]:
+    """Each observation of a batch, and whether it was a single one instead."""
+    is_pair = isinstance(observation, tuple) and len(observation) == 2 and isinstance(observation[1], dict)
+    if is_pair and not (isinstance(space, spaces.Tuple) and isinstance(space[-1], spaces.Dict)):
+        raise ValueError("this is the pair that a Gymnasium reset returns; write `obs, info = env.reset()`")
+    count, *others = set(_batch_sizes(space, observation))
+    if others:
+        raise ValueError("the observation's parts differ in their batch size; give each as many rows")
+    if count is None:
+        return [observation], True
+    return [_row(space, observation, at) for at in range(count)], False
 
 
 def _parts(space: Any, observation: Any) -> list[tuple[Any, Any]]:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from engines.checkpoints import Checkpoint
+from engines.common.policy_files import spaces_of
 from engines.gym.actions import Actions
 from engines.gym.observations import Observations
 
@@ -26,6 +28,12 @@ def load(saved: dict[str, Any]) -> tuple[Observations, Actions]:
     return Observations(_from_json(saved["observations"])), Actions(
         _from_json(saved["actions"]), saved["scaled"]
     )
+
+
+def actions_of(checkpoint: Checkpoint, space: spaces.Space[Any]) -> Actions:
+    """Scaled as the checkpoint was trained. One that holds no spaces was scaled to any finite bounds."""
+    finite = isinstance(space, spaces.Box) and space.is_bounded()
+    return Actions(space, finite and (spaces_of(checkpoint) or {}).get("scaled", True))
 
 
 def _to_json(space: Any) -> dict[str, Any]:

@@ -112,6 +112,6 @@ def steps_that_fit(bytes_per_step: int, share: float = 0.5) -> int:
 
 
 def alerts(history: History) -> Iterator[Alert]:
-    if shares := history.get(f"eval/{CUT_OFF}"):
+    if (shares := history.get(f"eval/{CUT_OFF}")) and shares[-1]:
         message = f"{shares[-1]:.0%} of an evaluation's episodes were cut off, and scored as far as they got"
         yield Alert("endless episodes", message, "give the environment a time limit, or raise eval.max_steps")

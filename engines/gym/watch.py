@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import inspect
 import itertools
 import math
 import os
@@ -17,6 +18,7 @@ from engines.gym.constants import action_repeat
 from engines.gym.copies import Copy
 from engines.gym.evaluation import as_evaluated
 from engines.gym.inspection import install_advice
+from engines.gym.making import find_factory
 from engines.runtime import Job, JobError, use_threads
 from engines.util.scenes import Scene, picture_scene
 
@@ -33,6 +35,8 @@ def watch(job: Job) -> dict[str, Any]:
     for variable in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
         os.environ.setdefault(variable, "dummy")
     config, seeds = as_evaluated(job.config), itertools.count(job.arguments["seed"])
+    if "buf" in inspect.signature(find_factory(config)).parameters:  # a PufferEnv
+        return {"no_picture": True}
     load_agent, copy = (
         importlib.import_module(job.arguments["job_module"]).load_agent,
         Copy(config, render=True),

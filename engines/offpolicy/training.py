@@ -29,7 +29,9 @@ LearnerFactory = Callable[[Config, EnvBatch, str, Normaliser], Learner]
 class Training:
     """Plays, learns, reports, evaluates and saves, until the run is complete or asked to stop."""
 
-    def __init__(self, job: Job, make_learner: LearnerFactory, build_network: NetworkFactory) -> None:
+    def __init__(
+        self, job: Job, make_learner: LearnerFactory, build_network: NetworkFactory, convolves: bool
+    ) -> None:
         self.job, self.settings, self._build_network = job, job.config["train"], build_network
         use_threads(self.settings["threads"])
         torch.set_flush_denormal(True)  # denormals in a softmax's tails slow a CPU many times over
@@ -38,14 +40,18 @@ class Training:
         seed = int(np.random.SeedSequence([self.settings["seed"], 0]).generate_state(1)[0])
         seed = job.seed_after(checkpoint.step or 0) if checkpoint else seed
         seed_everything(seed)
-        self.envs = envs = self._make_envs(seed, resumed=checkpoint is not None)
+        self.envs = envs = self._make_envs(seed, checkpoint)
+        envs.image = envs.image if convolves else None
+        # Learning starts after the warm-up, and for Dreamer after a sequence of every game.
+        unlearnt = max(self.settings["warmup_steps"], self.settings.get("sequence_length", 0) * envs.count)
+        self._sizes = Sizes(unlearnt + 1, MAX_STEPS, envs.count, STEADY_SHARE)
         self.normaliser = Normaliser.for_training(job.config, envs.input_size, bool(envs.image))
         self.learner = make_learner(job.config, envs, device, self.normaliser)
         if checkpoint:
             self._restore(checkpoint)
         print(f"training {job.config['env_name']} on {device}: {self.envs.count} games at once")
 
-    def _make_envs(self, seed: int, resumed: bool) -> EnvBatch:
+    def _make_envs(self, seed: int, resumed: Checkpoint | None) -> EnvBatch:
         config = self.job.config
         if config["env_name"] != HOCKEY:
             return GymnasiumBatch(config, config["env"]["num_envs"], seed, resumed)
@@ -76,12 +82,10 @@ class Training:
 
     def _progress(self) -> float:
         """From 0 to 1."""
-        settings = self.settings
-        least = max(settings["warmup_steps"], settings.get("sequence_length", 0) * self.envs.count) + 1
-        total = self.job.total_steps(self.step, Sizes(least, MAX_STEPS, self.envs.count, STEADY_SHARE))
-        return min(
-            1.0, max(self.step / total, float(self.envs.episodes / (settings["max_episodes"] or np.inf)))
-        )
+        envs = self.envs
+        episode_seconds = envs.copies.episode_seconds if isinstance(envs, GymnasiumBatch) else 0
+        by_steps = self.step / self.job.total_steps(self.step, self._sizes, episode_seconds)
+        return min(1.0, max(by_steps, float(envs.episodes / (self.settings["max_episodes"] or np.inf))))
 
     def run(self) -> None:
         job, envs, learner, interval = self.job, self.envs, self.learner, self.settings["report_interval"]
@@ -101,7 +105,7 @@ class Training:
                 self._save(evaluating=True)
         if job.step != self.step:
             self._report()
-        self._save(evaluating=False)
+        self._save(evaluating=job.owes_evaluation)
 
     def _report(self) -> None:
         self.job.report(

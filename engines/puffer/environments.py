@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from engines.checkpoints import Checkpoint
 from engines.common.factories import user_factory
 from engines.puffer import compat
 from engines.puffer.constants import backend_for, envs_per_batch, is_foreign
@@ -55,7 +56,7 @@ def make_native(
     return factory(**{**extras, **options}, buf=buf)
 
 
-def make_vecenv(config: dict[str, Any], resumed: bool = False) -> Any:
+def make_vecenv(config: dict[str, Any], resumed: Checkpoint | None = None) -> Any:
     if not native_factory(config):
         from engines.puffer.envs.gymnasium import GymnasiumEnvs
 

@@ -16,6 +16,7 @@ from torch.distributions import Normal
 from engines.common.interfaces import Agent
 from engines.common.torch_setup import own_torch_random_numbers
 from engines.gym import evaluation as gym_evaluation
+from engines.gym.constants import INFO_PREFIX, SUCCESS
 from engines.puffer import compat
 from engines.puffer.environments import custom_evaluator, make_native
 from engines.puffer.envs import native_env
@@ -50,7 +51,10 @@ def score_on_gymnasium(
     with own_torch_random_numbers(seed):
         document = gym_evaluation.score(job, agent_for, seed, episodes)
     aliased = {part: with_aliases(document[part], job.config["metrics"]) for part in ("metrics", "intervals")}
-    return with_objective(job, document | aliased)
+    # A poor policy may never get as far as what the environment reports in `info`.
+    metric = job.objective and job.config["metrics"].get(job.objective.metric, job.objective.metric)
+    from_info = metric and (metric == SUCCESS or metric.startswith(INFO_PREFIX))
+    return document | aliased if from_info else with_objective(job, document | aliased)
 
 
 def with_objective(job: Job, document: dict[str, Any]) -> dict[str, Any]:

@@ -31,7 +31,7 @@ def train(job: Job) -> None:
     if sys.platform == "linux" and multiprocessing.get_start_method(allow_none=True) is None:
         # Python 3.14's fork server would load torch in each worker, and let Slurm's SIGTERM kill them.
         multiprocessing.set_start_method("fork")
-    vecenv = make_vecenv(config, resumed=checkpoint is not None)
+    vecenv = make_vecenv(config, checkpoint)
     fail_when_a_worker_dies(job, vecenv)
     device = _device(job.config)
     training = Training(job, config, vecenv, device)

@@ -26,8 +26,7 @@ def suggest(facts: Facts) -> Suggestion:
         copies = 8
         values |= {"train.bptt_horizon": 64, "train.minibatch_size": 64, "train.update_epochs": 10}
         values |= {"train.total_timesteps": 102_400, "eval.interval": 5_000}
-    workers = recipes.workers(facts, copies)
-    values |= {"vec.num_workers": workers, "vec.num_envs": workers, "env.num_envs": copies // workers}
+    values |= {"env.num_envs": copies, "vec.num_workers": recipes.workers(facts, copies)}
     if facts["image"]:
         reason = "PPO learns from images at the least cost, through convolutions"
     else:

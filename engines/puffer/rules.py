@@ -123,7 +123,11 @@ def _on_cpu(train: Train) -> bool:
 
 def host_problems(train: Train, vec: Vec, takes_turns: bool) -> Iterator[Problem]:
     """With `takes_turns`, the trainer waits while its workers step."""
-    workers = 0 if backend_for(vec.backend, vec.num_workers) == "Serial" else vec.num_workers
+    workers = (
+        0
+        if backend_for("auto" if takes_turns else vec.backend, vec.num_workers) == "Serial"
+        else vec.num_workers
+    )
     if workers > physical_cores() and not vec.overwork:
         valid = max(count for count in divisors(vec.num_envs) if count <= physical_cores())
         message = (

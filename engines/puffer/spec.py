@@ -55,7 +55,7 @@ class PufferEngine(Engine[PufferSettings]):
     job_module = "engines.puffer.job"
     fits_a_time = True
     rules_in_words = (
-        "`vec.num_envs` is a multiple of `vec.num_workers`, and workers are no more than physical cores.",
+        "Workers are no more than physical cores. Except on Gymnasium, `vec.num_envs` is a multiple of them.",
         "`train.total_timesteps` is at least one batch, and `train.bptt_horizon` at least 2.",
     )
 
@@ -202,7 +202,9 @@ class PufferEngine(Engine[PufferSettings]):
 
     def problems(self, origin: Origin[PufferSettings]) -> Iterator[Problem]:
         settings, baseline = self.settings, origin.baseline
-        yield from rules.vectoriser_problems(settings.vec)
+        vectorised = not isinstance(settings, GymnasiumSettings) or "agents" in self._probe_env(origin.host)
+        if vectorised:  # by PufferLib; the lab steps a Gymnasium environment's copies itself
+            yield from rules.vectoriser_problems(settings.vec)
         yield from rules.batch_problems(settings.train)
         yield from rules.ineffective_settings(settings.train, baseline.train)
         count = self._env_options.get("num_envs") or 0
@@ -214,10 +216,7 @@ class PufferEngine(Engine[PufferSettings]):
         elif not is_foreign(settings.env_name) and ":" not in settings.env_name:
             yield from self._unknown_metric_problems((*EPISODE_METRICS, SUCCESS, f"{INFO_PREFIX}*"))
         if not origin.host.anywhere:
-            on_gymnasium = isinstance(settings, GymnasiumSettings) and "agents" not in self._probe_env(
-                origin.host
-            )
-            yield from rules.host_problems(settings.train, settings.vec, takes_turns=on_gymnasium)
+            yield from rules.host_problems(settings.train, settings.vec, takes_turns=not vectorised)
             yield from self._environment_problems(origin.host)
             python = origin.host.locate(self.python)
             yield from devices.problems(settings.train.device, python, settings.environ)

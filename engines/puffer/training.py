@@ -76,7 +76,9 @@ class Training:
             self._epoch()
             job.warmed_up()
             step = trainer.global_step
-            total = job.total_steps(step, sizes)
+            total = job.total_steps(
+                step, sizes, self.gymnasium.batch.copies.episode_seconds if self.gymnasium else 0
+            )
             evaluating = step >= total or job.evaluation_due(step)
             saving = job.stopping or trainer.epoch % self.settings["checkpoint_interval"] == 0
             healthy = self._is_finite()
@@ -87,7 +89,7 @@ class Training:
                 job.diverged("the weights are no longer finite")
             if evaluating or saving:
                 self._save(evaluating)
-        self._save(evaluating=False)
+        self._save(evaluating=job.owes_evaluation)
 
     def _epoch(self) -> None:
         trainer = self.trainer

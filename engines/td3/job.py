@@ -27,7 +27,7 @@ def load_agent(checkpoint: Checkpoint, config: Config, env: Any = None) -> Agent
 
 
 def train(job: Job) -> None:
-    training.Training(job, Td3, ActorNetwork).run()
+    training.Training(job, Td3, ActorNetwork, convolves=False).run()
 
 
 def evaluate(job: Job) -> dict[str, Any]:

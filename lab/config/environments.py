@@ -29,8 +29,6 @@ class UnknownEnvironment(LabError):
 @dataclass(frozen=True)
 class Choice:
     env_name: str
-    folder: Path
-    engine: str
     suggestion: Suggestion
     lines: tuple[str, ...]
     """What was seen and chosen, for the user."""
@@ -43,8 +41,8 @@ def is_surely_environment(text: str) -> bool:
 
 def choose(text: str, sets: Mapping[str, Any]) -> Choice:
     """`sets` may name the engine, and give the environment arguments and wrappers."""
-    name, folder = _located(text)
-    facts = _measure(name, folder, sets)
+    name = _name(text)
+    facts = _measure(name, sets)
     asked = str(sets.get("engine", "")).strip().lower()
     try:
         suggestions = {
@@ -63,21 +61,21 @@ def choose(text: str, sets: Mapping[str, Any]) -> Choice:
         f"episodes of {limit}, {1000 * facts['step_seconds']:.2g} ms a step",
         f"engine {engine}: {'as asked' if asked else offers[engine].reason}",
     )
-    return Choice(name, folder, engine, offers[engine], lines)
+    return Choice(name, offers[engine], lines)
 
 
-def _located(text: str) -> tuple[str, Path]:
-    """A file is named without its folder, so that it is one task from wherever it is run."""
+def _name(text: str) -> str:
+    """A file has one name however its path is typed, so that its runs share a task."""
     file, _, attribute = text.rpartition(":")
     if not file.endswith(".py"):
-        return text, Path.cwd()
-    path = user_path(file).absolute()
+        return text
+    path = user_path(file).resolve()
     if not path.is_file():
         raise LabError(f"{text}: there is no file {path}; give its path from this folder")
-    return f"{path.name}:{attribute}", path.parent
+    return f"{path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path}:{attribute}"
 
 
-def _measure(name: str, folder: Path, sets: Mapping[str, Any]) -> gym.Facts:
+def _measure(name: str, sets: Mapping[str, Any]) -> gym.Facts:
     engines_own = {f"env.{key}" for keys in OWN_KEYS.values() for key in keys}
     values: dict[str, Any] = {}
     for key, value in sets.items():
@@ -90,11 +88,11 @@ def _measure(name: str, folder: Path, sets: Mapping[str, Any]) -> gym.Facts:
             except Refused as refusal:
                 raise LabError(f"--set {key}: {refusal}") from None
     config = {"env_name": name, "env": {}, "environ": {}, **nest(values)}
-    config["module_folder"] = gym.module_folder(config, folder)
+    config["module_folder"] = gym.module_folder(config, Path.cwd())
     facts = gym.probe(config, gym.MEASURE)
     if errors := [
         problem
-        for problem in gym.problems(name, facts, "give its arguments as --set env.NAME=VALUE")
+        for problem in gym.problems(name, facts, "mend that, or give any arguments as --set env.NAME=VALUE")
         if problem.level == "error"
     ]:
         kind_of_error = UnknownEnvironment if facts.get("unregistered") else LabError

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from pathlib import Path
 from typing import Any
 
 from lab.config.recipes import Recipe
@@ -20,8 +19,6 @@ def as_toml(recipe: Recipe, config: Config) -> str:
         for name in recipe.baseline.values | config.recipe.sets
         if values.get(name) is not None
     }
-    if recipe.folder != Path.cwd():
-        shown["module_folder"] = values["module_folder"]
     tables: dict[str, list[str]] = {"": [f"# {line}" for line in recipe.chosen]}
     for name, value in shown.items():
         table, _, last = name.rpartition(".")

@@ -110,7 +110,7 @@ def _for_environment(text: str, sets: dict[str, Any], close_baseline: str) -> Re
         raise unknown from None
     start = documents.read(_shipped_folder() / f"{choice.suggestion.baseline}.toml").values
     values = {**start, "env_name": choice.env_name, **choice.suggestion.values}
-    return Recipe(choice.env_name, choice.folder, Document(text, values), sets=sets, chosen=choice.lines)
+    return Recipe(choice.env_name, Path.cwd(), Document(text, values), sets=sets, chosen=choice.lines)
 
 
 def _nfc(name: str) -> str:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from engines.spec import Problem
 from engines.util.dotted_keys import flatten, nest
 from engines.util.files import read_object, write_json, write_text
 from engines.util.gpus import visible_gpus
@@ -28,7 +29,7 @@ from lab.store.run_parts import Launch, Request, Resume
 from lab.store.workspace import LOCAL, SLURM, Workspace
 from lab.system.processes import host_name
 
-TOTAL = "train.total_timesteps"
+TOTAL, MAX_STEPS = "train.total_timesteps", "eval.max_steps"
 
 
 @dataclass
@@ -81,6 +82,7 @@ def prepare_submission(
         raise LabError(f"--for cannot size a run of the {config.engine.name} engine; set {TOTAL} instead")
     if seconds and TOTAL in config.recipe.sets | config.recipe.override.values:
         raise LabError(f"--for and {TOTAL} both give the run's length; use one")
+    config.problems += _unequal_cut_offs(catalog, config)
     if submission.resume_from:
         try:
             submission.resume = plan_resume(
@@ -93,6 +95,16 @@ def prepare_submission(
             pinned = submission.resume and is_path(submission.resume_from) and submission.resume["checkpoint"]
             submission.resume_from = pinned or catalog.find(submission.resume_from).id
     return submission
+
+
+def _unequal_cut_offs(catalog: Catalog, config: Config) -> list[Problem]:
+    """`eval.max_steps` is no part of a task, since it matters only where an episode reaches it."""
+    cut = [run for run in catalog.runs if run.task == config.task and run.eval and run.eval.get("cut_off")]
+    before = flatten(read_object(cut[-1].dir / "config.json") or {}).get(MAX_STEPS) if cut else None
+    if before in (None, config.values.get(MAX_STEPS)):
+        return []
+    message = f"run {cut[-1].id} was cut off at {before} steps, so its score will not compare; use {before}"
+    return [Problem(MAX_STEPS, message, "warning", before)]
 
 
 def prepare_resume(

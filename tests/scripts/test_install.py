@@ -64,7 +64,16 @@ def packages(call):
         (Platform(MACOS, "arm64", (13, 6), (3, 12)), {"mlx"}, ["No MLX engine"]),
         (
             Platform(MACOS, "x86_64", (14, 0), (3, 12)),
-            {"mlx", "torch", "heavyball", "pufferlib-core", "stable-baselines3"},
+            {
+                "mlx",
+                "torch",
+                "heavyball",
+                "pufferlib-core",
+                "stable-baselines3",
+                "onnx",
+                "onnxruntime",
+                "onnxscript",
+            },
             ["No MLX engine", "No PufferLib, TD3 or Dreamer engine"],
         ),
     ],

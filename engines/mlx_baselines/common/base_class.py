@@ -76,6 +76,7 @@ class BaseAlgorithm(ABC, Generic[P]):
         self.normaliser: SavedNormaliser | None = None
         self.num_timesteps = self._total_timesteps = self._n_updates = self._episode_num = 0
         self._current_progress_remaining = 1.0
+        self._held_steps = 0  # schedules start after these
         self.ep_info_buffer: deque[dict[str, Any]] = deque()
         self.ep_success_buffer: deque[bool] = deque()
         self.logger = logger.Logger(None, [])
@@ -225,7 +226,10 @@ class BaseAlgorithm(ABC, Generic[P]):
 
     def _note_progress(self) -> None:
         # The last rollout may overshoot, which would turn a falling learning rate negative.
-        self._current_progress_remaining = max(0.0, 1 - self.num_timesteps / self._total_timesteps)
+        done = max(0, self.num_timesteps - self._held_steps) / max(
+            1, self._total_timesteps - self._held_steps
+        )
+        self._current_progress_remaining = max(0.0, 1 - done)
 
     def _schedule_learning_rate(self) -> None:
         rate = self.lr_schedule(self._current_progress_remaining)

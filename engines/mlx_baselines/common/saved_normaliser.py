@@ -36,10 +36,8 @@ class SavedNormaliser:
         """From the companion of a run's checkpoint, for a model that does not carry its own."""
         if not isinstance(file, (str, os.PathLike)):
             return None
-        path = Path(file).resolve()
-        companion = path.with_suffix(COMPANION)
-        of_a_run = path.stem.startswith("step_") and companion.is_file()
-        saved = archive.read(companion, "VecNormalize") if of_a_run else {}
+        companion = Path(file).resolve().with_suffix(COMPANION)
+        saved = archive.read(companion, "VecNormalize") if companion.is_file() else {}
         return cls(saved["obs_rms"], saved["clip_obs"], saved["epsilon"]) if saved.get("norm_obs") else None
 
     def __call__(self, observation: Any) -> Any:
@@ -60,6 +58,7 @@ class SavedNormaliser:
         """An environment to go on learning in, which keeps these statistics up to date."""
         if (wrapper := unwrap_vec_wrapper(env, VecNormalize)) is None or not wrapper.norm_obs:
             env = wrapper = VecNormalize(env, norm_reward=False, clip_obs=self.clip_obs, epsilon=self.epsilon)
-            wrapper.obs_rms = self.obs_rms
-        self.obs_rms, wrapper.marks_output = wrapper.obs_rms, True
+        if wrapper.marks_output:  # it was loaded, with statistics of its own
+            self.obs_rms = wrapper.obs_rms
+        wrapper.obs_rms, wrapper.marks_output, wrapper.carried_by_model = self.obs_rms, True, True
         return env

@@ -11,6 +11,7 @@ from engines.common.interfaces import Actions, Config, Floats
 from engines.mlx_baselines.common.preprocessing import as_batch
 from engines.mlx_baselines.common.vec_env.base_vec_env import stack
 from engines.mlx_baselines.engine.building import algorithm
+from engines.mlx_baselines.engine.constants import NORMALISER
 
 
 class MlxAgent:
@@ -40,6 +41,8 @@ def load_agent(checkpoint: Checkpoint, config: Config, env: Any = None) -> MlxAg
     no_replay = {"buffer_size": 1} if "buffer_size" in config["train"] else {}
     with as_checkpoint_errors(checkpoint):
         model = algorithm(config).load(checkpoint.path, seed=None, **no_replay)
+        if config["vec"]["normalize_obs"] and model.normaliser is None:
+            raise ValueError(f"it was trained on normalised observations; bring its {NORMALISER} beside it")
         if env is None:
             return MlxAgent(model)
         # Environment arguments may change the observation bounds, so only the shapes must match.

@@ -14,7 +14,7 @@ from engines.mlx_baselines.common.refusals import Diverged
 from engines.mlx_baselines.common.vec_env import VecNormalize
 from engines.mlx_baselines.engine.agent import as_checkpoint_errors, load_agent
 from engines.mlx_baselines.engine.building import make_model
-from engines.mlx_baselines.engine.constants import NORMALISER, REPLAY
+from engines.mlx_baselines.engine.constants import MAX_STEPS, NORMALISER, REPLAY
 from engines.mlx_baselines.engine.training import JobCallback
 from engines.runtime import Job, JobError, seed_everything
 
@@ -36,7 +36,8 @@ def train(job: Job) -> None:
         f"environments, BLAS: {BLAS.name}"
     )
     job.begin(model.num_timesteps)
-    remaining = config["train"]["total_timesteps"] - model.num_timesteps
+    total = MAX_STEPS if job.arguments.get("seconds") else config["train"]["total_timesteps"]
+    remaining = total - model.num_timesteps
     try:
         model.learn(remaining, JobCallback(job), log_interval=None, reset_num_timesteps=False)
     except Diverged:

@@ -40,7 +40,9 @@ class JobCallback(BaseCallback):
 
     def _on_rollout_start(self) -> None:
         self._last_trained_step = step = self.model.num_timesteps
-        self.model._total_timesteps = self.job.total_steps(step, self._sizes)
+        episode_seconds = self.model.env.unwrapped.copies.episode_seconds
+        self.model._total_timesteps = self.job.total_steps(step, self._sizes, episode_seconds)
+        self.model._held_steps = self.job.config["train"].get("hold_steps", 0)
         if self.job.evaluation_due(step):
             self._save(evaluating=True)
         elif step // self._report_interval > self.job.step // self._report_interval:

@@ -9,6 +9,7 @@ import pufferlib
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from engines.checkpoints import Checkpoint
 from engines.common import interfaces
 from engines.gym.batch import GymnasiumBatch
 from engines.gym.normaliser import Normaliser
@@ -18,7 +19,7 @@ from engines.puffer.envs.base import Logs, Transition
 class GymnasiumEnvs(pufferlib.PufferEnv):  # type: ignore[misc]
     """It keeps the steps of a rollout, since the trainer clips rewards and has no notion of a timeout."""
 
-    def __init__(self, config: interfaces.Config, resumed: bool) -> None:
+    def __init__(self, config: interfaces.Config, resumed: Checkpoint | None) -> None:
         self.num_agents = (config["env"]["num_envs"] or 1) * config["vec"]["num_envs"]
         self.batch = batch = GymnasiumBatch(config, self.num_agents, config["train"]["seed"], resumed)
         self.image = batch.image

@@ -28,7 +28,13 @@ SMALL = {
         "train.minibatch_size": 128,
         "train.update_epochs": 4,
     },
-    "td3": {"env.num_envs": 8, "train.warmup_steps": 200, "train.batch_size": 32, "train.buffer_size": 5000},
+    "td3": {
+        "env.num_envs": 8,
+        "train.warmup_steps": 200,
+        "train.batch_size": 32,
+        "train.n_step": 1,
+        "train.buffer_size": 5000,
+    },
     "dreamer": {
         "train.warmup_steps": 200,
         "train.buffer_size": 5000,

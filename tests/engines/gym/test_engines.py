@@ -19,7 +19,7 @@ def named(rows, metric):
     return [value for row in rows for name, value in row.items() if name in (metric, f"stats/{metric}")]
 
 
-@pytest.mark.parametrize(("engine", "steps"), [("puffer", 3072), ("td3", 1600), ("mlx", 3072)])
+@pytest.mark.parametrize(("engine", "steps"), [("puffer", 3072), ("td3", 4000), ("mlx", 3072)])
 @pytest.mark.parametrize(("unit", "offset", "pay"), [(1e-7, 0.0, 1e6), (1e4, 1e7, 1e-7)])
 def test_it_learns_whatever_the_scale(train, engine, steps, unit, offset, pay):
     job = train(
@@ -46,8 +46,7 @@ def test_info_wrappers_and_workers(train, engine):
     assert set(scores) == {"mean_reward", "episode_length", "success_rate", "info/miss"}
     assert 0 < np.mean(named(alone.rows, "success_rate")) < 1 and named(alone.rows, "info/miss")
 
-    sets |= {"vec.num_workers": 2} | ({"vec.num_envs": 2, "env.num_envs": 4} if engine == "puffer" else {})
-    assert train(engine, "toys:Aim", sets=sets).last.evaluation == scores
+    assert train(engine, "toys:Aim", sets=sets | {"vec.num_workers": 3}).last.evaluation == scores
 
 
 def test_a_worker_that_dies_or_raises_fails_the_run(train):
@@ -84,6 +83,11 @@ def test_pufferlib_learns_from_pixels_through_convolutions(train):
     assert torch.load(job.last.path)["encoder.layers.0.weight"].shape == (16, 3, 3, 3)
 
 
+def test_td3_normalises_the_pixels_that_it_flattens(train):
+    job = train("td3", "toys:Lamp", 256, continuous=True)
+    assert torch.load(job.last.path)["normaliser.inputs.mean"].shape == (16 * 16 * 3,)
+
+
 def test_dreamer_convolves_pixels_and_replays_them_as_bytes(train):
     job = train("dreamer", "toys:Lamp", 640)
     assert torch.load(job.last.companion(".replay.pt"))["inputs"].dtype == torch.uint8
@@ -105,7 +109,7 @@ def test_weights_are_saved_before_an_evaluation_fails(make_job, engine):
     assert Checkpoint.read(job.checkpoints.last.path).step == 1024
 
 
-def test_a_stop_ends_an_endless_evaluation(make_job):
+def test_a_stop_ends_an_endless_evaluation_and_a_resume_makes_up_for_it(make_job, train):
     job = make_job("td3", "toys:Brittle", 256, {"eval.max_steps": 10**9}, sound=8, hang=True)
 
     def stop_once_saved():
@@ -116,6 +120,9 @@ def test_a_stop_ends_an_endless_evaluation(make_job):
     threading.Thread(target=stop_once_saved, daemon=True).start()
     job.run()
     assert (job.checkpoints.last.step, job.checkpoints.last.evaluation) == (256, {})
+    assert (
+        train("td3", "toys:Brittle", 256, resume=job.checkpoints.last, sound=99).checkpoints.best.step == 256
+    )
 
 
 @every_engine

@@ -32,6 +32,8 @@ def said(config, level):
         ("Pendulum-v1", {"env.g": "9"}, {"engine": "td3", "env.g": 9, "eval.final_episodes": 100}),
         ("CliffWalking-v1", {"engine": "dreamer"}, {"env.action_repeat": 1, "eval.max_steps": 10_000}),
         ("toys.py:Treadmill", {"env.limit": "40"}, {"engine": "td3", "train.gamma": 0.95}),
+        ("toys.py:Straying", {}, {"eval.max_steps": 10_000}),
+        ("./toys.py:Mill-v0", {}, {"env_name": "toys.py:Mill-v0", "train.gamma": 0.96}),
         ("toys.py:Aim", {"env.pause": "0.006", "env.length": "2"}, {"train.steps_per_update": 1}),
     ],
 )
@@ -41,7 +43,7 @@ def test_the_choice_follows_what_the_environment_is_like(lab, toys, text, sets, 
     assert {name: config.values[name] for name in expected} == expected
 
 
-def test_a_file_or_baseline_of_that_name_wins_and_a_slip_is_named(lab):
+def test_a_file_or_baseline_of_that_name_wins_and_a_slip_is_named(lab, toys):
     lab.write(lab.workspace.configs / "CartPole-v1.toml", 'engine = "td3"\nenv_name = "Pendulum-v1"')
     assert load_recipe(lab.workspace, "CartPole-v1").baseline.values["engine"] == "td3"
     for text, message in [
@@ -49,6 +51,9 @@ def test_a_file_or_baseline_of_that_name_wins_and_a_slip_is_named(lab):
         ("CartPol-v1", "Did you mean: `CartPole`"),
         ("absent.py:Maze", "there is no file .*absent.py"),
         ("absent:Maze", "there is no module absent; put it beside the config"),
+        ("toys.py:Maze", "toys.py defines no Maze"),
+        ("toys.py:OldReset", "to return `observation, info`"),
+        ("toys.py:OldStep", "terminated, truncated, info`"),
     ]:
         with pytest.raises(LabError, match=message):
             load_recipe(lab.workspace, text)
@@ -178,6 +183,7 @@ def test_modules_are_found_beside_a_config_and_cut_off_episodes_are_reported(lab
     shutil.copy(FIXTURES / "toys.py", lab.write("project/mill.toml", config).parent)
     assert "mean_reward 20 [20, 20] (3 episodes cut off)" in lab("run", "project/mill.toml").stdout
     assert lab.json("eval", "best")["cut_off"] == 3
+    assert "was cut off at 10 steps" in lab("run", "project/mill.toml", "--set", "eval.max_steps=4").stderr
     assert "does not render rgb_array" in lab("watch", "best", "--gif", "play.gif", code=2).stderr
     assert "hold each action for 2 steps" in lab("export", "best", "--onnx", "mill.onnx").stdout
     assert (lab.folder / "mill.onnx").stat().st_size > 256 * 256 * 4

@@ -11,11 +11,13 @@ import pytest
 import torch
 
 import lab as library
+from engines.checkpoints import Checkpoint
+from engines.common.policy_files import embed
 from engines.envs.hockey import HockeyEnv_BasicOpponent
 from engines.envs.hockey.bots import Bots
 from engines.envs.hockey.games import make_games
 from engines.envs.hockey.rules import Mode
-from engines.gym.batch import episode_seeds
+from engines.gym.evaluation import episode_seeds
 from engines.gym.making import make_env
 from engines.hockey.agent import hockey_codecs
 from engines.hockey.players import load_player
@@ -35,7 +37,7 @@ def copied_away(job, lab):
 def play(predict, config):
     """The evaluation's own episodes."""
     env, returns = make_env(config), []
-    for seed in episode_seeds(config["eval"]["seed"], config["eval"]["episodes"], scoring=True):
+    for seed in episode_seeds(config["engine"], config["eval"]["seed"], config["eval"]["episodes"]):
         (observation, _), state, total, ended = env.reset(seed=seed), None, 0, False
         while not ended:
             action, state = predict(observation, state)
@@ -81,12 +83,23 @@ def test_predict_takes_batches_and_clears_the_state_of_a_new_episode(train):
         policy.predict(batch[0], state)
 
 
-def test_a_file_that_holds_no_spaces_gets_them_from_its_environment(train, lab):
-    job = train("td3", "toys:Aim", 256)
-    with zipfile.ZipFile(job.last.path) as source, zipfile.ZipFile(lab.folder / "older.pt", "w") as older:
+def without_spaces(job, path):
+    with zipfile.ZipFile(job.last.path) as source, zipfile.ZipFile(path, "w") as older:
         for name in source.namelist():
             if "lab-spaces" not in name:
                 older.writestr(name, source.read(name))
+    return Checkpoint.read(path)
+
+
+def test_a_file_that_holds_no_spaces_keeps_its_actions_scaled_to_enormous_bounds(train, lab):
+    older = without_spaces(train("puffer", "toys:acting", kind="million"), lab.folder / "older.pt")
+    resumed = train("puffer", "toys:acting", resume=older, kind="million")
+    for path in (older.path, resumed.last.path):
+        assert library.load_policy(path).predict(np.zeros(2))[0] > 1e4
+
+
+def test_a_file_that_holds_no_spaces_gets_them_from_its_environment(train, lab):
+    without_spaces(job := train("td3", "toys:Aim", 256), lab.folder / "older.pt")
     assert play(library.load_policy("older.pt").predict, job.config) == pytest.approx(
         job.last.evaluation["mean_reward"]
     )
@@ -102,6 +115,7 @@ def test_what_is_no_policy_is_named(lab):
 def test_the_mlx_library_loads_a_runs_model_with_its_normaliser(train, lab, toys):
     job = train("mlx", "toys:Aim", 3072, NORMALISED, unit=1.0, offset=1000.0, discrete=True)
     from engines.mlx_baselines import PPO
+    from engines.mlx_baselines.common.callbacks import EvalCallback
     from engines.mlx_baselines.common.env_util import make_vec_env
     from engines.mlx_baselines.common.evaluation import evaluate_policy
     from engines.mlx_baselines.common.vec_env import VecNormalize
@@ -113,12 +127,18 @@ def test_the_mlx_library_loads_a_runs_model_with_its_normaliser(train, lab, toys
     assert evaluate_policy(model, raw(), 50)[0] == 1
     # A script that brings the statistics itself must not have them applied twice.
     assert evaluate_policy(model, VecNormalize.load(job.last.companion(".normaliser.zip"), raw()), 50)[0] == 1
-    PPO.load(path, raw()).learn(256).save("further")
+    callbacks = [EvalCallback(env, eval_freq=16, verbose=0) for env in (raw(), VecNormalize(raw()))]
+    PPO.load(path, raw()).learn(256, callbacks).save("further")
+    assert [callback.last_mean_reward for callback in callbacks] == [1, 1]
     assert evaluate_policy(PPO.load("further"), raw(), 50)[0] == 1
 
     model.normaliser = None
     model.save(job.last.path)
     assert evaluate_policy(PPO.load(job.last.path), raw(), 50)[0] == 1
+    model.save(path)
+    embed(path, job.config)
+    with pytest.raises(LabError, match="trained on normalised observations"):
+        library.load_policy(path)
 
 
 @needs_onnx
@@ -126,7 +146,7 @@ def test_the_mlx_library_loads_a_runs_model_with_its_normaliser(train, lab, toys
     ("engine", "sets"),
     [
         ("td3", {}),
-        ("dreamer", HELD),
+        pytest.param("dreamer", HELD, marks=pytest.mark.slow),
         pytest.param("puffer", {}, marks=pytest.mark.slow),
         pytest.param("mlx", {}, marks=pytest.mark.slow),
     ],
@@ -179,6 +199,7 @@ def test_every_kind_of_policy_exports_and_passes_its_check(train, lab, engine, e
 
 
 @needs_onnx
+@pytest.mark.slow
 def test_an_export_that_differs_is_not_written(train, lab, monkeypatch):
     job = train("td3", "toys:Aim", 256)
     monkeypatch.setattr("engines.gym.graph.decoded", lambda _, flat: flat)
@@ -204,8 +225,12 @@ def test_hockeys_features_are_the_same_in_tensors():
     )
 
 
-def test_a_hockey_policy_acts_as_its_player_does(train):
-    job = train("td3", "hockey", 1280, {"train.warmup_steps": 512, "eval.episodes": 2}, baseline="td3_quick")
+@pytest.mark.parametrize(
+    ("engine", "baseline", "sets"),
+    [("td3", "td3_quick", {"train.warmup_steps": 512}), ("puffer", "hockey_ppo", {"env.num_envs": 8})],
+)
+def test_a_hockey_policy_acts_as_its_player_does(train, engine, baseline, sets):
+    job = train(engine, "hockey", 1280, sets | {"eval.episodes": 2}, baseline=baseline)
     policy, player = (
         library.load_policy(job.last.path),
         load_player(str(job.last.path)).make_policy(1, 0, True),

@@ -55,13 +55,14 @@ def test_an_enormous_bound_counts_as_none(bound, half):
         ((3, 36, 40), (3, 36, 40, 1)),
         ((17, 13), (1, 17, 13, 1)),
         ((4, 21, 84, 3), (4, 21, 84, 3)),
+        ((4, 3, 21, 84), (12, 21, 84, 1)),
         ((7, 7, 3), None),
         ((128,), None),
     ],
 )
 def test_images_of_any_layout_are_encoded_and_rebuilt(shape, layout):
     image = image_in(spaces.Box(0, 255, shape, np.uint8))
-    assert image == layout
+    assert image == layout and image_in(spaces.Box(0, 3, shape, np.uint8)) is None
     if image:
         pixels = torch.rand(2, 5, int(np.prod(shape)))
         assert ImageDecoder(image)(ImageEncoder(image)(pixels)).shape == pixels.shape
@@ -94,3 +95,4 @@ def test_the_normaliser_has_the_exact_moments_at_any_scale(unit):
     np.testing.assert_allclose(normaliser.tensor(torch.from_numpy(inputs)).reshape(-1, 4), scaled, atol=1e-5)
     # The returns are 2 and 3 by turns, since an episode has two steps.
     assert normaliser.reward_scale() * unit == pytest.approx(6.5**-0.5)
+    assert normaliser.reward_scale(1000, at_most=30) * unit == pytest.approx(10)

@@ -40,7 +40,8 @@ class Normalised(np.ndarray):
 class VecNormalize(VecEnvWrapper):
     """Observations get mean 0 and variance 1. Rewards are divided by the std of the discounted return."""
 
-    marks_output = False
+    # For a model that carries these statistics: see `SavedNormaliser`.
+    marks_output = carried_by_model = False
 
     def __init__(
         self,
@@ -170,8 +171,9 @@ def _shapes(space: Space) -> Any:
 def sync_envs_normalization(env: VecEnv, eval_env: VecEnv) -> None:
     """Copies the training statistics to an evaluation environment."""
     source, target = unwrap_vec_wrapper(env, VecNormalize), unwrap_vec_wrapper(eval_env, VecNormalize)
-    if source is None:
+    if source is None or (target is None and source.carried_by_model):
         return
     if target is None:
         raise ValueError("only the training environment is normalised; wrap the other in VecNormalize too")
     target.obs_rms, target.ret_rms = copy.deepcopy(source.obs_rms), source.ret_rms.copy()
+    target.marks_output = source.marks_output
