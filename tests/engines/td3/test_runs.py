@@ -107,6 +107,8 @@ def test_td3_learns_a_gymnasium_environment_and_a_seed_repeats(lab):
         "critic.hidden_size": 32,
         "train.batch_size": 64,
         "train.lr_critic": 0.01,
+        "train.steps_per_update": 2,
+        "train.average_actor": False,
     }
     sets = {"env_name": "aim:Aim", "train.total_timesteps": 1000, "train.warmup_steps": 200, **sizes}
     one, two = (lab.json("run", "td3_pendulum", *flags(sets)) for _ in range(2))
