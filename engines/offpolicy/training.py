@@ -49,6 +49,8 @@ class Training:
         self.learner = make_learner(job.config, envs, device, self.normaliser)
         if checkpoint:
             self._restore(checkpoint)
+        else:
+            self.normaliser.observe_inputs(envs.inputs)
         print(f"training {job.config['env_name']} on {device}: {self.envs.count} games at once")
 
     def _make_envs(self, seed: int, resumed: Checkpoint | None) -> EnvBatch:

@@ -112,7 +112,7 @@ def test_the_printed_config_is_the_one_that_would_run(lab):
     shutil.copy(FIXTURES / "toys.py", lab.folder / "my envs/random.py")
     text = lab("configs", "my envs/random.py:Aim", "--set", "env.pay=2.5").stdout
     assert "# engine td3: " in text and tomllib.loads(text)["env"]["pay"] == 2.5
-    kept = lab.resolve(lab.write("elsewhere/kept.toml", text))
+    kept = lab.resolve(lab.write("kept.toml", text))
     assert kept.ok and kept.values == chosen(lab, "my envs/random.py:Aim", {"env.pay": "2.5"}).values
 
 
