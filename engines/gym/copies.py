@@ -47,8 +47,9 @@ class Copy:
         self.total, self.length = 0.0, 0
         self._info: dict[Any, Any] = {}
 
-    def spaces(self) -> tuple[Any, Any]:
-        return self.env.observation_space, self.env.action_space
+    def describe(self) -> tuple[Any, Any, str | None]:
+        spec = getattr(self.env, "spec", None)
+        return self.env.observation_space, self.env.action_space, getattr(spec, "id", None)
 
     def reset(self, seed: int | None) -> Any:
         self.total, self.length, self._info = 0.0, 0, {}
@@ -102,7 +103,7 @@ class Copies:
         shares = [range(first, count, workers) for first in range(workers)] if workers > 1 else []
         self._workers = [_Worker(config, share, seed) for share in shares]
         self._own = [] if shares else [Copy(config) for _ in range(count)]
-        self.observation_space, self.action_space = self._call("spaces", {0: ()})[0]
+        self.observation_space, self.action_space, self.env_id = self._call("describe", {0: ()})[0]
 
     def reset(self, seeds: Mapping[int, int | None]) -> list[Any]:
         return self._call("reset", {index: (seed,) for index, seed in seeds.items()})

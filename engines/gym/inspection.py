@@ -37,6 +37,7 @@ PACKAGES = {
     "yaml": "pyyaml",
 }
 MEASURED_STEPS, MEASURED_SECONDS, MEASURED_EPISODES = 4000, 2.0, 3
+HELD_STEPS = 32
 COMPARED_STEPS, WARMING_STEPS = 4, 60
 # What `gymnasium.make` adds.
 STATELESS = tuple(
@@ -124,7 +125,10 @@ def measure(job: Job) -> Result:
     costs, lengths, timeouts, terminates = [], [0], [], False
     deadline = time.monotonic() + MEASURED_SECONDS
     env.reset(seed=0)
-    for action in _random_actions(env, MEASURED_STEPS):
+    for step, drawn in enumerate(_random_actions(env, MEASURED_STEPS)):
+        # Fresh actions cancel out. Held ones, in every other episode, go further and may find an end.
+        if len(lengths) % 2 or step % HELD_STEPS == 0:
+            action = drawn
         started = time.perf_counter()
         _, _, terminated, truncated, _ = env.step(action)
         costs.append(time.perf_counter() - started)

@@ -40,14 +40,21 @@ def leaves(space: spaces.Space[Any]) -> Iterator[spaces.Space[Any]]:
         yield space
 
 
+def _has_fixed_size(space: spaces.Space[Any]) -> bool:
+    try:
+        return space.is_np_flattenable
+    except NotImplementedError:  # a space of the environment's own making
+        return False
+
+
 class Observations:
     """Images stay bytes. All else becomes float32, with choices as one-hot vectors."""
 
     def __init__(self, space: spaces.Space[Any]) -> None:
-        if not space.is_np_flattenable:
+        if odd := [type(part).__name__ for part in leaves(space) if not _has_fixed_size(part)]:
             raise JobError(
-                f"its observations ({space}) have no fixed size; add an ObservationWrapper that pads them "
-                "to `wrappers`"
+                f"its observations hold a {odd[0]}, which has no fixed size; add to `wrappers` an "
+                "ObservationWrapper that drops or pads it"
             )
         self.space, self.size, self.image = space, int(spaces.flatdim(space)), image_in(space)
         self.dtype = np.uint8 if self.image else np.float32

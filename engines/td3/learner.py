@@ -39,6 +39,8 @@ class Td3:
             train["exploration_noise"] + np.linspace(0, train["exploration_spread"], envs.count)[:, None]
         )
         self._warmup_left: int = train["warmup_steps"]
+        self._holds = np.geomspace(1, train["warmup_hold"], envs.count).round()[:, None]
+        self._held, self._held_for = np.zeros(self._shape), 0
         self._starts_trained = False
         self._pending_steps = 0.0
         self._last_update: dict[str, Tensor] = {}
@@ -53,6 +55,10 @@ class Td3:
             actions = np.where(
                 self._rng.random((len(inputs), 1)) < self.settings["random_actions"], actions, noisy
             )
+        else:
+            # Actions drawn afresh at each step cancel out, and leave the game near its start.
+            actions = self._held = np.where(self._held_for % self._holds == 0, actions, self._held)
+            self._held_for += 1
         return actions.astype(np.float32)
 
     def remember(self, transition: Transition) -> None:

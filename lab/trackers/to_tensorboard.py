@@ -20,12 +20,12 @@ from lab.store.run import Run
 
 class Sink:
     def __init__(self, run: Run) -> None:
-        self._writer = EventFileWriter(
-            str(run.dir / "tensorboard"), 1000, filename_suffix=TRACKER_EVENTS_SUFFIX
-        )
+        folder = run.dir / "tensorboard"
+        is_first = not any(folder.glob(f"*{TRACKER_EVENTS_SUFFIX}"))
+        self._writer = EventFileWriter(str(folder), 1000, filename_suffix=TRACKER_EVENTS_SUFFIX)
         self._began = datetime.fromisoformat(run.started_at or run.created_at).timestamp()
         self._step = run.progress.steps
-        if run.active and run.attempt.number == 1:
+        if is_first:
             self._add(text_pb("config", f"```json\n{to_json(run.config(), indent=2)}\n```"), 0)
 
     def rows(self, rows: list[dict[str, Any]]) -> None:

@@ -24,7 +24,8 @@ def algorithm(config: dict[str, Any]) -> Any:
 
 def make_model(config: dict[str, Any], resumed: bool) -> Any:
     vec, train = config["vec"], dict(config["train"])
-    env: VecEnv = LabVecEnv(Copies(config, vec["num_envs"], train["seed"]), resumed)
+    copies = Copies(config, vec["num_envs"], train["seed"])
+    env: VecEnv = LabVecEnv(copies, resumed)
     if vec["normalize_obs"] or vec["normalize_reward"]:
         env = _normalised(env, config)
     for name in ("total_timesteps", "threads", "hold_steps"):
@@ -44,7 +45,9 @@ def make_model(config: dict[str, Any], resumed: bool) -> Any:
     if train.pop("learn_ent_coef", False):
         train["ent_coef"] = f"auto_{train['ent_coef']}"
     given = {name: value for name, value in train.items() if value is not None}
-    return algorithm(config)(config["policy"]["name"], env, policy_kwargs=_policy_kwargs(config), **given)
+    model = algorithm(config)(config["policy"]["name"], env, policy_kwargs=_policy_kwargs(config), **given)
+    model.env_id = copies.env_id
+    return model
 
 
 def _normalised(env: VecEnv, config: dict[str, Any]) -> VecNormalize:

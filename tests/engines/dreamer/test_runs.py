@@ -15,6 +15,7 @@ BRIEF = {
     "train.warmup_steps": 200,
     "train.report_interval": 100,
     "train.batch_size": 8,
+    "train.sequence_length": 8,
     "train.imagine_batch_size": 16,
     "train.imagination_horizon": 3,
     "train.replay_ratio": 4,

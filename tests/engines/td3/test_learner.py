@@ -126,6 +126,12 @@ def test_the_passivity_penalty_drives_values_from_zero():
     assert abs(settled_value(learner(lr_critic=0.01, passivity_penalty=5.0), 0.1)) > 0.7
 
 
+def test_each_game_holds_its_random_actions_for_its_own_time():
+    td3 = learner(warmup_steps=100, warmup_hold=4)
+    actions = np.hstack([td3.explore(np.zeros((2, 1), np.float32), None) for _ in range(8)])
+    assert [len({*game}) for game in actions] == [8, 2]
+
+
 def test_warm_up_is_random_and_learning_keeps_its_pace():
     td3 = learner(warmup_steps=10, steps_per_update=4.0, exploration_noise=0.0)
     td3.learn(0.0)

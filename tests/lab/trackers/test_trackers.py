@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shutil
 import socket
 import struct
 import sys
@@ -131,7 +132,13 @@ def test_tensorboard_gets_each_value_once_and_later_gifs(lab):
     assert [event.value for event in scores] == pytest.approx([1, math.nan, 3], nan_ok=True)
     assert [event.value for event in events.Scalars("final/score")] == [3]
     assert [image.width for name in ("episode", "later") for image in events.Images(f"gif/{name}")] == [4, 8]
-    assert b'"lr": 0.01' in events.Tensors("config")[0].tensor_proto.string_val[0]
+    (config,) = events.Tensors("config")
+    assert b'"lr": 0.01' in config.tensor_proto.string_val[0]
+
+    # As for a run that ends before its tracker has started.
+    shutil.rmtree(run.dir / "tensorboard")
+    trackers.wait(trackers.start(run, os.environ), short_timeout=False)
+    assert len(events_of(run).Tensors("config")) == 1
 
 
 @pytest.mark.slow
