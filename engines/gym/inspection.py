@@ -146,6 +146,7 @@ def measure(job: Job) -> Result:
         "step_seconds": median(costs),
         "episode_limit": registered or seen,
         "terminates": terminates,
+        "times_out": bool(timeouts),
     }
 
 

@@ -22,6 +22,9 @@ def suggest(facts: Facts) -> Suggestion:
     if limit > recipes.SHORT_EPISODE_STEPS and not facts["terminates"]:
         # With no fall to see coming, as in running on all fours, a short horizon learns sooner.
         values |= {"train.gamma": 0.98, "train.n_step": 1, "train.tau": 0.02, "train.lr_critic": 2e-3}
+    if facts["terminates"] and facts["times_out"]:
+        # An end that random play often misses may be a goal, which the warm-up has to find.
+        values["train.warmup_hold"] = 64
     if recipes.is_slow(facts):
         values |= {
             "train.total_timesteps": 50_000,

@@ -33,7 +33,7 @@ def said(config, level):
         ("CliffWalking-v1", {"engine": "dreamer"}, {"env.action_repeat": 1, "eval.max_steps": 10_000}),
         ("toys.py:Treadmill", {"env.limit": "40"}, {"engine": "td3", "train.gamma": 0.95}),
         ("toys.py:Straying", {}, {"eval.max_steps": 10_000}),
-        ("MountainCarContinuous-v0", {}, {"train.n_step": 5, "train.gamma": 0.99}),
+        ("MountainCarContinuous-v0", {}, {"train.n_step": 5, "train.warmup_hold": 64}),
         ("./toys.py:Mill-v0", {}, {"env_name": "toys.py:Mill-v0", "train.gamma": 0.96}),
         ("toys.py:Aim", {"env.pause": "0.006", "env.length": "2"}, {"train.steps_per_update": 1}),
     ],

@@ -14,6 +14,7 @@ from engines.gym.actions import Actions
 from engines.gym.graph import decoded
 from engines.gym.normaliser import Normaliser
 from engines.gym.observations import Observations, image_in
+from engines.runtime import JobError
 from engines.util.files import to_json
 
 ACTIONS = [
@@ -66,6 +67,12 @@ def test_images_of_any_layout_are_encoded_and_rebuilt(shape, layout):
     if image:
         pixels = torch.rand(2, 5, int(np.prod(shape)))
         assert ImageDecoder(image)(ImageEncoder(image)(pixels)).shape == pixels.shape
+
+
+@pytest.mark.parametrize("part", [spaces.Sequence(spaces.Discrete(2)), spaces.Space()])
+def test_an_observation_of_no_fixed_size_is_refused_by_name(part):
+    with pytest.raises(JobError, match=f"hold a {type(part).__name__}, which has no fixed size"):
+        Observations(spaces.Dict({"position": spaces.Discrete(2), "mission": part}))
 
 
 @pytest.mark.parametrize("actions", ACTIONS, ids=str)
