@@ -145,7 +145,7 @@ class _Worker:
         context: Any = multiprocessing.get_context(method)
         self.indices = indices
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, config, indices, seed))
+        self._process = context.Process(target=_serve, args=(theirs, self._pipe, config, indices, seed))
         self._process.start()
         theirs.close()
 
@@ -176,15 +176,16 @@ class _Worker:
         )
 
 
-def _serve(pipe: Connection, config: Config, indices: range, seed: int) -> None:
-    """The lab ends a worker with its job's process group."""
+def _serve(pipe: Connection, trainers_end: Connection, config: Config, indices: range, seed: int) -> None:
+    # A forked worker inherits it, and would never see the pipe close when its trainer dies.
+    trainers_end.close()
     copies: dict[int, Copy] = {}
     # Forked workers would otherwise share the state of the global generators.
     seed_everything(int(np.random.SeedSequence([seed, indices[0]]).generate_state(1)[0]))
     while True:
         try:
             method, calls = pipe.recv()
-        except EOFError:
+        except (EOFError, ConnectionError):
             os._exit(0)
         try:
             copies = copies or {index: Copy(config) for index in indices}

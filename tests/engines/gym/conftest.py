@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import multiprocessing
 import os
 import shutil
 import sys
@@ -88,7 +89,12 @@ def make_job(lab, toys):
         job.run = lambda: importlib.import_module(job.module).train(job)
         return job
 
-    return make_job
+    others = set(multiprocessing.active_children())
+    yield make_job
+    # A job's workers end with its process, which here goes on to the next test.
+    for worker in set(multiprocessing.active_children()) - others:
+        worker.kill()
+        worker.join()
 
 
 @pytest.fixture

@@ -1,11 +1,16 @@
 """What the Gymnasium layer gives every engine."""
 
+import subprocess
+import sys
 import threading
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import torch
+from support import alive, eventually
 
 import lab
 from engines.checkpoints import Checkpoint
@@ -54,6 +59,27 @@ def test_a_worker_that_dies_or_raises_fails_the_run(train):
         train("td3", "toys:Fatal", sets={"vec.num_workers": 2})
     with pytest.raises(JobError, match="RuntimeError: the simulator fell over"):
         train("td3", "toys:Brittle", sets={"vec.num_workers": 2}, sound=0)
+
+
+POOLS = {
+    "gymnasium": "from engines.gym.copies import Copies\n"
+    "pool = Copies({'env_name': 'CartPole-v1', 'env': {}, 'vec': {'num_workers': 2}}, 2, 0)",
+    "mlx": "import gymnasium\nfrom engines.mlx_baselines.common.vec_env import SubprocVecEnv\n"
+    "pool = SubprocVecEnv([lambda: gymnasium.make('CartPole-v1')] * 2, 'fork')",
+}
+
+
+@pytest.mark.parametrize("package", POOLS)
+def test_workers_do_not_outlive_a_killed_trainer(package):
+    if find_spec(package) is None:
+        pytest.skip(f"{package} is not installed")
+    command = [sys.executable, "-c", f"{POOLS[package]}\nprint(flush=True)\ninput()"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as trainer:
+        trainer.stdout.readline()
+        workers = psutil.Process(trainer.pid).children()
+        trainer.kill()
+    assert len(workers) >= 2
+    eventually(lambda: not any(alive(worker.pid) for worker in workers), timeout=10)
 
 
 @pytest.mark.parametrize("classic", [False, True])

@@ -28,7 +28,8 @@ class SubprocVecEnv(EnvGroup):
         self._asked: list[Connection] = []
         for make in env_fns:
             ours, theirs = context.Pipe()
-            process = context.Process(target=_serve, args=(theirs, CloudpickleWrapper(make)), daemon=True)
+            arguments = (theirs, ours, CloudpickleWrapper(make))
+            process = context.Process(target=_serve, args=arguments, daemon=True)
             process.start()
             theirs.close()
             self.remotes.append(ours)
@@ -62,7 +63,8 @@ class SubprocVecEnv(EnvGroup):
             process.join()
 
 
-def _serve(parent: Connection, make: Callable[[], Env]) -> None:
+def _serve(parent: Connection, parents_end: Connection, make: Callable[[], Env]) -> None:
+    parents_end.close()  # a forked process inherits it, and would outlive a script that is killed
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the script, which may still want to save
     env = make()
     with suppress(EOFError, ConnectionError):
