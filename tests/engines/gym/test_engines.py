@@ -24,6 +24,7 @@ def named(rows, metric):
     return [value for row in rows for name, value in row.items() if name in (metric, f"stats/{metric}")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("engine", "steps"), [("puffer", 3072), ("td3", 4000), ("mlx", 3072)])
 @pytest.mark.parametrize(("unit", "offset", "pay"), [(1e-7, 0.0, 1e6), (1e4, 1e7, 1e-7)])
 def test_it_learns_whatever_the_scale(train, engine, steps, unit, offset, pay):

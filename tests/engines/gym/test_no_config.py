@@ -123,6 +123,7 @@ def test_for_is_refused_where_it_cannot_hold(lab):
     assert "both give the run's length" in both.stderr
 
 
+@pytest.mark.slow
 def test_an_environment_is_learnt_for_a_time_and_handed_back(lab):
     (lab.folder / "envs").mkdir()
     shutil.copy(FIXTURES / "toys.py", lab.folder / "envs")

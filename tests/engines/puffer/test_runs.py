@@ -20,6 +20,7 @@ WORKERS = {
 }
 
 
+@pytest.mark.slow
 def test_a_drone_run_stops_resumes_and_learns(lab):
     # Start-up takes far longer than these limits, and is no stall.
     lab.settings(stall_warn_seconds=2, stall_fail_seconds=4)
