@@ -39,7 +39,7 @@ class Trials:
         campaign, ledger = self.campaign, self.campaign.ledger
         number = next(index for index, other in enumerate(ledger.trials, 1) if other is trial)
         submission = self._submission(trial)
-        submission.notes, submission.campaign = f"{trial.reason}\n", campaign.id
+        submission.why, submission.campaign = trial.reason, campaign.id
         submission.code = self._code(trial)
         submission.next_step = (
             f"autopilot run {number + 1} of {ledger.runs}" if number < ledger.runs else "the report"

@@ -131,7 +131,7 @@ def listed(items: Iterable[str], width: float = math.inf) -> str:
 
 def changes(changed: Mapping[str, Any], width: float = math.inf) -> str:
     pairs = (
-        f"{name.removeprefix('train.').removeprefix('autopilot.')} {setting(old)} > {setting(new)}"
+        f"{name.removeprefix('train.').removeprefix('autopilot.')} {setting(old)} \u2192 {setting(new)}"
         for name, (old, new) in changed.items()
     )
     return listed(pairs, width)
@@ -148,5 +148,5 @@ def table(rows: list[list[str]]) -> str:
 
 
 def short_id(run_id: str) -> str:
-    """A run's time without its date."""
-    return run_id[11:] if run_id[10:11] == "T" and run_id[:4].isdigit() else run_id
+    """A run's id without its year. Commands take it."""
+    return run_id[5:] if run_id[10:11] == "T" and run_id[:4].isdigit() else run_id

@@ -21,7 +21,8 @@ from lab.store.run import Run
 from lab.store.workspace import Workspace
 from lab.system.log_reader import ERROR_WORDS
 from tui import keys
-from tui.actions import Actions
+from tui.actions.launch import Launch
+from tui.actions.manage import Manage
 from tui.panes.base import DraftSubmitted, Pane, RunRequested
 from tui.panes.live import LivePane
 from tui.state.failures import ReadFailed, ReadRecovered
@@ -71,7 +72,8 @@ class Cockpit(App[None]):
             MetricsStore(self.post_message),
         )
         self.snapshot = self.watcher.snapshot
-        self.actions, self.key_queue = Actions(self), KeyQueue(self, super().on_event)
+        self.launch, self.manage = Launch(self), Manage(self)
+        self.key_queue = KeyQueue(self, super().on_event)
         self.status, self.tabs, self.banner = StatusLine(), TabRow(list(PANES)), ProposalBanner()
         self.runs, self.gauges, self.live = RunList(self.snapshot), Gauges(), LivePane()
         self.runs.pending_selection = run_id
@@ -131,8 +133,13 @@ class Cockpit(App[None]):
     @on(VirtualList.Moved, "#runs")
     @on(MetricsLoaded)
     def show_state(self) -> None:
-        marked = [run for run_id in self.runs.marked if (run := self.snapshot.catalog.get(run_id))]
-        view_state = ViewState(self.snapshot, self.runs.current, marked, self.metrics)
+        by_id = {entry.id: entry for entry in self.snapshot.catalog.entries}
+        marked = [by_id[run_id] for run_id in self.runs.marked if run_id in by_id]
+        run = self.runs.current
+        selected = [by_id[run.id]] if run else []
+        view_state = ViewState(
+            self.snapshot, run, selected, marked, self.snapshot.catalog.entries, self.metrics
+        )
         self.metrics.request(self.pane.charted_runs(view_state))
         self.status.show_state(view_state)
         self.gauges.show_run(view_state.run)
@@ -226,7 +233,7 @@ class Cockpit(App[None]):
 
     async def action_quit(self) -> None:
         if "Override" in self.panes and self.panes["Override"].dirty:
-            self.actions.confirm("Quit?", ["The override you edited was not queued."], "quits", self.exit)
+            self.manage.confirm("Quit?", ["The override you edited was not queued."], "quits", self.exit)
         else:
             self.exit()
 
@@ -246,67 +253,67 @@ class Cockpit(App[None]):
             self.call_later(self.open, "Override")
         elif editor and editor.dirty:
             lines = ["The editor holds changes that were not queued."]
-            self.actions.confirm("Replace your edit?", lines, "replaces it", lambda: self.call_later(load))
+            self.manage.confirm("Replace your edit?", lines, "replaces it", lambda: self.call_later(load))
         else:
             self.call_later(load)
 
     def on_draft_submitted(self, submitted: DraftSubmitted) -> None:
-        self.actions.start(submitted.draft, lambda: setattr(self.panes["Override"], "dirty", False))
+        self.launch.start(submitted.draft, lambda: setattr(self.panes["Override"], "dirty", False))
 
     def action_new(self) -> None:
-        self.actions.pick_baseline("Start a baseline or an environment", "queues it", self.actions.start)
+        self.launch.pick_baseline("Start a baseline or an environment", "queues it", self.launch.start)
 
     def action_edit_baseline(self) -> None:
-        self.actions.pick_baseline("Edit an override of", "opens it", self.edit)
+        self.launch.pick_baseline("Edit an override of", "opens it", self.edit)
 
     def action_edit(self) -> None:
         if self.runs.current:
-            self.actions.clone(self.runs.current, self.edit)
+            self.launch.clone(self.runs.current, self.edit)
         else:
             self.action_edit_baseline()
 
     def action_continue_from(self, source: str) -> None:
         if run := self._selected():
-            self.actions.clone(run, lambda draft: self.actions.start(draft.continuing(source)))
+            self.launch.continue_from(run, source)
 
     def action_finish(self) -> None:
         if run := self._selected():
-            self.actions.finish(run)
+            self.launch.finish(run)
 
     def action_stop(self) -> None:
         if run := self._selected():
-            self.actions.stop(run)
+            self.manage.stop(run)
 
     def action_reorder(self, places: int) -> None:
         if run := self._selected():
-            self.actions.reorder(run, places)
+            self.manage.reorder(run, places)
 
     def action_pause(self) -> None:
-        self.actions.toggle_pause()
+        self.manage.toggle_pause()
 
     def action_note(self) -> None:
-        self.actions.add_note()
+        self.manage.add_note()
 
     def _with_proposal(self, then: Callable[[Draft], object]) -> None:
         proposal = self.banner.checked
         if proposal and proposal.draft:
             then(proposal.draft)
         elif proposal and proposal.candidates:
-            self.actions.pick_proposal_baseline(proposal.text, proposal.candidates, then)
+            self.launch.pick_proposal_baseline(proposal.text, proposal.candidates, then)
 
     def action_accept(self) -> None:
         campaign = self.snapshot.campaign
         if self.banner.checked and campaign and campaign.alive and campaign.plan.proposer == "watch":
             self.notify("The campaign takes this proposal when its next run is due")
         else:
-            self._with_proposal(self.actions.start)
+            self._with_proposal(self.launch.start)
 
     def action_edit_proposal(self) -> None:
         self._with_proposal(self.edit)
 
     def action_reject(self) -> None:
         if self.banner.checked:
-            self.actions.reject(self.banner.checked.text)
+            self.launch.reject(self.banner.checked.text)
 
 
 def _load_engines() -> None:

@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass, field
-from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
 from engines.scores import mean_interval
-from engines.settings import TRACKER_KEYS
-from engines.util.dotted_keys import flatten
-from engines.util.files import read_object
 from lab import formatting
-from lab.analysis import lineage
-from lab.store.run import FINISHED, Run
+from lab.analysis import lineage, seeds
+from lab.store.run import Run
 
-SEED, CODE, EARLIER = "train.seed", "code", "before resuming"
-SIZED_KEYS = ("train.total_timesteps", "train.hold_steps")
 CELL_WIDTH = 40
 
 
@@ -58,32 +51,20 @@ class Comparison:
     def __init__(self, runs: list[Run]) -> None:
         self.runs = runs
         parts = {run.id: lineage.parts_of(run) for run in runs}
-        configs = [_with_history(parts[run.id]) for run in runs]
+        configs = [seeds.with_history(parts[run.id]) for run in runs]
         names = dict.fromkeys(name for config in configs for name in config if not name.startswith("knobs."))
         settings = {name: [config.get(name) for config in configs] for name in names}
         self.differences = {
             name: values for name, values in settings.items() if any(value != values[0] for value in values)
         }
-        # A run that finished is a result of its own, even if another went on from it.
-        resumed = {part.id for run in runs for part in parts[run.id][:-1] if part.state != FINISHED}
-        groups: dict[tuple[str, int], Group] = {}
-        group_of: dict[str, Group] = {}
-        repeats: dict[tuple[str, Any], int] = {}
-        for run, config in zip(runs, configs, strict=True):
-            if run.id in resumed:
-                continue
-            first, rest = parts[run.id][0], {name: value for name, value in config.items() if name != SEED}
-            identity = json.dumps([rest, _start(first, config)], sort_keys=True)
-            seed = (config if first is run else settings_of(first)).get(SEED)
-            # A repeated seed is not an independent sample, so it goes in a separate group.
-            repeat = repeats[identity, seed] = repeats.get((identity, seed), -1) + 1
-            group = groups.setdefault((identity, repeat), Group())
-            group.seeds.append(run)
-            group_of |= {part.id: group for part in parts[run.id] if part.id not in group_of}
-        for run in runs:
-            if run.id in resumed:
-                group_of[run.id].interrupted.append(run)
-        self.groups = list(groups.values())
+        by_id = {run.id: run for run in runs}
+        trainings = {
+            run.id: seeds.training_of(parts[run.id], config)
+            for run, config in zip(runs, configs, strict=True)
+        }
+        self.groups = [
+            Group(*([by_id[run_id] for run_id in ids] for ids in config)) for config in seeds.fold(trainings)
+        ]
 
     def rows(self) -> list[list[str]]:
         """One column for each group."""
@@ -111,42 +92,6 @@ class Comparison:
             "differences": self.differences,
             "comparable": len({run.task for run in self.runs}) == 1,
         }
-
-
-def settings_of(run: Run) -> dict[str, Any]:
-    """The settings that affect the result. Unset keys are dropped, to match releases that lacked them."""
-    config = flatten(read_object(run.dir / "config.json") or {})
-    config["snapshot"] = config.get("snapshot") or None
-    return {
-        name: value for name, value in config.items() if value not in (None, []) and name not in TRACKER_KEYS
-    }
-
-
-def _with_history(parts: list[Run]) -> dict[str, Any]:
-    """The last part's settings and code, and those of earlier parts where a resume changed them."""
-    configs = [settings_of(part) | {CODE: part.provenance.code} for part in parts]
-    stages = []
-    if parts[0].request.finishing:  # the run that it resumed was removed, but it records what it changed
-        changes = parts[0].request.changes.items()
-        configs.insert(0, configs[0] | {name: old for name, (old, _) in changes if name not in TRACKER_KEYS})
-        parts = [parts[0], *parts]
-    for part, (before, after) in zip(parts, pairwise(configs), strict=False):
-        # Steps that `--for` had yet to settle were never trained to.
-        ignored = (SEED, *SIZED_KEYS) if part.request.unsized else (SEED,)
-        changed = {
-            name: before.get(name)
-            for name in sorted(before | after)
-            if before.get(name) != after.get(name) and name not in ignored and not name.startswith("knobs.")
-        }
-        stages += [formatting.assignments(changed)] if changed else []
-    return configs[-1] | ({EARLIER: ", then ".join(stages)} if stages else {})
-
-
-def _start(first: Run, config: dict[str, Any]) -> str | None:
-    """The checkpoint that a training began from."""
-    # If the first part was removed, the config still says whether it began afresh.
-    fresh = first.request.finishing and config.get("autopilot.resume_mode") != "continue"
-    return first.resume["checkpoint"] if first.resume and not fresh else None
 
 
 def _title(group: Group) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lab import formatting
-from lab.analysis.compare import settings_of
+from lab.analysis.seeds import settings_of
 from lab.errors import LabError
 from lab.snapshots.store import CodeStore, Manifest
 from lab.store.run import Run

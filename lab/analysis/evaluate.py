@@ -25,6 +25,7 @@ from lab.parsing.documents import Document
 from lab.snapshots import work_folder
 from lab.store import checkpoint_fallback
 from lab.store.catalog import Catalog
+from lab.store.labels import ROLES
 from lab.store.run import EVALUATED, Run
 from lab.store.workspace import Workspace
 
@@ -52,7 +53,7 @@ def names_a_file(target: str) -> bool:
 def baseline_of_named_policy(catalog: Catalog, target: str) -> str | None:
     """The baseline of a built-in policy, such as a scripted one. A run or file of that name wins."""
     with suppress(LabError):
-        if target in resume.ROLES or resume.is_path(target) or catalog.find(target):
+        if target in ROLES or resume.is_path(target) or catalog.find(target):
             return None
     return registry.baseline_for(target)
 
@@ -96,7 +97,7 @@ def locate(catalog: Catalog, target: str, task: str | None) -> tuple[Run | None,
     if run.checkpoint is None:
         raise LabError(f"run {run.id} has no checkpoint; name another run, or a file")
     path = run.dir / run.checkpoint
-    return _skip_damaged(catalog, target, run, path) if target in resume.ROLES else (run, path)
+    return _skip_damaged(catalog, target, run, path) if target in ROLES else (run, path)
 
 
 def _skip_damaged(catalog: Catalog, role: str, run: Run, path: Path) -> tuple[Run, Path]:

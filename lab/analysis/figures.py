@@ -16,7 +16,8 @@ from matplotlib.ticker import EngFormatter
 
 from engines.util.files import atomic_write
 from lab import formatting
-from lab.analysis.compare import SEED, Comparison, Group
+from lab.analysis.compare import Comparison, Group
+from lab.analysis.seeds import SEED
 from lab.analysis.series import COUNT, HIGH, LOW, STEP, TOTAL, Floats, Series, merged
 
 SUFFIXES = (".png", ".pdf", ".svg")

@@ -11,7 +11,8 @@ from lab import formatting
 from lab.analysis import curves, reported
 from lab.analysis import diff as changes
 from lab.analysis.braille_chart import View, plot
-from lab.analysis.compare import CODE, Comparison
+from lab.analysis.compare import Comparison
+from lab.analysis.seeds import CODE
 from lab.analysis.series import Series
 from lab.cli import common
 from lab.cli.common import Json, RunName, Task

@@ -13,13 +13,12 @@ from lab import formatting
 from lab.errors import LabError
 from lab.store import checkpoint_fallback
 from lab.store.catalog import Catalog
+from lab.store.labels import ROLES
 from lab.store.run import Run
 from lab.store.run_parts import Resume
 
 if TYPE_CHECKING:
     from engines.spec import Engine
-
-ROLES = ("best", "latest")
 
 
 class NothingToResume(LabError):

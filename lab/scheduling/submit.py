@@ -19,14 +19,15 @@ from lab.config.recipes import Recipe
 from lab.config.resolve import Config
 from lab.errors import LabError
 from lab.lifecycle import attempts
-from lab.lifecycle.resume import ROLES, NothingToResume, describe_resume, is_path, plan_resume, resume_source
+from lab.lifecycle.resume import NothingToResume, describe_resume, is_path, plan_resume, resume_source
 from lab.scheduling import control, placement
 from lab.scheduling.slurm import request
 from lab.snapshots import work_folder
 from lab.snapshots.store import CodeStore, Manifest
 from lab.store import queue, saved_environment
 from lab.store.catalog import Catalog
-from lab.store.run import FINISHED, TRAIN, Run
+from lab.store.labels import ROLES, Labels, checked_name
+from lab.store.run import FINISHED, TRAIN, WHY, Run
 from lab.store.run_parts import Launch, Request, Resume
 from lab.store.workspace import LOCAL, SLURM, Workspace
 from lab.system.processes import host_name
@@ -44,7 +45,9 @@ class Submission:
     resume_from: str | None = None
     finishing: bool = False
     resume: Resume | None = None
-    notes: str = ""
+    why: str = ""
+    group: str | None = None
+    tags: tuple[str, ...] = ()
     campaign: str | None = None
     next_step: str = ""
     on: str = LOCAL
@@ -94,7 +97,7 @@ def prepare_submission(
 ) -> Submission:
     """Checks everything that can be checked before a run is queued."""
     config = _as_guessed_before(catalog, config.require_ok(), on)
-    submission = Submission(config, _checked_name(name), parent, resume_source(config.nested))
+    submission = Submission(config, checked_name(name), parent, resume_source(config.nested))
     submission.on, submission.seconds = placement.choose(catalog.workspace, on), seconds
     if seconds and not config.engine.fits_a_time:
         raise LabError(f"--for cannot size a run of the {config.engine.name} engine; set {TOTAL} instead")
@@ -114,12 +117,6 @@ def prepare_submission(
             pinned = submission.resume and is_path(submission.resume_from) and submission.resume["checkpoint"]
             submission.resume_from = pinned or catalog.find(submission.resume_from).id
     return submission
-
-
-def _checked_name(name: str | None) -> str | None:
-    if name in ROLES or (name is not None and not formatting.one_line(name)):
-        raise LabError(f"--name {name!r} could never name this run; choose another")
-    return name and formatting.one_line(name)
 
 
 def _typed_before(catalog: Catalog, config: Config) -> dict[str, Any]:
@@ -198,7 +195,7 @@ def prepare_rerun(
             engine = work_folder.engine_in(work, config.nested)
             resume = plan_resume(catalog, engine, config.task, source, finishing)
         submission = Submission(
-            config, _checked_name(name), run, source, finishing, resume, on=on, seconds=seconds
+            config, checked_name(name), run, source, finishing, resume, on=on, seconds=seconds
         )
     submission.code = kept_code(catalog.workspace, run) if config.values.get("snapshot") else None
     return submission
@@ -245,6 +242,7 @@ def submit(
         request=asked,
         launch=launch,
         resume=submission.resume,
+        labels=Labels(group=submission.group, tags=submission.tags),
     )
     try:
         CodeStore(workspace).attach(run, code)
@@ -309,7 +307,8 @@ def reserve_id(folder: Path) -> tuple[str, Path]:
             prepared.mkdir()
         except FileExistsError:
             continue
-        if not (folder / run_id).exists():
+        # A campaign's id names its group of runs, so no run may have it too.
+        if not any((folder.with_name(kind) / run_id).exists() for kind in ("runs", "campaigns")):
             break
         prepared.rmdir()
     return run_id, prepared
@@ -326,7 +325,9 @@ def _write_run_files(
     write_json(folder / "override.json", nest(recipe.override.values | recipe.sets))
     diff = {name: {"old": old, "new": new} for name, (old, new) in changes.items()}
     write_json(folder / "config_diff.json", nest(diff))
-    write_text(folder / "notes.txt", submission.notes)
+    write_text(folder / WHY, submission.why.strip() and submission.why.strip() + "\n")
+    if run.labels != Labels():
+        run.labels.save(folder)
     write_text(folder / "train.log", "".join(f"[lab] {line}\n" for line in submission.remarks()))
     (folder / "metrics.jsonl").touch()
     run.save(folder)

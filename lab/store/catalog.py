@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from engines.util.files import read_object
 from lab.errors import LabError
-from lab.store import git_history, legacy_import, run_index
+from lab.store import git_history, labels, legacy_import, run_index
 from lab.store.run import LOST, SPARE, Run
 from lab.store.run_index import Entry, Stamp
 from lab.store.workspace import Workspace
@@ -25,6 +25,13 @@ _DAMAGE = (AttributeError, KeyError, OSError, TypeError, ValueError)
 
 def read_run(folder: Path) -> Run:
     """Never raises: a damaged run is read from its backup record, or else shown as lost."""
+    run = _read_record(folder)
+    if found := labels.read(folder):
+        run.labels, run.name = found, found.name or run.name
+    return run
+
+
+def _read_record(folder: Path) -> Run:
     record = read_object(f"{folder}/run.json")
     if run := Run.from_record(folder, record):
         return run

@@ -18,6 +18,7 @@ from lab.store.workspace import Workspace
 RECORDS = (
     "run.json",
     "config.json",
+    "labels.json",
     "recipe.json",
     "override.json",
     "config_diff.json",

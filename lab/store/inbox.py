@@ -14,6 +14,7 @@ from lab import formatting
 from lab.errors import LabError
 from lab.parsing import documents
 from lab.parsing.documents import Document
+from lab.parsing.text import decode
 from lab.store import labbook
 from lab.store.workspace import Workspace
 from lab.system.processes import Identity
@@ -85,6 +86,13 @@ def staged_text(workspace: Workspace) -> str:
     """Empty where there is no proposal. Blank lines at the top stay, as errors count them."""
     text = documents.read_text(workspace.inbox) if workspace.inbox.exists() else ""
     return "" if documents.is_empty(text) else text.rstrip()
+
+
+def staged_notes(workspace: Workspace) -> str:
+    try:
+        return decode(workspace.inbox_notes.read_bytes()).strip()
+    except FileNotFoundError:
+        return ""
 
 
 def holds(workspace: Workspace, text: str) -> bool:

@@ -13,13 +13,13 @@ from engines import registry
 from engines.scores import Objective, finite
 from engines.util.dotted_keys import flatten
 from engines.util.files import atomic_write, read_object, write_json
+from lab.store.labels import ROLES
 from lab.store.run import FINISHED, IMPORTED_SUFFIX, LOST, TRAINING_AVERAGE, Run
 from lab.store.run_parts import Progress, Request
 from lab.store.workspace import Workspace
 
 OBJECTIVE = Objective("success_rate", tie_breaker="mean_reward")
 SCORES = ("success_rate", "mean_reward", "episode_length", "collision_rate")
-ROLES = ("best", "latest")
 
 
 def read_run(folder: Path, record: dict[str, Any]) -> Run:

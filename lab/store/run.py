@@ -19,6 +19,8 @@ from engines.scores import finite
 from engines.util.files import read_object, to_json, write_json
 from lab import formatting
 from lab.errors import LabError
+from lab.parsing.text import decode
+from lab.store.labels import Labels
 from lab.store.run_parts import (
     Attempt,
     Evaluation,
@@ -55,7 +57,8 @@ SHUT_DOWN = "its runner was told to terminate"
 SPARE, ENDING = "attempts/spare.json", "attempts/ending.json"
 RECIPE = "recipe.json"
 PARTS = ("request", "launch", "provenance", "attempt", "progress")
-NOT_RECORDED = ("dir", "from_spare")
+NOT_RECORDED = ("dir", "labels", "from_spare")
+WHY = "notes.txt"
 
 
 def task_of(engine: Engine[Any]) -> str:
@@ -93,6 +96,7 @@ class Run(Struct):
     """Its best checkpoint, else its last."""
     last_checkpoint: str | None = None
 
+    labels: Labels = field(default_factory=Labels)
     from_spare: bool = False
     """`run.json` is damaged, and this was read from the backup."""
 
@@ -153,6 +157,18 @@ class Run(Struct):
     def imported(self) -> bool:
         """Whether it is from before the lab."""
         return self.task.endswith(IMPORTED_SUFFIX)
+
+    @property
+    def group(self) -> str | None:
+        return self.labels.group or self.request.campaign
+
+    @property
+    def why(self) -> str | None:
+        """The reason that it was run for."""
+        try:
+            return decode((self.dir / WHY).read_bytes()).strip() or None
+        except OSError:
+            return None
 
     @property
     def log(self) -> Path:
@@ -289,6 +305,10 @@ class Run(Struct):
             "state": self.state,
             "reason": self.reason,
             "name": self.name,
+            "why": self.why,
+            "tags": list(self.labels.tags),
+            "group": self.group,
+            "notes": list(to_builtins(self.labels.notes)),
             "kind": self.kind,
             "engine": self.request.engine,
             "task": self.task,

@@ -27,6 +27,9 @@ class Entry(Struct, array_like=True, gc=False):
     created_at: str
     started_at: str
     name: str | None
+    group: str | None
+    tags: tuple[str, ...]
+    state: str
     baseline: str
     env_name: str
     task: str
@@ -36,6 +39,7 @@ class Entry(Struct, array_like=True, gc=False):
     imported: bool
     scored: bool
     rank: tuple[float, float] | None
+    score: float | None
     cut_off: bool
     saved: bool
     sps: float | None
@@ -50,6 +54,9 @@ class Entry(Struct, array_like=True, gc=False):
             created_at=run.created_at,
             started_at=run.started_at or "",
             name=run.name,
+            group=run.group,
+            tags=run.labels.tags,
+            state=run.state,
             baseline=run.request.baseline,
             env_name=run.request.env_name,
             task=run.task,
@@ -59,6 +66,7 @@ class Entry(Struct, array_like=True, gc=False):
             imported=run.imported,
             scored=run.state == FINISHED and bool(run.eval),
             rank=run.rank,
+            score=run.score,
             cut_off=bool(run.eval and run.eval.get("cut_off")),
             saved=bool(run.last_checkpoint) and not (run.imported or run.void),
             sps=run.progress.usage.get("sps"),

@@ -114,6 +114,11 @@ class Workspace:
         return self.root / "proposals" / "next_config.json"
 
     @property
+    def inbox_notes(self) -> Path:
+        """The reasons for the proposal in the inbox."""
+        return self.root / "proposals" / "notes.txt"
+
+    @property
     def labbook(self) -> Path:
         return self.root / "journal" / "labbook.md"
 

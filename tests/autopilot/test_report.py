@@ -29,7 +29,7 @@ def test_settings_are_exact_and_missing_scores_are_told(lab):
     report = write_report(ProposalValidator(lab.workspace, campaign, lab.resolve(lab.script())))
     for told in (
         "not confirmed: 1 of the baseline's 2 runs has no score.",
-        "lr 0.01 > 0.9997",
+        "lr 0.01 → 0.9997",
         "6 (1 of 2 seeds scored)",
         "the champion is the baseline",
         "0.01 scored 5, 0.9997 scored 9, 0.9998 scored 7",

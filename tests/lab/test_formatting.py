@@ -101,4 +101,4 @@ def test_counts_sizes_and_progress_never_arrive_early():
 
 def test_a_list_of_changes_is_cut_between_them():
     changed = {"train.gamma": (0.999, 0.9997), "train.lr": (0.1, 0.4321), "train.seed": (1, 2)}
-    assert formatting.changes(changed, 36) == "gamma 0.999 > 0.9997 and 2 more"
+    assert formatting.changes(changed, 36) == "gamma 0.999 → 0.9997 and 2 more"

@@ -46,7 +46,7 @@ async def test_the_queue_is_paused_reordered_and_cancelled(lab, cockpit):
         await seat.press("p")
         await seat.sees("queue paused")
         first, second = lab.queue("toy"), lab.queue("toy", {"train.lr": 0.5})
-        await seat.sees("2 queued", "lr 0.01 > 0.5")
+        await seat.sees("2 queued", "lr 0.01 → 0.5")
         await seat.press("down", "K")
         await seat.until(lambda: queue.read(lab.workspace).order == [second, first])
         await seat.press("x")

@@ -23,7 +23,7 @@ from tui.widgets.dialogs import Picker, Prompt
 from tui.widgets.log_view import LogView
 
 if TYPE_CHECKING:
-    from tui.actions import Actions
+    from tui.actions.launch import Launch
     from tui.app import Cockpit
 
 PROPOSERS = [
@@ -60,8 +60,8 @@ class AutopilotPane(Pane, can_focus=True):
         self.focus()
 
     @property
-    def actions(self) -> Actions:
-        return cast("Cockpit", self.app).actions
+    def actions(self) -> Launch:
+        return cast("Cockpit", self.app).launch
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         campaign = self.campaign

@@ -31,8 +31,9 @@ class ComparePane(Pane):
 
     def charted_runs(self, view_state: ViewState) -> list[Run]:
         """The marked runs, plus the selected run if fewer than two are marked."""
-        unmarked = view_state.run and len(view_state.marked) < 2 and view_state.run not in view_state.marked
-        return [*view_state.marked, view_state.run] if view_state.run and unmarked else view_state.marked
+        marked = list(map(view_state.snapshot.catalog.run_of, view_state.marked))
+        unmarked = view_state.run and len(marked) < 2 and view_state.run not in marked
+        return [*marked, view_state.run] if view_state.run and unmarked else marked
 
     def show_state(self, view_state: ViewState) -> None:
         runs = self.charted_runs(view_state)

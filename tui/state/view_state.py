@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from lab.store.run import Run
+from lab.store.run_index import Entry
 from tui.state.metrics_store import MetricsStore
 from tui.state.workspace_watcher import Snapshot
 
@@ -13,5 +14,11 @@ from tui.state.workspace_watcher import Snapshot
 class ViewState:
     snapshot: Snapshot
     run: Run | None
-    marked: list[Run]
+    """The run under the cursor. For a row of several, the one that stands for them."""
+    selected: list[Entry]
+    """All the runs of that row."""
+    marked: list[Entry]
+    """Without those that the filter hides."""
+    shown: list[Entry]
+    """The runs that pass the filter, oldest first."""
     metrics: MetricsStore

@@ -130,7 +130,7 @@ class WorkspaceWatcher:
             self.snapshot = replace(self.snapshot, labbook=self.snapshot.labbook + 1)
 
     def _poll_inbox(self) -> None:
-        if self._has_changed(self.workspace.inbox):
+        if self._has_changed(self.workspace.inbox) | self._has_changed(self.workspace.inbox_notes):
             text = ""
             try:
                 text = inbox.staged_text(self.workspace)

@@ -80,7 +80,7 @@ def test_a_setting_that_cannot_reach_the_script_is_not_passed_over(lab):
 def test_a_run_is_listed_with_what_was_typed_differently(lab):
     run_script(lab, SCRIPT, "--lr", 0.5, "--seed", 2)
     run_script(lab, SCRIPT, "--lr", 0.25, "--seed", 2)
-    assert lab("ls").stdout.endswith("  lr 0.5 > 0.25\n")
+    assert lab("ls").stdout.endswith("  lr 0.5 → 0.25\n")
 
 
 def test_a_whole_number_stays_a_float_where_the_script_says_so(lab):

@@ -62,7 +62,7 @@ def test_a_chain_of_resumes_is_one_seed_of_its_group(lab, capsys):
     assert groups(whole, last, again) == [([whole.id, last.id], [], 2), ([again.id], [], 7)]
 
     ls()
-    assert capsys.readouterr().out.count("lr 0.01 > 0.4321") == 5
+    assert capsys.readouterr().out.count("lr 0.01 → 0.4321") == 5
     for removed in (first, second):
         shutil.rmtree(removed.dir)
     assert groups(whole, last) == [([whole.id, last.id], [], 2)]
@@ -76,7 +76,7 @@ def test_a_resume_that_changed_a_setting_is_not_a_seed_of_the_new_setting(lab, c
     first = seed(lab, 2, state="stopped")
     changed = resumed(lab, first, 3, {"train.lr": (0.4321, 0.5)}, score=3)
     show(changed.id)
-    assert "lr 0.01 > 0.5" in capsys.readouterr().out
+    assert "lr 0.01 → 0.5" in capsys.readouterr().out
     assert ["before resuming", "unset", "lr 0.4321"] in Comparison([plain, changed]).rows()
     shutil.rmtree(first.dir)
     assert groups(plain, changed) == [([plain.id], [], 1), ([changed.id], [], 3)]
@@ -93,7 +93,7 @@ def test_a_seed_that_was_really_stopped_and_resumed_stays_in_its_group(lab):
     (group,) = lab.json("compare", whole.id, stopped, last)["groups"]
     assert (group["runs"], group["interrupted"]) == ([whole.id, last], [stopped])
     assert curves.load(lab.run(last), ["loss"])["loss"].buckets[series.STEP].tolist() == list(range(1, 61))
-    assert "lr 0.01 > 0.4321" in lab("ls").stdout.splitlines()[-1]
+    assert "lr 0.01 → 0.4321" in lab("ls").stdout.splitlines()[-1]
 
 
 def test_settings_and_scores_are_not_rounded_into_others(lab, capsys):

@@ -59,7 +59,7 @@ async def test_a_proposal_shows_however_it_is_written_and_is_accepted(lab, cockp
             print('{"lr": 5}}', file=pieces, flush=True)
         await seat.sees("5 is outside", without="accept")
         lab.write("p.json", '{"train.lr": 0.5}').replace(inbox)
-        await seat.sees("lr 0.01 > 0.5", "passes every check")
+        await seat.sees("lr 0.01 → 0.5", "passes every check")
         await seat.press("a", "a")
         await seat.sees("score 5 (self-reported)", without="Proposal")
     assert len(lab.runs()) == 2
@@ -87,7 +87,7 @@ async def test_a_proposal_that_fits_two_baselines_asks_and_is_shown_exactly(lab,
     async with cockpit() as seat:
         await seat.sees("Proposal for which baseline?", "0.43217")
         await seat.press("a", *"meant", "enter")
-        await seat.sees("1 queued", "lr 0.01 > 0.43217", without="Proposal")
+        await seat.sees("1 queued", "lr 0.01 → 0.43217", without="Proposal")
     assert lab.runs()[-1].request.baseline == "meant"
 
 
@@ -100,7 +100,7 @@ async def test_a_proposal_is_noticed_without_file_events(lab, cockpit, monkeypat
     async with cockpit() as seat:
         await seat.pilot.pause(0.3)
         lab.write("p.json", '{"train.lr": 0.5}').replace(lab.workspace.inbox)
-        await seat.sees("lr 0.01 > 0.5")
+        await seat.sees("lr 0.01 → 0.5")
 
 
 async def test_a_proposal_never_overwrites_an_edit_and_a_rejected_one_is_kept(lab, cockpit):
@@ -110,7 +110,7 @@ async def test_a_proposal_never_overwrites_an_edit_and_a_rejected_one_is_kept(la
         await seat.sees("valid")
         await seat.press(*"77")
         lab.workspace.inbox.write_text('{"train.lr": 0.5}')
-        await seat.sees("lr 0.01 > 0.5", "train.total_timesteps = 77")
+        await seat.sees("lr 0.01 → 0.5", "train.total_timesteps = 77")
         await seat.press("escape", "E")
         await seat.sees("Replace your edit?")
         await seat.press("escape")

@@ -1,67 +1,26 @@
-"""The cockpit's user actions. Each runs in a thread, and a failure is shown, never raised."""
+"""Actions that queue runs, or answer a proposal."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
-from lab import formatting
 from lab.config import recipes
 from lab.scheduling import control
-from lab.store import inbox, labbook, queue
+from lab.store import inbox
 from lab.store.catalog import Catalog, read_run
-from lab.store.run import ENDING, QUEUED, TRAIN, Run
-from tui.state.key_queue import HOLDS_KEYS
-from tui.text import error_text
-from tui.widgets.dialogs import Confirm, Picker, Prompt
+from lab.store.run import ENDING, Run
+from tui.actions.base import Actions
+from tui.widgets.dialogs import Picker
 
 if TYPE_CHECKING:
     from lab.scheduling.drafts import Draft
     from lab.scheduling.submit import Submission
-    from tui.app import Cockpit
 
-T = TypeVar("T")
 POLL_SECONDS = 0.05
 
 
-class Actions:
-    def __init__(self, cockpit: Cockpit) -> None:
-        self.cockpit = cockpit
-        self.workspace = cockpit.workspace
-
-    def perform(self, work: Callable[[], T], then: Callable[[T], object] | None = None) -> None:
-        """Keys typed meanwhile wait, and so act on what it leaves: a dialog, the editor, or a new run."""
-        cockpit = self.cockpit
-
-        def guarded() -> None:
-            try:
-                result = work()
-            except Exception as error:
-                cockpit.call_later(failed, error)
-            else:
-                cockpit.watcher.poll()
-                if then:
-                    cockpit.call_later(then, result)
-
-        def failed(error: Exception) -> None:
-            cockpit.key_queue.clear()  # they were meant for what did not open
-            cockpit.notify(error_text(error), severity="error", markup=False, timeout=10)
-
-        def notify_if_slow() -> None:
-            if worker.is_running:
-                cockpit.notify("Checking...", timeout=2)
-
-        worker = cockpit.run_worker(guarded, group=HOLDS_KEYS, thread=True)
-        if then:
-            cockpit.set_timer(1, notify_if_slow)
-
-    def confirm(self, title: str, lines: list[str], verb: str, then: Callable[[], object]) -> None:
-        def answered(confirmed: bool | None) -> None:
-            if confirmed:
-                then()
-
-        self.cockpit.push_screen(Confirm(title, lines, verb), answered)
-
+class Launch(Actions):
     def pick_baseline(self, title: str, verb: str, then: Callable[[Draft], object]) -> None:
         def picked(name: str | None) -> None:
             from lab.scheduling.drafts import Draft
@@ -112,6 +71,9 @@ class Actions:
 
         self.perform(check, checked)
 
+    def continue_from(self, run: Run, source: str) -> None:
+        self.clone(run, lambda draft: self.start(draft.continuing(source)))
+
     def finish(self, run: Run) -> None:
         from lab.scheduling.submit import prepare_resume
 
@@ -152,52 +114,6 @@ class Actions:
             )
         else:
             self.perform(enqueue, submitted)
-
-    def stop(self, run: Run) -> None:
-        if not run.active:
-            self.cockpit.notify(f"Run {formatting.short_id(run.id)} is already {run.state}", markup=False)
-            return
-        force = run.stop_request.exists()
-        verb, effect = "stops it", "It saves a checkpoint first, and r resumes it."
-        if run.state == QUEUED:
-            verb, effect = (
-                "cancels it",
-                "It waits for its next attempt." if run.started_at else "It has not started.",
-            )
-        elif force:
-            verb, effect = "kills it", "It was already asked to stop. Killing it saves no checkpoint."
-        elif run.kind != TRAIN:
-            effect = "It ends with what it has so far."
-        self.confirm(
-            f"Stop {run.id}?",
-            [effect],
-            verb,
-            lambda: self.perform(lambda: control.stop(self.workspace, run, force=force)),
-        )
-
-    def reorder(self, run: Run, offset: int) -> None:
-        def move() -> None:
-            listed = queue.active_runs(self.workspace, queue.read(self.workspace))
-            waiting = [other.id for other in listed if other.state == QUEUED]
-            queue.move(self.workspace, run, waiting.index(run.id) + 1 + offset if run.id in waiting else 1)
-
-        self.perform(move)
-
-    def toggle_pause(self) -> None:
-        self.perform(lambda: control.set_paused(self.workspace, not queue.read(self.workspace).paused))
-
-    def add_note(self) -> None:
-        def write(text: str) -> None:
-            control.prepare(self.workspace)
-            labbook.add_note(self.workspace, text)
-
-        def typed(text: str | None) -> None:
-            if text and text.strip():
-                self.perform(
-                    lambda: write(text), lambda _: self.cockpit.notify("Noted in the labbook", timeout=2)
-                )
-
-        self.cockpit.push_screen(Prompt("Note"), typed)
 
     def reject(self, proposal: str) -> None:
         def discard() -> None:
