@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
-import math
+import shlex
 import sys
-from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
@@ -16,9 +15,7 @@ from lab.cli.common import ConfigName, Count, EngineName, Json, Override, RunNam
 from lab.cli.workspace_flag import current_workspace
 from lab.config import proposals
 from lab.config.coerce import parse_seconds
-from lab.config.commands import parse_list
-from lab.config.lists import unquoted
-from lab.config.recipes import Recipe, load_recipe, parse_assignments
+from lab.config.recipes import load_recipe, parse_assignments
 from lab.errors import DONE, LabError
 from lab.scheduling import control, follow, placement
 from lab.scheduling.submit import (
@@ -29,14 +26,17 @@ from lab.scheduling.submit import (
     prepare_submission,
     submit,
 )
+from lab.scheduling.sweeps import Labelling, Sweep, joined
 from lab.store import inbox, queue
 from lab.store.catalog import read_run
 from lab.store.workspace import Workspace
 
-MAX_RUNS = 1000
 Headless = Annotated[bool, Parameter(help="Follow it here to its end. Implied without a terminal.")]
 Detach = Annotated[bool, Parameter(help="Queue it and return at once.")]
 Name = Annotated[str | None, Parameter(help="A name to find the run by.")]
+Why = Annotated[str | None, Parameter(help="The reason for it, kept with the run.")]
+Tags = Annotated[list[str] | None, Parameter(name="--tag", help="A word to find it by; repeat for more.")]
+Group = Annotated[str | None, Parameter(help="A group to list, compare and stop it with.")]
 On = Annotated[
     Literal["local", "slurm"] | None, Parameter(help="Where it trains. The default is `on` in lab.toml.")
 ]
@@ -59,6 +59,9 @@ def run(
     seeds: Count = None,
     grid: list[str] | None = None,
     name: Name = None,
+    why: Why = None,
+    tags: Tags = None,
+    group: Group = None,
     on: On = None,
     wandb: Wandb = False,
     headless: Headless = False,
@@ -72,7 +75,7 @@ def run(
     for_
         Size the run to end, scored, in about this time: 45s, 90m or 8h.
     next
-        Take the proposal staged in proposals/next_config.json as the override.
+        Take the proposal staged in proposals/next_config.json as the override, and its notes as the reason.
     resume
         Warm-start from `latest`, `best`, a run or a checkpoint's path.
     seeds
@@ -85,8 +88,8 @@ def run(
     where = placement.choose(workspace, on)
     seconds = None if for_ is None else parse_seconds("--for", for_)
     given = common.with_flags(assignments(sets, wandb), engine, objective, goal)
-    varied = [*parse_assignments(grid or [], "--grid"), *["train.seed"] * ((seeds or 1) > 1)]
-    recipe = load_recipe(workspace, config, given, varied).with_knobs(common.knob_table(knobs))
+    sweep, labelling = Sweep.of_flags(grid or [], seeds), Labelling.checked(name, group, tags, why)
+    recipe = load_recipe(workspace, config, given, sweep.varied).with_knobs(common.knob_table(knobs))
     staged = inbox.staged_text(workspace) if next else ""
     if next and override:
         raise LabError("--next and --override both give the override; use one")
@@ -99,35 +102,15 @@ def run(
         recipe = recipe.overridden(proposals.read_override(workspace, recipe, override))
     if resume:
         recipe = recipe.setting({"autopilot.resume_mode": "continue", "autopilot.resume_from": resume})
-    variants = _variants(workspace, recipe, grid or [], seeds or 1, where)
-    configs = [placement.resolve_on(workspace, variant, where) for variant in variants]
-    names = [name] if len(configs) == 1 else [name and f"{name}-{n}" for n in range(1, len(configs) + 1)]
-    submissions = [
-        prepare_submission(catalog, *pair, on=where, seconds=seconds)
-        for pair in zip(configs, names, strict=True)
-    ]
-    return start(workspace, submissions, headless, detach, as_json, listed=bool(seeds or grid), staged=staged)
+    configs = list(sweep.configs(workspace, recipe, where))
+    submissions = [prepare_submission(catalog, one, on=where, seconds=seconds) for one in configs]
+    listed = bool(seeds or grid)
+    labelling.apply(catalog, submissions, swept=listed)
+    return start(workspace, submissions, headless, detach, as_json, listed, staged)
 
 
 def assignments(sets: list[str] | None, wandb: bool) -> dict[str, str]:
     return parse_assignments(sets or []) | ({"wandb": "true"} if wandb else {})
-
-
-def _variants(workspace: Workspace, recipe: Recipe, grid: list[str], seeds: int, on: str) -> Iterator[Recipe]:
-    axes = {
-        key: [unquoted(item) for item in parse_list("--grid", key, values)]
-        for key, values in parse_assignments(grid, "--grid").items()
-    }
-    if len(axes) < len(grid):
-        raise LabError("--grid names a key twice; list all its values once, as in --grid train.seed=1,2,3")
-    if (total := seeds * math.prod(map(len, axes.values()))) > MAX_RUNS:
-        raise LabError(f"--seeds and --grid come to {total} runs; ask for at most {MAX_RUNS} at a time")
-    for values in itertools.product(*axes.values()):
-        variant = recipe.setting(dict(zip(axes, values, strict=True)))
-        yield variant
-        if seeds > 1:
-            first = placement.resolve_on(workspace, variant, on).require_ok().values["train.seed"]
-            yield from (variant.setting({"train.seed": first + offset}) for offset in range(1, seeds))
 
 
 def resume(
@@ -136,6 +119,9 @@ def resume(
     *,
     sets: Sets = None,
     name: Name = None,
+    why: Why = None,
+    tags: Tags = None,
+    group: Group = None,
     task: Task = None,
     on: On = None,
     wandb: Wandb = False,
@@ -146,7 +132,8 @@ def resume(
     """Finish what a stopped, failed or lost run had left, as a new run."""
     workspace = current_workspace()
     catalog = control.open_catalog(workspace)
-    submission = prepare_resume(catalog, catalog.find(run, task), assignments(sets, wandb), name, on)
+    submission = prepare_resume(catalog, catalog.find(run, task), assignments(sets, wandb), on=on)
+    Labelling.checked(name, group, tags, why).apply(catalog, [submission])
     return start(workspace, [submission], headless, detach, as_json)
 
 
@@ -156,6 +143,9 @@ def rerun(
     *,
     sets: Sets = None,
     name: Name = None,
+    why: Why = None,
+    tags: Tags = None,
+    group: Group = None,
     task: Task = None,
     on: On = None,
     wandb: Wandb = False,
@@ -166,7 +156,8 @@ def rerun(
     """Repeat a run: the same settings, parent checkpoint and, if it had a snapshot, code."""
     workspace = current_workspace()
     catalog = control.open_catalog(workspace)
-    submission = prepare_rerun(catalog, catalog.find(run, task), assignments(sets, wandb), name, on)
+    submission = prepare_rerun(catalog, catalog.find(run, task), assignments(sets, wandb), on=on)
+    Labelling.checked(name, group, tags, why).apply(catalog, [submission])
     return start(workspace, [submission], headless, detach, as_json)
 
 
@@ -192,9 +183,13 @@ def start(
     control.prepare(workspace)
     capture_code(workspace, submissions)
     with inbox.taking(workspace, staged):
-        runs = [submit(workspace, submission) for submission in submissions]
+        notes = inbox.staged_notes(workspace) if staged else ""
+        runs = [submit(workspace, replace(one, why=joined(one.why, notes))) for one in submissions]
     for queued in runs:
         common.say(f"queued {queued.id} ({queued.name or queued.request.baseline})", as_json)
+    if len(runs) > 1 and (group := runs[0].group):
+        stop = shlex.join(["lab", "stop", group])
+        common.say(f"these {len(runs)} runs are the group {group}; `{stop}` stops them all", as_json)
     if queue.read(workspace).paused:
         common.say("the queue is paused; `lab queue resume` lets it go on", as_json)
     code = DONE

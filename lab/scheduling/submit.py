@@ -174,7 +174,9 @@ def prepare_resume(
     # One that was given a time, and stopped before its steps were settled, gets the rest of that time.
     seconds = run.request.seconds if run.request.unsized and TOTAL not in sets else None
     seconds = seconds and max(1.0, seconds - attempts.seconds_trained(run))
-    return Submission(config, name or run.name, run, run.id, True, resume, on=on, seconds=seconds)
+    submission = Submission(config, name or run.name, run, run.id, True, resume, on=on, seconds=seconds)
+    submission.why, submission.group, submission.tags = run.why or "", run.group, run.labels.tags
+    return submission
 
 
 def prepare_rerun(

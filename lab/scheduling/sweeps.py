@@ -1,0 +1,119 @@
+"""Several runs from one recipe, and what a person calls them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from lab.config.commands import parse_list
+from lab.config.lists import unquoted
+from lab.config.recipes import Recipe, parse_assignments
+from lab.config.resolve import Config
+from lab.errors import LabError
+from lab.parsing.text import decode
+from lab.scheduling import placement
+from lab.scheduling.submit import Submission
+from lab.store.catalog import Catalog
+from lab.store.labels import checked_name, checked_tags
+from lab.store.workspace import Workspace
+
+MAX_RUNS = 1000
+SEED = "train.seed"
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Every combination of the grid's values, each on consecutive seeds."""
+
+    grid: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    seeds: int = 1
+
+    @classmethod
+    def of_flags(cls, grid: Sequence[str], seeds: int | None) -> Sweep:
+        axes = {
+            key: [unquoted(item) for item in parse_list("--grid", key, values)]
+            for key, values in parse_assignments(grid, "--grid").items()
+        }
+        if len(axes) < len(grid):
+            raise LabError(
+                "--grid names a key twice; list all its values once, as in --grid train.seed=1,2,3"
+            )
+        return cls(axes, seeds or 1)
+
+    @property
+    def size(self) -> int:
+        return self.seeds * math.prod(map(len, self.grid.values()))
+
+    @property
+    def varied(self) -> list[str]:
+        return [*self.grid, *[SEED] * (self.seeds > 1)]
+
+    def configs(self, workspace: Workspace, recipe: Recipe, on: str | None) -> Iterator[Config]:
+        if self.size > MAX_RUNS:
+            raise LabError(
+                f"--seeds and --grid come to {self.size} runs; ask for at most {MAX_RUNS} at a time"
+            )
+        for values in itertools.product(*self.grid.values()):
+            variant = recipe.setting(dict(zip(self.grid, values, strict=True)))
+            first = placement.resolve_on(workspace, variant, on)
+            yield first
+            for offset in range(1, self.seeds if first.ok else 0):
+                yield placement.resolve_on(
+                    workspace, variant.setting({SEED: first.values[SEED] + offset}), on
+                )
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """What a person says of the runs that they queue."""
+
+    name: str | None = None
+    group: str | None = None
+    tags: tuple[str, ...] = ()
+    why: str = ""
+
+    @classmethod
+    def checked(
+        cls,
+        name: str | None = None,
+        group: str | None = None,
+        tags: Iterable[str] | None = None,
+        why: str | None = None,
+    ) -> Labelling:
+        return cls(
+            checked_name(name and _readable(name)),
+            checked_name(group and _readable(group), "--group"),
+            checked_tags(map(_readable, tags or ())),
+            _readable(why or "").strip(),
+        )
+
+    def apply(self, catalog: Catalog, submissions: Sequence[Submission], swept: bool = False) -> None:
+        """Several runs get a group, to be stopped as one. So does a named sweep that came to one run."""
+        several, group = len(submissions) > 1, self.group
+        if several or swept:
+            group = group or self.name or (_new_group(catalog) if several else None)
+        for number, submission in enumerate(submissions, 1):
+            if self.name:
+                submission.name = f"{self.name}-{number}" if several else self.name
+            submission.group = group or submission.group
+            submission.tags = tuple(dict.fromkeys((*submission.tags, *self.tags)))
+            submission.why = self.why or submission.why
+
+
+def joined(*reasons: str) -> str:
+    return "\n\n".join(dict.fromkeys(filter(None, map(str.strip, reasons))))
+
+
+def _readable(text: str) -> str:
+    """If the locale cannot decode an argument, it arrives as surrogate-escaped bytes."""
+    return decode(text.encode(errors="surrogateescape"))
+
+
+def _new_group(catalog: Catalog) -> str:
+    """Drawn and not counted, since two commands at once would count alike."""
+    taken = {name for entry in catalog.entries for name in (entry.group, entry.name)}
+    drawn = (f"sweep-{os.urandom(2).hex()}" for _ in itertools.count())
+    return next(name for name in drawn if name not in taken)
