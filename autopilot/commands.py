@@ -315,7 +315,7 @@ def probe(
         raise JobFailed("no setting could train; mend the errors above")
     control.prepare(workspace)
     if not inbox.is_blank(staged := inbox.staged_text(workspace)):
-        inbox.reject(workspace, staged, "replaced by the result of lab probe")
+        inbox.set_aside(workspace, staged, "replaced by the result of lab probe")
         common.say("the proposal that was staged is kept in proposals/rejected", as_json)
     inbox.close_briefings(workspace, to_json(nest(fastest.changes)))
     proposals.record_briefing(workspace, recipe)

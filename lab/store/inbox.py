@@ -15,13 +15,15 @@ from lab.errors import LabError
 from lab.parsing import documents
 from lab.parsing.documents import Document
 from lab.parsing.text import decode
-from lab.store import labbook
+from lab.store import labbook, rejections
+from lab.store.rejections import NO_REASON, Rejection
 from lab.store.workspace import Workspace
 from lab.system.processes import Identity
 
 BRIEFING = "briefing.json"
 # A briefing that nobody answered must not claim a proposal that is written by hand weeks later.
 BRIEFING_SECONDS = 24 * 3600
+GONE = "that proposal has left the inbox; it was taken or withdrawn meanwhile"
 
 
 @dataclass
@@ -117,22 +119,48 @@ def clear(workspace: Workspace, taken: str) -> None:
         workspace.inbox.unlink(missing_ok=True)
 
 
-def reject(workspace: Workspace, text: str, reason: str) -> None:
-    """Takes a proposal out of the inbox, and keeps it beside it."""
-    kept = workspace.inbox.parent / "rejected" / f"{formatting.now().replace(':', '')}.json"
-    kept.parent.mkdir(exist_ok=True)
-    write_text(kept, text + "\n")
-    labbook.append(workspace, "proposal rejected", reason, f"kept as {kept.relative_to(workspace.root)}")
+def _clear_with_notes(workspace: Workspace, text: str, notes: str) -> None:
+    """Notes stay if they have been rewritten, or lie beside a newer proposal."""
+    if holds(workspace, text) and staged_notes(workspace) == notes:
+        workspace.inbox_notes.unlink(missing_ok=True)
     clear(workspace, text)
 
 
+def set_aside(workspace: Workspace, text: str, reason: str) -> Rejection:
+    """Takes a proposal and its notes out of the inbox, and keeps them beside it."""
+    kept = workspace.inbox.parent / "rejected" / f"{formatting.now().replace(':', '')}.json"
+    with workspace.lock("inbox"):
+        if not workspace.inbox.exists():
+            raise LabError(GONE)
+        notes = staged_notes(workspace) if holds(workspace, text) else ""
+        kept.parent.mkdir(exist_ok=True)
+        write_text(kept, text + "\n")
+        if notes:
+            write_text(kept.with_suffix(".notes.txt"), notes + "\n")
+        where = f"kept as {kept.relative_to(workspace.root)}"
+        labbook.append(workspace, "proposal rejected", reason or NO_REASON, where)
+        _clear_with_notes(workspace, text, notes)
+        answered = [one.folder.name for one in briefings(workspace) if one.awaits(text)]
+    return Rejection(text, reason, notes, briefings=answered)
+
+
+def reject(workspace: Workspace, text: str, reason: str) -> None:
+    """Sets a proposal aside, so that the next briefing names it with the reason, which may be empty."""
+    rejections.record(workspace, set_aside(workspace, text, formatting.plain(reason).strip()))
+
+
 @contextmanager
-def taking(workspace: Workspace, text: str | None) -> Iterator[None]:
-    """Clears a proposal after the block queues it. Raises if another process has already taken it."""
+def taking(workspace: Workspace, text: str | None, notes: str | None = None) -> Iterator[None]:
+    """Clears a proposal and its notes after the block queues it. Raises if it has been taken already.
+
+    `notes` are those that went with the run, if the caller read them some time ago.
+    """
     with workspace.lock("inbox"):
         if text and not staged_text(workspace):
-            raise LabError("that proposal has left the inbox; it was taken or withdrawn meanwhile")
+            raise LabError(GONE)
+        if text and notes is None:
+            notes = staged_notes(workspace)
         yield
         if text:
-            clear(workspace, text)
+            _clear_with_notes(workspace, text, notes or "")
             close_briefings(workspace, text)
