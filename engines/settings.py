@@ -14,8 +14,6 @@ Device = Literal["auto", "cpu", "mps", "cuda"]
 MAX_SEED = 2**31 - 1
 # A number or a name, and never a path or a flag.
 PLAIN_WORD = re.compile(r"-?[\d.]*\d([eE][-+]?\d+)?|\w[\w-]*")
-# These choose where a run is logged, and do not affect training.
-TRACKER_KEYS = ("wandb", "wandb_project", "wandb_entity", "wandb_group", "tensorboard")
 
 
 def setting(

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from autopilot.ledger import SEED, Trial
 from autopilot.proposals import Halt, ProposalValidator, Refusal
 from autopilot.proposers.tpe import EarlierRun, Search, search_space
-from engines.settings import TRACKER_KEYS
 from engines.util.dotted_keys import flatten
 from engines.util.files import read_object
+from lab.analysis.seeds import TRACKER_KEYS
 from lab.store.catalog import Catalog
 from lab.store.run import FINISHED
 

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from engines.settings import TRACKER_KEYS
 from engines.util.dotted_keys import flatten
 from engines.util.files import read_object
 from lab import formatting
 from lab.store.run import FINISHED, Run
 
 SEED, CODE, EARLIER = "train.seed", "code", "before resuming"
+# These choose where a run is logged, and do not affect training.
+TRACKER_KEYS = ("wandb", "wandb_project", "wandb_entity", "wandb_group", "tensorboard")
 SIZED_KEYS = ("train.total_timesteps", "train.hold_steps")
 
 

@@ -32,6 +32,16 @@ Task = Annotated[
 RunName = Annotated[
     str, Parameter(help="An id, a unique part of one, a name, `latest` or `best`.", completer=completers.runs)
 ]
+RunNames = Annotated[
+    str,
+    Parameter(
+        help="Each an id, a part of one, a name, `latest`, `best`, a group, `tag:T` or a glob of names.",
+        completer=completers.runs,
+    ),
+]
+Where = Annotated[
+    str | None, Parameter(help="Only the runs that meet this, as in 'train.lr < 0.01 and score > 0.5'.")
+]
 ConfigName = Annotated[
     str,
     Parameter(

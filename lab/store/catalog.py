@@ -20,6 +20,8 @@ from lab.store.workspace import Workspace
 IMPORTED_SCORE = "imported.json"
 # Fewer records than this are read sooner than the index is written.
 REINDEX_AFTER = 50
+# Building the index of a large workspace must not leave every record in memory.
+MAX_KEPT_BY_SCAN = 1000
 _DAMAGE = (AttributeError, KeyError, OSError, TypeError, ValueError)
 
 
@@ -94,6 +96,12 @@ class Catalog:
     def of_task(self, task: str) -> list[Run]:
         return [self.run_of(entry) for entry in self.entries if entry.task == task]
 
+    def entry(self, run_id: str) -> Entry:
+        return self._listed.by_id[run_id]
+
+    def __contains__(self, run_id: str) -> bool:
+        return run_id in self._listed.by_id
+
     def run_of(self, entry: Entry) -> Run:
         return self._load(entry.id, entry.stamp)
 
@@ -109,7 +117,8 @@ class Catalog:
                 continue
             entry, stamp = known.get(found.name), run_index.stamp_of(found.path)
             if entry is None or entry.stamp != stamp:
-                entry = Entry.of(self._load(found.name, stamp), stamp)
+                kept = len(self._read) < MAX_KEPT_BY_SCAN
+                entry = Entry.of(self._load(found.name, stamp) if kept else read_run(Path(found)), stamp)
                 unindexed += entry.settled
             entries[found.name] = entry
         if unindexed >= REINDEX_AFTER:

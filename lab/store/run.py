@@ -68,6 +68,11 @@ def task_of(engine: Engine[Any]) -> str:
     return f"{slug}-{hashlib.sha256(identity.encode()).hexdigest()[:6]}"
 
 
+def marked_score(score: float, source: str | None) -> str:
+    mark = "" if source == EVALUATED else "avg " if "average" in (source or "") else "own "
+    return mark + formatting.number(score)
+
+
 class Run(Struct):
     """Paths in the record are relative to the folder, so a run can be moved."""
 
@@ -264,6 +269,18 @@ class Run(Struct):
         important = [*self.request.headline, *([objective.metric] if objective else [])]
         preferred = [*important, *(f"eval/{name}" for name in important), *known]
         return [name for name in dict.fromkeys(preferred) if name in known]
+
+    def describe_origin(self, old_values: bool = True) -> str:
+        """What it started from, and what it changed."""
+        changes, resumed = self.request.changes, self.request.resume_from
+        new = {name: value for name, (_, value) in changes.items()}
+        parts = [f"from {formatting.short_id(Path(resumed).name)}"] if resumed else []
+        parts += [formatting.changes(changes) if old_values else formatting.assignments(new)] * bool(changes)
+        return ", ".join(parts) or {TRAIN: "baseline", "eval": "an evaluation"}.get(self.kind, self.kind)
+
+    def short_score(self) -> str:
+        """With `avg` before a training average, and `own` before a score that a script reported."""
+        return "" if self.score is None or not self.eval else marked_score(self.score, self.eval["source"])
 
     def describe_score(self) -> str:
         if self.score is None or not self.request.objective or not self.eval:

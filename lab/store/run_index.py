@@ -10,15 +10,18 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec import DecodeError, Struct, msgpack
 
 from engines.util.files import atomic_write
 from engines.util.user_folders import USER_FOLDERS
+from lab.store import labels
 from lab.store.run import FINISHED, TRAIN, Run
 from lab.store.workspace import FORMAT, Workspace
 
 Stamp = tuple[int, ...]
+T = TypeVar("T")
 
 
 class Entry(Struct, array_like=True, gc=False):
@@ -44,7 +47,7 @@ class Entry(Struct, array_like=True, gc=False):
     saved: bool
     sps: float | None
     settled: bool
-    """Nothing but a change to its `run.json` can change it."""
+    """Nothing but a change to its record or labels can change it."""
 
     @classmethod
     def of(cls, run: Run, stamp: Stamp) -> Entry:
@@ -75,30 +78,42 @@ class Entry(Struct, array_like=True, gc=False):
 
 
 def stamp_of(folder: str) -> Stamp:
-    for path in (folder + "/run.json", folder):
-        try:
-            status = os.stat(path)  # noqa: PTH116 (a Path each costs more than the call)
-        except OSError:
-            continue
-        return status.st_mtime_ns, status.st_ctime_ns, status.st_ino, status.st_size
-    return ()
+    """Of its record, or else its folder, and of its labels."""
+    return (_stamp(folder + "/run.json") or _stamp(folder)) + _stamp(f"{folder}/{labels.FILE}")
 
 
-def _file(workspace: Workspace) -> Path:
-    key = hashlib.sha256(ascii((workspace.root, FORMAT, Entry.__struct_fields__)).encode()).hexdigest()[:16]
-    return USER_FOLDERS.user_cache_path / "runs" / f"{key}.msgpack"
+def _stamp(path: str) -> Stamp:
+    try:
+        status = os.stat(path)  # noqa: PTH116 (a Path each costs more than the call)
+    except OSError:
+        return ()
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_ino, status.st_size
 
 
 def load(workspace: Workspace) -> dict[str, Entry]:
-    try:
-        entries = msgpack.decode(_file(workspace).read_bytes(), type=list[Entry])
-    except (OSError, DecodeError, UnicodeError):
-        return {}
-    return {entry.id: entry for entry in entries}
+    return {entry.id: entry for entry in load_cache(workspace, Entry.__struct_fields__, list[Entry]) or ()}
 
 
 def save(workspace: Workspace, entries: Iterable[Entry]) -> None:
+    save_cache(workspace, Entry.__struct_fields__, [entry for entry in entries if entry.settled])
+
+
+def _file(workspace: Workspace, layout: object) -> Path:
+    """`layout` tells one kind of cache from another, and from what another release stored."""
+    key = hashlib.sha256(ascii((workspace.root, FORMAT, layout)).encode()).hexdigest()[:16]
+    return USER_FOLDERS.user_cache_path / "runs" / f"{key}.msgpack"
+
+
+def load_cache(workspace: Workspace, layout: object, kind: type[T]) -> T | None:
+    try:
+        return msgpack.decode(_file(workspace, layout).read_bytes(), type=kind)
+    except (OSError, DecodeError, UnicodeError):
+        return None
+
+
+def save_cache(workspace: Workspace, layout: object, contents: object) -> None:
+    path = _file(workspace, layout)
     with suppress(OSError, OverflowError, UnicodeError):
-        _file(workspace).parent.mkdir(parents=True, exist_ok=True)
-        with atomic_write(_file(workspace)) as scratch:
-            scratch.write_bytes(msgpack.encode([entry for entry in entries if entry.settled]))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_write(path) as scratch:
+            scratch.write_bytes(msgpack.encode(contents))
