@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import shlex
 import sys
-from dataclasses import replace
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
@@ -18,15 +17,8 @@ from lab.config.coerce import parse_seconds
 from lab.config.recipes import load_recipe, parse_assignments
 from lab.errors import DONE, LabError
 from lab.scheduling import control, follow, placement
-from lab.scheduling.submit import (
-    Submission,
-    capture_code,
-    prepare_rerun,
-    prepare_resume,
-    prepare_submission,
-    submit,
-)
-from lab.scheduling.sweeps import Labelling, Sweep, joined
+from lab.scheduling.submit import Submission, prepare_rerun, prepare_resume, prepare_submission
+from lab.scheduling.sweeps import Labelling, Sweep, submit_all
 from lab.store import inbox, queue
 from lab.store.catalog import read_run
 from lab.store.workspace import Workspace
@@ -102,7 +94,7 @@ def run(
         recipe = recipe.overridden(proposals.read_override(workspace, recipe, override))
     if resume:
         recipe = recipe.setting({"autopilot.resume_mode": "continue", "autopilot.resume_from": resume})
-    configs = list(sweep.configs(workspace, recipe, where))
+    configs = list(sweep.configs(workspace, recipe.setting, where))
     submissions = [prepare_submission(catalog, one, on=where, seconds=seconds) for one in configs]
     listed = bool(seeds or grid)
     labelling.apply(catalog, submissions, swept=listed)
@@ -180,11 +172,7 @@ def start(
         common.say(f"warning: {warning}", as_json=True)
     for line in dict.fromkeys(line for submission in submissions for line in submission.describe()):
         common.say(line, as_json)
-    control.prepare(workspace)
-    capture_code(workspace, submissions)
-    with inbox.taking(workspace, staged):
-        notes = inbox.staged_notes(workspace) if staged else ""
-        runs = [submit(workspace, replace(one, why=joined(one.why, notes))) for one in submissions]
+    runs = list(submit_all(workspace, submissions, staged))
     for queued in runs:
         common.say(f"queued {queued.id} ({queued.name or queued.request.baseline})", as_json)
     if len(runs) > 1 and (group := runs[0].group):

@@ -99,10 +99,8 @@ def prepare_submission(
     config = _as_guessed_before(catalog, config.require_ok(), on)
     submission = Submission(config, checked_name(name), parent, resume_source(config.nested))
     submission.on, submission.seconds = placement.choose(catalog.workspace, on), seconds
-    if seconds and not config.engine.fits_a_time:
-        raise LabError(f"--for cannot size a run of the {config.engine.name} engine; set {TOTAL} instead")
-    if seconds and TOTAL in config.recipe.sets | config.recipe.override.values:
-        raise LabError(f"--for and {TOTAL} both give the run's length; use one")
+    if seconds:
+        require_sizable(config)
     config.problems += _unequal_cut_offs(catalog, config)
     submission.typed_before = _typed_before(catalog, config)
     if submission.resume_from:
@@ -117,6 +115,17 @@ def prepare_submission(
             pinned = submission.resume and is_path(submission.resume_from) and submission.resume["checkpoint"]
             submission.resume_from = pinned or catalog.find(submission.resume_from).id
     return submission
+
+
+def require_sizable(config: Config) -> None:
+    if not config.engine.fits_a_time:
+        raise LabError(f"--for cannot size a run of the {config.engine.name} engine; set {TOTAL} instead")
+    if _gives_steps(config):
+        raise LabError(f"--for and {TOTAL} both give the run's length; use one")
+
+
+def _gives_steps(config: Config) -> bool:
+    return TOTAL in config.recipe.sets | config.recipe.override.values
 
 
 def _typed_before(catalog: Catalog, config: Config) -> dict[str, Any]:
@@ -154,15 +163,19 @@ def _unequal_cut_offs(catalog: Catalog, config: Config) -> list[Problem]:
 
 
 def prepare_resume(
-    catalog: Catalog, run: Run, sets: dict[str, Any], name: str | None = None, on: str | None = None
+    catalog: Catalog, run: Run, sets: dict[str, Any], on: str | None = None, edited: Recipe | None = None
 ) -> Submission:
-    """A new run that completes an interrupted one, on the same cluster if this host can reach it."""
+    """A new run that completes an interrupted one, on the same cluster if this host can reach it.
+
+    `edited` takes the place of the run's own recipe.
+    """
     if run.kind != TRAIN:
         raise LabError(f"run {run.id} did not train, so it has nothing to resume; start it again")
     if run.active:
         raise LabError(f"run {run.id} is still {run.state}; `lab wait {run.id}` follows it")
     on = placement.choose(catalog.workspace, on or (SLURM if request.is_ours(run) else None))
-    config = placement.resolve_on(catalog.workspace, Recipe.saved_in(run.dir).setting(sets), on).require_ok()
+    recipe = (edited or Recipe.saved_in(run.dir)).setting(sets)
+    config = placement.resolve_on(catalog.workspace, recipe, on).require_ok()
     if run.state == FINISHED and (config.values[TOTAL] or 0) <= max(
         run.progress.steps, run.request.total_steps or 0
     ):
@@ -172,9 +185,9 @@ def prepare_resume(
         )
     resume = plan_resume(catalog, config.engine, config.task, run.id, finishing=True)
     # One that was given a time, and stopped before its steps were settled, gets the rest of that time.
-    seconds = run.request.seconds if run.request.unsized and TOTAL not in sets else None
+    seconds = run.request.seconds if run.request.unsized and not _gives_steps(config) else None
     seconds = seconds and max(1.0, seconds - attempts.seconds_trained(run))
-    submission = Submission(config, name or run.name, run, run.id, True, resume, on=on, seconds=seconds)
+    submission = Submission(config, run.name, run, run.id, True, resume, on=on, seconds=seconds)
     submission.why, submission.group, submission.tags = run.why or "", run.group, run.labels.tags
     return submission
 
@@ -223,9 +236,12 @@ def capture_code(workspace: Workspace, submissions: list[Submission]) -> list[Ma
 
 
 def submit(
-    workspace: Workspace, submission: Submission, before_queueing: Callable[[Run], None] | None = None
+    workspace: Workspace,
+    submission: Submission,
+    before_queueing: Callable[[Run], None] | None = None,
+    wake: bool = True,
 ) -> Run:
-    """Queues a run. `before_queueing` may record its id."""
+    """Queues a run. `before_queueing` may record its id. Without `wake`, the caller wakes the supervisor."""
     control.prepare(workspace)
     config = submission.config
     parent_config = submission.parent and read_object(submission.parent.dir / "config.json")
@@ -258,7 +274,8 @@ def submit(
             shutil.rmtree(prepared)
             saved_environment.delete(run)
         raise
-    control.wake_supervisor(workspace)
+    if wake:
+        control.wake_supervisor(workspace)
     return run
 
 

@@ -5,19 +5,22 @@ from __future__ import annotations
 import itertools
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
+from engines.settings import Key
 from lab.config.commands import parse_list
 from lab.config.lists import unquoted
 from lab.config.recipes import Recipe, parse_assignments
 from lab.config.resolve import Config
 from lab.errors import LabError
 from lab.parsing.text import decode
-from lab.scheduling import placement
-from lab.scheduling.submit import Submission
+from lab.scheduling import control, placement
+from lab.scheduling.submit import Submission, capture_code, submit
+from lab.store import inbox
 from lab.store.catalog import Catalog
 from lab.store.labels import checked_name, checked_tags
+from lab.store.run import Run
 from lab.store.workspace import Workspace
 
 MAX_RUNS = 1000
@@ -51,19 +54,30 @@ class Sweep:
     def varied(self) -> list[str]:
         return [*self.grid, *[SEED] * (self.seeds > 1)]
 
-    def configs(self, workspace: Workspace, recipe: Recipe, on: str | None) -> Iterator[Config]:
+    def configs(
+        self,
+        workspace: Workspace,
+        recipe_with: Callable[[dict[str, str]], Recipe],
+        on: str | None,
+    ) -> Iterator[Config]:
+        """`recipe_with` gives the recipe for one of the grid's combinations."""
         if self.size > MAX_RUNS:
             raise LabError(
-                f"--seeds and --grid come to {self.size} runs; ask for at most {MAX_RUNS} at a time"
+                f"the seeds and the grid come to {self.size} runs; ask for at most {MAX_RUNS} at a time"
             )
+        keys: dict[str, Key] = {}
+
+        def resolved(recipe: Recipe) -> Config:
+            nonlocal keys
+            config = placement.resolve_on(workspace, recipe, on)
+            keys = config.keys = keys if keys == config.keys else config.keys  # most of a config's memory
+            return config
+
         for values in itertools.product(*self.grid.values()):
-            variant = recipe.setting(dict(zip(self.grid, values, strict=True)))
-            first = placement.resolve_on(workspace, variant, on)
-            yield first
+            variant = recipe_with(dict(zip(self.grid, values, strict=True)))
+            yield (first := resolved(variant))
             for offset in range(1, self.seeds if first.ok else 0):
-                yield placement.resolve_on(
-                    workspace, variant.setting({SEED: first.values[SEED] + offset}), on
-                )
+                yield resolved(variant.setting({SEED: first.values[SEED] + offset}))
 
 
 @dataclass(frozen=True)
@@ -103,8 +117,30 @@ class Labelling:
             submission.why = self.why or submission.why
 
 
-def joined(*reasons: str) -> str:
-    return "\n\n".join(dict.fromkeys(filter(None, map(str.strip, reasons))))
+def submit_all(
+    workspace: Workspace, submissions: Sequence[Submission], proposal: str | None = None, notes: str = ""
+) -> Iterator[Run]:
+    """Queues them in turn. The first takes the staged `proposal`, whose notes join the reason of each.
+
+    `notes` are those that were read with the proposal, and serve if the inbox has them no longer.
+    """
+
+    def explained(submission: Submission) -> Submission:
+        return replace(submission, why="\n\n".join(dict.fromkeys(filter(None, [submission.why, notes]))))
+
+    control.prepare(workspace)
+    capture_code(workspace, list(submissions))
+    with inbox.taking(workspace, proposal):
+        if proposal and inbox.holds(workspace, proposal):
+            notes = inbox.staged_notes(workspace) or notes
+        first = submit(workspace, explained(submissions[0]))
+    yield first
+    if len(submissions) > 1:
+        # Until a supervisor has started, each waking starts another.
+        try:
+            yield from (submit(workspace, explained(other), wake=False) for other in submissions[1:])
+        finally:
+            control.wake_supervisor(workspace)
 
 
 def _readable(text: str) -> str:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
 
 from lab.config import recipes
 from lab.scheduling import control
@@ -11,13 +12,29 @@ from lab.store import inbox
 from lab.store.catalog import Catalog, read_run
 from lab.store.run import ENDING, Run
 from tui.actions.base import Actions
-from tui.widgets.dialogs import Picker
+from tui.state.key_queue import HOLDS_KEYS
+from tui.text import error_text
+from tui.widgets.dialogs import Picker, Prompt
+from tui.widgets.review import EDIT, QUEUE, Review
 
 if TYPE_CHECKING:
     from lab.scheduling.drafts import Draft
     from lab.scheduling.submit import Submission
 
 POLL_SECONDS = 0.05
+# From this many on, it asks first, and keys do not wait while they are queued.
+MANY_RUNS = 10
+MAX_LINES = 6
+
+
+class Prepared(NamedTuple):
+    """Runs that are ready, and what to show before they are queued, if anything."""
+
+    draft: Draft
+    submissions: list[Submission]
+    title: str
+    lines: list[str]
+    table: list[list[str]]
 
 
 class Launch(Actions):
@@ -51,23 +68,21 @@ class Launch(Actions):
         self.cockpit.push_screen(Picker("Which baseline is the proposal for?", options), picked)
 
     def start(self, draft: Draft, then: Callable[[], object] | None = None) -> None:
-        """Queues a draft. One that cannot run opens in the editor instead."""
-        from lab.scheduling.submit import prepare_submission
+        """Queues a draft's runs. One that cannot run opens in the editor instead."""
+        from lab.config.resolve import InvalidConfig
 
-        def check() -> Submission | None:
-            config = draft.check()
-            return (
-                prepare_submission(Catalog(self.workspace), config, parent=draft.parent)
-                if config.ok
-                else None
-            )
+        def check() -> Prepared | None:
+            try:
+                return self._prepare(Catalog(self.workspace), draft)
+            except InvalidConfig:
+                return None
 
-        def checked(submission: Submission | None) -> None:
-            if submission is None:
+        def checked(prepared: Prepared | None) -> None:
+            if prepared is None:
                 self.cockpit.notify("Not queued: the config has errors", severity="error")
                 self.cockpit.edit(draft)
             else:
-                self._submit(submission, draft.proposal, then)
+                self._ask(prepared, then)
 
         self.perform(check, checked)
 
@@ -75,14 +90,17 @@ class Launch(Actions):
         self.clone(run, lambda draft: self.start(draft.continuing(source)))
 
     def finish(self, run: Run) -> None:
+        from lab.scheduling.drafts import Draft
         from lab.scheduling.submit import prepare_resume
 
-        def submission() -> Submission:
+        def check() -> Prepared:
             self._wait_if_ending(run)
             catalog = Catalog(self.workspace)
-            return prepare_resume(catalog, catalog.find(run.id), {})
+            ended = catalog.find(run.id)
+            on = prepare_resume(catalog, ended, {}).on
+            return self._prepare(catalog, Draft.to_finish(self.workspace, ended, on))
 
-        self.perform(submission, self._submit)
+        self.perform(check, self._ask)
 
     def _wait_if_ending(self, run: Run) -> None:
         """A run's log says that it has stopped before its record does, which is saved last."""
@@ -90,34 +108,74 @@ class Launch(Actions):
             if self.cockpit.watcher.stopped.wait(POLL_SECONDS):
                 return
 
-    def _submit(
-        self, submission: Submission, proposal: str | None = None, then: Callable[[], object] | None = None
-    ) -> None:
-        from lab.scheduling.submit import submit
+    def _prepare(self, catalog: Catalog, draft: Draft) -> Prepared:
+        from lab.scheduling import preview
+        from lab.scheduling.plans import prepare_draft
 
-        def enqueue() -> Run:
-            control.prepare(self.workspace)
-            with inbox.taking(self.workspace, proposal):
-                return submit(self.workspace, submission)
+        plan, submissions = prepare_draft(catalog, draft)
+        first, runs = submissions[0], len(submissions)
+        lines, table = first.describe(), []
+        title = f"Resume {draft.recipe.name}" if lines else f"Queue {runs} runs?"
+        if lines and runs == 1:
+            lines += preview.describe_settings(catalog, first)
+            table = preview.differences(catalog, first)
+        elif lines or runs >= MANY_RUNS:
+            lines = [
+                f"{plan.describe_size()} of {draft.recipe.name}, {plan.describe_time(catalog)}",
+                *preview.describe_sweep(plan.sweep, first),
+                *islice(dict.fromkeys(line for one in submissions for line in one.describe()), MAX_LINES),
+            ]
+        return Prepared(draft, submissions, title, lines, table)
 
-        def submitted(run: Run) -> None:
+    def _ask(self, prepared: Prepared, then: Callable[[], object] | None = None) -> None:
+        def answered(answer: str | None) -> None:
+            if answer == QUEUE:
+                self._submit(prepared, then)
+            elif answer == EDIT:
+                self.cockpit.edit(prepared.draft)
+
+        if prepared.lines:
+            self.cockpit.push_screen(Review(prepared.title, prepared.lines, prepared.table), answered)
+        else:
+            self._submit(prepared, then)
+
+    def _submit(self, prepared: Prepared, then: Callable[[], object] | None) -> None:
+        from lab.scheduling.sweeps import submit_all
+
+        cockpit, draft, total = self.cockpit, prepared.draft, len(prepared.submissions)
+        group = prepared.submissions[0].group
+        runs = submit_all(self.workspace, prepared.submissions, draft.proposal, draft.notes)
+
+        def queue_the_rest() -> None:
+            queued = 1
+            try:
+                for _ in runs:
+                    queued += 1
+            except Exception as error:
+                text = f"Only {queued} of the {total} runs of {group} were queued: {error_text(error)}"
+                cockpit.notify(text, severity="error", markup=False, timeout=30)
+            else:
+                cockpit.notify(f"Queued {total} runs as the group {group}", markup=False)
+            cockpit.watcher.poll()
+
+        def submitted(first: Run) -> None:
             if then:
                 then()
-            self.cockpit.show_run(run.id)
+            cockpit.show_run(first.id)
+            if total > 1:
+                cockpit.run_worker(queue_the_rest, group=HOLDS_KEYS * (total < MANY_RUNS), thread=True)
 
-        if description := submission.describe():
-            self.confirm(
-                f"Resume {submission.config.recipe.name}",
-                description,
-                "queues",
-                lambda: self.perform(enqueue, submitted),
-            )
-        else:
-            self.perform(enqueue, submitted)
+        self.perform(lambda: next(runs), submitted)
 
     def reject(self, proposal: str) -> None:
-        def discard() -> None:
+        def discard(reason: str) -> None:
             control.prepare(self.workspace)
-            inbox.reject(self.workspace, proposal, "rejected in the cockpit")
+            inbox.reject(self.workspace, proposal, reason)
 
-        self.perform(discard)
+        def answered(reason: str | None) -> None:
+            if reason is not None:
+                self.perform(lambda: discard(reason))
+
+        hint = "a reason, if any; the next briefing includes it"
+        prompt = Prompt("Why reject it?", keys="enter rejects it, esc cancels", placeholder=hint)
+        self.cockpit.push_screen(prompt, answered)

@@ -1,74 +1,38 @@
-"""The Override pane: a form over the engine's tunable keys, checked on every keystroke."""
+"""The Override pane: a form over a run's options and every key, checked as it is typed."""
 
 from __future__ import annotations
 
-import os
-import shlex
-import subprocess
-import tempfile
-from collections.abc import Iterable
+import threading
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from rich.text import Text
 from textual import on
-from textual.app import ComposeResult, SuspendNotSupported
+from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.message import Message
 from textual.widgets import Input, Static, TextArea
 
-from engines.settings import Key
 from engines.spec import Problem
-from lab import formatting
 from lab.config.resolve import Config
 from lab.errors import LabError
 from lab.parsing import documents
 from lab.scheduling.drafts import Draft, as_text
+from lab.scheduling.plans import Plan
+from lab.scheduling.preview import HIDDEN, shown
 from lab.store import inbox
+from lab.store.catalog import Catalog
 from tui.panes.base import DraftSubmitted, Pane
 from tui.state.key_queue import HOLDS_KEYS
 from tui.state.view_state import ViewState
-from tui.text import error_text, fitted, styled
-from tui.widgets.canvas import Paragraphs
+from tui.text import error_text, styled
+from tui.widgets import external_editor
+from tui.widgets.dialogs import Picker
+from tui.widgets.override_form import Field, Form, rows_of
+from tui.widgets.override_verdict import Verdict
 from tui.widgets.virtual_list import VirtualList
-
-LONGEST_NUMBER = len("-1.2345678901234567e-100")
-
-
-@dataclass(frozen=True)
-class Field:
-    key: Key
-    text: str
-    baseline: str
-    changed: bool
-    problem: Problem | None
-
-
-class Form(VirtualList[Field], can_focus=False):
-    def describe(self, field: Field, line: int, width: int) -> Text:
-        role = "accent bold" if field.changed else ""
-        if field.problem:
-            role = "bad bold" if field.problem.level == "error" else "warn"
-        mark = "!" if field.problem else "*" if field.changed else " "
-        names = min(30, max(len(other.key.name) for other in self.items) + 1)
-        text = styled(self, (mark + field.key.name.ljust(names), role))
-        text += fitted(styled(self, (field.text, role)), _column(13, (other.text for other in self.items)))
-        baseline = styled(self, (field.baseline, "dim"))
-        baseline = fitted(baseline, _column(11, (other.baseline for other in self.items)))
-        if width >= 70:
-            text += Text(" ") + baseline + " "
-            text += fitted(styled(self, (field.key.allowed, "dim")), 25)
-        if width >= 110:
-            text += styled(self, (f" {field.key.meaning}", "dim"))
-        return fitted(text, width)
-
-
-def _column(least: int, cells: Iterable[str]) -> int:
-    """Wide enough for every digit of a number. Longer text is cut, and shown whole when its key is picked."""
-    return max([least, *(len(cell) for cell in cells if len(cell) <= LONGEST_NUMBER)])
 
 
 class OverridePane(Pane):
@@ -78,7 +42,8 @@ class OverridePane(Pane):
         Binding("pageup", "move(-8)", show=False, priority=True),
         Binding("pagedown", "move(8)", show=False, priority=True),
         Binding("ctrl+s", "queue", "queue", priority=True),
-        Binding("ctrl+n", "nearest", "nearest", priority=True),
+        Binding("ctrl+f", "find", "find", priority=True),
+        Binding("ctrl+n", "nearest", show=False, priority=True),  # the verdict offers it when it applies
         Binding("ctrl+r", "reset", "reset", priority=True),
         Binding("ctrl+t", "toggle_json", "JSON", priority=True),
         Binding("ctrl+o", "external", "$EDITOR", priority=True),
@@ -90,23 +55,27 @@ class OverridePane(Pane):
     @dataclass
     class Checked(Message):
         draft: Draft
-        config: Config | None
+        plan: Plan | None
         error: str = ""
 
     def __init__(self) -> None:
         super().__init__()
-        self.form, self.label = Form(id="form"), Static(id="label")
+        self.form, self.label, self.verdict = Form(id="form"), Static(id="label"), Verdict()
         self.input = Input(compact=True, select_on_focus=True)
         self.input.cursor_blink = False
         self.entry = Horizontal(self.label, self.input, id="entry")
         self.json = TextArea(compact=True, id="json", classes="boxed", tab_behavior="focus")
         self.json.cursor_blink = False
-        self.verdict = Paragraphs("verdict")
         self.draft: Draft | None = None
+        self.plan: Plan | None = None
         self.config: Config | None = None
+        """The last that had keys. One with an unknown engine, say, has none."""
         self.dirty = False
-        self._json_error = ""
-        self._view_state: ViewState | None = None
+        self._added: list[str] = []
+        self._error = self._json_error = ""
+        self._unchecked = False
+        self._checking = threading.Lock()
+        self._catalog: Catalog | None = None
 
     def compose(self) -> ComposeResult:
         self.json.display = False
@@ -116,12 +85,15 @@ class OverridePane(Pane):
     def enter(self) -> None:
         (self.json if self.json.display else self.input).focus()
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action not in ("find", "reset") or self.form.display
+
     def show_state(self, view_state: ViewState) -> None:
-        self._view_state = view_state
-        self._show_validation()
+        self._catalog = view_state.snapshot.catalog
+        self._show_verdict()
 
     def load(self, draft: Draft) -> None:
-        self.config, self._json_error = None, ""
+        self.plan, self.config, self._added, self._error, self._json_error = None, None, [], "", ""
         self.form.show_items([], 0)
         self.verdict.show_text([styled(self, ("checking...", "dim"))])
         self._change(draft, dirty=draft.proposal is not None)
@@ -129,116 +101,118 @@ class OverridePane(Pane):
 
     def _change(self, draft: Draft, dirty: bool = True) -> None:
         """Keys wait for the check only while there is no form to type into."""
-        self.draft, self.dirty = draft, dirty
+        self.draft, self.dirty, self._unchecked = draft, dirty, False
         self.run_worker(
             partial(self._check, draft), group="check" if self.form.items else HOLDS_KEYS, thread=True
         )
 
     def _check(self, draft: Draft) -> None:
-        if draft is not self.draft:
-            return  # more was typed while it waited for a thread
+        def give_up_if_outdated(_: object = None) -> None:
+            if draft is not self.draft:
+                raise CancelledError
+
         try:
-            self.post_message(self.Checked(draft, draft.check()))
+            with self._checking:
+                give_up_if_outdated()
+                self.post_message(self.Checked(draft, Plan.of(draft, give_up_if_outdated)))
+        except CancelledError:
+            pass
         except Exception as error:
             self.post_message(self.Checked(draft, None, error_text(error)))
 
     def on_override_pane_checked(self, checked: Checked) -> None:
         if checked.draft is not self.draft:
             return
-        first, self.config = not self.form.items, checked.config
-        if checked.config is None:
-            self.verdict.show_text([styled(self, (checked.error, "bad"))])
-            return
-        config, problems = checked.config, {problem.key: problem for problem in checked.config.problems[::-1]}
-        fields = []
-        for key in config.keys.values():
-            if key.tunable and (config.baseline.get(key.name) is not None or not key.name.startswith("env.")):
-                baseline, value = config.baseline.get(key.name), config.values.get(key.name)
-                problem = problems.get(key.name)
-                text = checked.draft.text_of(key.name, baseline) if problem else formatting.setting(value)
-                fields.append(Field(key, text, formatting.setting(baseline), value != baseline, problem))
-        fields.sort(key=lambda field: field.key.name.startswith("autopilot."))
-        self.form.show_items(fields)
-        parent = checked.draft.parent and f", cloned from {formatting.short_id(checked.draft.parent.id)}"
-        self.form.border_title = styled(self, config.recipe.name + (parent or ""))
-        self.form.border_subtitle = "key, value, baseline, range" if self.size.width > 74 else ""
+        first, self._error = not self.form.items, checked.error
+        if checked.plan:
+            self.plan = checked.plan
+            self.config = self.plan.config if self.plan.config.keys or first else self.config
+            self.form.border_title = styled(self, checked.draft.title)
+            self.form.border_subtitle = "key, value, baseline, range" if self.size.width > 74 else ""
+            self._show_rows()
         if first or not self.input.has_focus:
             self._show_field()
-        self._show_validation()
+        self._show_verdict()
+
+    def _show_rows(self) -> None:
+        if self.draft and self.plan and self.config:
+            self.form.show_rows(rows_of(self.draft, self.plan, self.config, self._added))
 
     @on(VirtualList.Moved)
     def _show_field(self) -> None:
-        if (field := self.form.current) and self.draft and self.config:
-            self.label.update(styled(self, (f"{field.key.name} = ", "bold")))
-            self._show_value(self.draft.text_of(field.key.name, self.config.baseline.get(field.key.name)))
-            self._show_validation()
-
-    def _show_value(self, text: str) -> None:
-        with self.input.prevent(Input.Changed):
-            self.input.value = text
-        self.input.select_all()
-
-    def _show_validation(self) -> None:
-        config, field, lines = self.config, self.form.current, []
-        if config is None:
+        if not ((field := self.form.field) and self.draft and self.config):
             return
-        if field and self.form.display:
-            allowed = f"{field.key.allowed}; " if field.key.allowed else ""
-            lines.append(
-                styled(self, field.key.meaning or "A knob", (f" ({allowed}baseline {field.baseline})", "dim"))
-            )
-        if self._json_error:
-            lines.append(styled(self, (self._json_error, "bad")))
-        for problem in sorted(config.problems, key=lambda problem: problem is not self._fixable_problem()):
-            offer = (
-                (f" ctrl+n sets {formatting.setting(problem.nearest)}", "accent")
-                if problem is self._fixable_problem()
-                else ""
-            )
-            role = "bad" if problem.level == "error" else "warn"
-            lines.append(styled(self, (f"{problem.key}: {problem.message}", role), offer))
-        if config.ok and not self._json_error:
-            sps = self._view_state and self._view_state.snapshot.catalog.recent_sps(config.task)
-            steps = config.values["train.total_timesteps"]
-            estimate = (
-                f"about {formatting.duration(steps / sps)}" if sps and steps else "no run to time it by"
-            )
-            lines.append(styled(self, ("valid", "good bold"), f", {estimate}"))
-        derived = [
-            f"{name.partition('.')[2]} {formatting.setting(value.value)}"
-            for name, value in config.derived.items()
-            if name in config.keys and config.keys[name].derived
-        ]
-        self.verdict.max_lines = max(6, self.size.height // 3)
-        self.verdict.show_text([*lines, styled(self, (", ".join(derived), "dim"))])
+        if self._unchecked:
+            self._change(self.draft)
+        name = field.key.name
+        typed = self.draft.text_of(name, self.config.baseline.get(name))
+        self.label.update(styled(self, (f"{field.label} = ", "bold")))
+        with self.input.prevent(Input.Changed):
+            self.input.value = self.draft.options.get(name, "") if field.is_option else typed
+        self._hide_if_secret(field)
+        self.input.select_all()
+        self._show_verdict()
+
+    def _hide_if_secret(self, field: Field) -> None:
+        self.input.password = not field.is_option and shown(field.key.name, self.input.value) == HIDDEN
+
+    def _show_verdict(self) -> None:
+        field, error = self.form.field, self._json_error or self._error
+        lines = [self.verdict.meaning(field)] if field and self.form.display else []
+        if error:
+            lines.append(styled(self, (error, "bad")))
+        elif self._unchecked:
+            lines.append(styled(self, ("enter checks it", "accent")))
+        elif self.plan:
+            lines += self.verdict.judgement(self.plan, self._fixable_problem(), self._catalog)
+        if lines:
+            self.verdict.max_lines = max(6, self.size.height // 3)
+            self.verdict.show_text(lines)
 
     def _fixable_problem(self) -> Problem | None:
         """The selected key's problem if it has a nearest value, else the first that has."""
-        keys = {field.key.name for field in self.form.items}
-        problems = [p for p in (self.config.problems if self.config else []) if p.nearest is not None]
-        problems = [p for p in problems if p.key in keys or (self.draft and p.key in self.draft.written)]
-        selected = self.form.current and self.form.current.key.name
+        if self.plan is None:
+            return None
+        keys = {field.key.name for field in self.form.fields} - self.plan.sweep.grid.keys()
+        problems = [p for p in self.plan.problems if p.nearest is not None and p.key in keys]
+        selected = self.form.field and self.form.field.key.name
         return next((p for p in problems if p.key == selected), problems[0] if problems else None)
 
-    def _set(self, name: str, value: Any) -> None:
-        if self.draft:
-            self._change(self.draft.with_value(name, value))
-            self._show_json()
-            self._show_field()
+    def _typed(self, draft: Draft, field: Field, text: str) -> Draft:
+        if field.is_option:
+            return draft.with_option(field.key.name, text)
+        return draft.with_typed(field.key, text, self.config and self.config.baseline.get(field.key.name))
+
+    def _set(self, draft: Draft) -> None:
+        self._change(draft)
+        self._show_json()
+        self._show_field()
 
     def on_input_changed(self, typed: Input.Changed) -> None:
-        if (field := self.form.current) and self.draft:
-            self._change(self.draft.with_value(field.key.name, typed.value))
+        if not ((field := self.form.field) and self.draft):
+            return
+        draft, key = self._typed(self.draft, field, typed.value), field.key
+        self._hide_if_secret(field)
+        # Such text may name a program or a module, and checking half of it would run another.
+        if key.kind in (str, list) and not (key.tunable or key.choices or field.is_option):
+            self.draft, self.dirty, self._unchecked = draft, True, True
+            self._show_verdict()
+        else:
+            self._change(draft)
 
     def on_input_submitted(self) -> None:
         """Enter steps through a key's choices, and otherwise moves on."""
-        if field := self.form.current:
-            choices = [*map(as_text, field.key.choices or ((True, False) if field.key.kind is bool else ()))]
-            if not choices:
-                self.form.action_move(1)
-            else:
-                place = choices.index(self.input.value) + 1 if self.input.value in choices else 0
-                self._set(field.key.name, choices[place % len(choices)])
+        if not ((field := self.form.field) and self.draft):
+            return
+        choices = [*map(as_text, field.key.choices or ((True, False) if field.key.kind is bool else ()))]
+        if self._unchecked:
+            self._change(self.draft)
+        elif not choices or field.key.name in self.draft.grid:
+            self.form.action_move(1)
+        else:
+            now = self.input.value or field.baseline
+            place = choices.index(now) + 1 if now in choices else 0
+            self._set(self._typed(self.draft, field, choices[place % len(choices)]))
 
     def on_text_area_changed(self) -> None:
         self._apply_json(self.json.text)
@@ -251,7 +225,7 @@ class OverridePane(Pane):
             self._json_error = ""
         except LabError as error:
             self._json_error, self.dirty = str(error), True
-            self._show_validation()
+            self._show_verdict()
 
     def _show_json(self, text: str | None = None) -> None:
         if self.draft and (text or not self._json_error):
@@ -261,23 +235,36 @@ class OverridePane(Pane):
     def action_move(self, rows: int) -> None:
         self.form.action_move(rows)
 
+    def action_find(self) -> None:
+        def picked(label: str | None) -> None:
+            if label:
+                name = names.get(label, label)
+                self._added += [name] * (label not in names)
+                self._show_rows()
+                self.form.pick(name)
+
+        names = {field.label: field.key.name for field in self.form.fields}
+        options = [(field.label, field.key.meaning) for field in self.form.fields]
+        self.app.push_screen(Picker("Find a key", options, "goes to it", other="a new key"), picked)
+
     def action_nearest(self) -> None:
         def check_then_set(draft: Draft) -> None:
             self._check(draft)
             self.call_later(set_nearest)
 
         def set_nearest() -> None:
-            if problem := self._fixable_problem():
-                self._set(problem.key, problem.nearest)
+            if (problem := self._fixable_problem()) and self.draft:
+                key = next(field.key for field in self.form.fields if field.key.name == problem.key)
+                self._set(self.draft.with_key(key, problem.nearest))
 
         # The last keystroke's check may not be back yet.
         if self.draft:
             self.run_worker(partial(check_then_set, self.draft), group=HOLDS_KEYS, thread=True)
 
     def action_reset(self) -> None:
-        if (field := self.form.current) and self.draft and self.form.display:
-            self._change(self.draft.without(field.key.name))
-            self._show_field()
+        if (field := self.form.field) and self.draft:
+            name = field.key.name
+            self._set(self.draft.with_option(name, "") if field.is_option else self.draft.without(name))
 
     def action_toggle_json(self) -> None:
         if self._json_error and self.json.display:
@@ -291,41 +278,18 @@ class OverridePane(Pane):
 
     def action_external(self) -> None:
         self._show_json()
-        editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "override.json")
-            path.write_text(self.json.text + "\n", encoding="utf-8")
-            try:
-                command = [*shlex.split(editor), str(path)]
-                with self.app.suspend():
-                    failure = _run_editor(command)
-                text = failure or documents.read_text(path)
-            except (SuspendNotSupported, ValueError, LabError) as error:
-                failure = text = str(error)
-        if failure:
-            self.notify(f"Cannot use {editor}: {failure}. Set $EDITOR.", severity="error", markup=False)
-            return
-        self._apply_json(text)
-        self._show_json(text)
-        if self._json_error and not self.json.display:
-            self.action_toggle_json()
-        self._show_field()
+        if (text := external_editor.edited(self.app, self.json.text, "override.json")) is not None:
+            self._apply_json(text)
+            self._show_json(text)
+            if self._json_error and not self.json.display:
+                self.action_toggle_json()
+            self._show_field()
 
     def action_queue(self) -> None:
         if self._json_error:
             self.notify(f"Not queued: {self._json_error}", severity="error", markup=False)
         elif self.draft:
             # If the inbox no longer holds the proposal, the draft is queued as an ordinary run.
-            staged = self.draft.proposal and inbox.holds(self.draft.workspace, self.draft.proposal)
-            self.draft = self.draft if staged else replace(self.draft, proposal=None)
-            self._change(self.draft, self.dirty)
+            gone = self.draft.proposal and not inbox.holds(self.draft.workspace, self.draft.proposal)
+            self._change(replace(self.draft, proposal=None) if gone else self.draft, self.dirty)
             self.post_message(DraftSubmitted(self.draft))
-
-
-def _run_editor(command: list[str]) -> str:
-    """Returns the error, or "" on success. Raising here would leave the cockpit suspended."""
-    try:
-        code = subprocess.run(command).returncode
-    except OSError as error:
-        return str(error.strerror)
-    return f"it exited with code {code}" if code else ""

@@ -70,6 +70,7 @@ class Picker(Dialog[str]):
     def on_input_changed(self, typed: Input.Changed) -> None:
         text = typed.value.strip()
         shown = [option for option in self.options if text.lower() in option[0].lower()]
+        shown.sort(key=lambda option: option[0] != text)
         if self.other and text and text not in dict(self.options):
             shown.append((text, self.other))
         self.rows.show_items(shown, 0)
@@ -85,12 +86,20 @@ class Picker(Dialog[str]):
 
 
 class Prompt(Dialog[str]):
-    def __init__(self, title: str, value: str = "", typing: Callable[[str], object] | None = None) -> None:
+    def __init__(
+        self,
+        title: str,
+        value: str = "",
+        typing: Callable[[str], object] | None = None,
+        keys: str = "enter, or esc",
+        placeholder: str = "",
+    ) -> None:
         super().__init__()
         self.heading, self.value, self.typing = title, value, typing
+        self.keys, self.placeholder = keys, placeholder
 
     def compose(self) -> ComposeResult:
-        yield self.frame(self.heading, "enter, or esc", Input(self.value, compact=True))
+        yield self.frame(self.heading, self.keys, Input(self.value, self.placeholder, compact=True))
 
     def on_input_changed(self, typed: Input.Changed) -> None:
         if self.typing:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from lab.scheduling.drafts import Draft
 
 MAX_WRITTEN = 1000
+NOTES_LINES = 2
 
 
 class ProposalBanner(Paragraphs):
@@ -31,38 +32,60 @@ class ProposalBanner(Paragraphs):
         error: str = ""
         candidates: list[str] = field(default_factory=list)
         """The baselines to choose from, where it is unclear which one it is for."""
+        notes: str = ""
+        number: int = 0
 
     def __init__(self) -> None:
         super().__init__("proposal", max_lines=6)
         self.display = False
         self.checked: ProposalBanner.Checked | None = None
         """The proposal in view, which is the one that keys act on."""
-        self._staged = ""
+        self._checks = 0
 
     def on_mount(self) -> None:
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self._show_keys())
 
     def show_proposal(self, catalog: Catalog, text: str) -> None:
-        self._staged = "" if inbox.is_blank(text) else text
-        if self._staged:
-            self.run_worker(partial(self._check, catalog, text), thread=True)
-        else:
+        self._checks += 1
+        if inbox.is_blank(text):
             self.checked = None
             self.show_text([])
+        else:
+            self.run_worker(
+                partial(self._check, catalog, self.Checked(text, number=self._checks)), thread=True
+            )
 
-    def _check(self, catalog: Catalog, text: str) -> None:
+    def draw(self, width: int, height: int) -> list[Text]:
+        """The notes get their own lines, whatever else there is to say."""
+        lines = super().draw(width, height)
+        if self.checked and self.checked.notes:
+            notes = formatting.one_line(self.checked.notes[:MAX_WRITTEN])
+            wrapped = list(styled(self, ("why: ", "dim"), (notes, "italic")).wrap(self.app.console, width))
+            if len(wrapped) > NOTES_LINES:
+                last = wrapped[NOTES_LINES - 1]
+                last.rstrip()
+                last.truncate(width - 1)
+                last.append("\u2026")
+            wrapped = wrapped[:NOTES_LINES]
+            lines = [*lines[: self.max_lines - len(wrapped)], *wrapped]
+            self.styles.height = len(lines) + self.styles.gutter.height
+        return lines
+
+    def _check(self, catalog: Catalog, checked: Checked) -> None:
         from lab.scheduling.drafts import Draft, WhichBaseline
 
         try:
-            draft = Draft.of_proposal(catalog, text)
-            self.post_message(self.Checked(text, draft, draft.check()))
+            checked.notes = inbox.staged_notes(catalog.workspace)
+            draft = Draft.of_proposal(catalog, checked.text)
+            checked.draft, checked.config = draft, draft.check()
         except WhichBaseline as unclear:
-            self.post_message(self.Checked(text, error=str(unclear), candidates=unclear.candidates))
+            checked.error, checked.candidates = str(unclear), unclear.candidates
         except Exception as error:
-            self.post_message(self.Checked(text, error=error_text(error)))
+            checked.error = error_text(error)
+        self.post_message(checked)
 
     def on_proposal_banner_checked(self, checked: Checked) -> None:
-        if checked.text == self._staged:
+        if checked.number == self._checks:
             self.checked = checked
             self.show_checked()
 

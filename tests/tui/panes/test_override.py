@@ -75,7 +75,7 @@ async def test_the_banner_offers_only_keys_that_reach_it(lab, cockpit):
         await seat.sees("!train.lr", "esc to answer it", without="d reject")
         await seat.press("escape")
         await seat.sees("d reject")
-        await seat.press("d")
+        await seat.press("d", "enter")
     assert labbook.read(lab.workspace)[-1].action == "proposal rejected"
 
 
@@ -117,7 +117,7 @@ async def test_a_proposal_never_overwrites_an_edit_and_a_rejected_one_is_kept(la
         await seat.sees("train.total_timesteps = 77")
         await seat.press("E", "enter")
         await seat.sees("*train.lr", "train.total_timesteps = 3")
-        await seat.press("escape", "d")
+        await seat.press("escape", "d", "enter")
         await seat.sees(without="Proposal for")
     (kept,) = lab.workspace.inbox.parent.glob("rejected/*")
     assert json.loads(kept.read_text()) == {"train.lr": 0.5}
