@@ -11,7 +11,30 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-__all__ = ["load_policy"]
+    from lab.store.catalog import Catalog
+
+__all__ = ["load_metrics", "load_policy", "load_runs"]
+
+
+def load_runs(
+    where: str | None = None, workspace: str | os.PathLike[str] | None = None, *, task: str | None = None
+) -> list[dict[str, Any]]:
+    """The runs, oldest first, as flat dicts of their fields, settings and metrics.
+
+    `where` is a condition, as for `lab ls --where`. `workspace` is found as the command finds it.
+    """
+    from lab.query import notebook
+
+    return notebook.load_runs(_catalog(workspace), where, task)
+
+
+def load_metrics(
+    run: str = "best", workspace: str | os.PathLike[str] | None = None, *, task: str | None = None
+) -> list[dict[str, Any]]:
+    """A run's rows of `step`, `time` and metrics, from its first step even if it was resumed."""
+    from lab.query import notebook
+
+    return notebook.load_metrics(_catalog(workspace), run, task)
 
 
 def load_policy(
@@ -25,9 +48,13 @@ def load_policy(
     `workspace` is found as the command finds it. `task` is the one that `best` and `latest` refer to.
     """
     from lab.analysis import policies
+
+    target = os.path.abspath(run) if isinstance(run, os.PathLike) else run  # noqa: PTH100
+    return policies.load_policy(_catalog(workspace), target, task)
+
+
+def _catalog(workspace: str | os.PathLike[str] | None) -> Catalog:
     from lab.store.catalog import Catalog
     from lab.store.workspace import Workspace
 
-    found = Workspace.find(None if workspace is None else os.fspath(workspace))
-    target = os.path.abspath(run) if isinstance(run, os.PathLike) else run  # noqa: PTH100
-    return policies.load_policy(Catalog(found), target, task)
+    return Catalog(Workspace.find(None if workspace is None else os.fspath(workspace)))

@@ -49,6 +49,10 @@ def count(value: float | None) -> str:
     return "".join(_with_prefix(value))
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + "s" * (number != 1)
+
+
 def size(total_bytes: int) -> str:
     return "{} {}B".format(*_with_prefix(total_bytes))
 

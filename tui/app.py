@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import importlib
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -14,17 +15,21 @@ from textual.app import App, ComposeResult, SystemCommand
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
-from textual.widgets import Footer
 
 from engines import registry
+from lab import formatting
+from lab.query import views
+from lab.query.lines import GROUP
 from lab.store.run import Run
+from lab.store.run_index import Entry
 from lab.store.workspace import Workspace
 from lab.system.log_reader import ERROR_WORDS
-from tui import keys
+from tui import keys, notifications
 from tui.actions.launch import Launch
 from tui.actions.manage import Manage
 from tui.panes.base import DraftSubmitted, Pane, RunRequested
 from tui.panes.live import LivePane
+from tui.state.browser import Browser
 from tui.state.failures import ReadFailed, ReadRecovered
 from tui.state.key_queue import KeyQueue
 from tui.state.metrics_store import MetricsLoaded, MetricsStore
@@ -33,11 +38,15 @@ from tui.state.workspace_watcher import (
     InboxChanged,
     MachineRead,
     RunsChanged,
+    Snapshot,
     WorkspaceWatcher,
 )
-from tui.widgets.dialogs import Prompt, Reader
+from tui.widgets.dialogs import Picker, Prompt, Reader
+from tui.widgets.filter_prompt import FilterPrompt
 from tui.widgets.gauges import Gauges
+from tui.widgets.key_hints import KeyHints
 from tui.widgets.proposal_banner import ProposalBanner
+from tui.widgets.run_lines import RunLines
 from tui.widgets.run_list import RunList
 from tui.widgets.status_line import StatusLine
 from tui.widgets.tab_row import TabRow
@@ -54,13 +63,17 @@ PANES = {
     "Labbook": "tui.panes.labbook:LabbookPane",
     "Autopilot": "tui.panes.autopilot:AutopilotPane",
     "Watch": "tui.panes.watch:WatchPane",
+    "Table": "tui.panes.table:TablePane",
+    "Impact": "tui.panes.impact:ImpactPane",
 }
+ALL_TASKS = "all tasks"
 
 
 class Cockpit(App[None]):
     CSS_PATH = "cockpit.tcss"
     TITLE = "lab"
     AUTO_FOCUS = "#runs, Input, VerticalScroll"
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (32, "-tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = keys.bindings(len(PANES))
 
     def __init__(self, workspace: Workspace, run_id: str | None = None) -> None:
@@ -71,31 +84,43 @@ class Cockpit(App[None]):
             WorkspaceWatcher(workspace, self.post_message),
             MetricsStore(self.post_message),
         )
-        self.snapshot = self.watcher.snapshot
+        if (view := views.load(workspace)).filter:
+            self.watcher.read_rows()
+        self.browser = Browser(self.watcher.snapshot, view)
         self.launch, self.manage = Launch(self), Manage(self)
         self.key_queue = KeyQueue(self, super().on_event)
         self.status, self.tabs, self.banner = StatusLine(), TabRow(list(PANES)), ProposalBanner()
-        self.runs, self.gauges, self.live = RunList(self.snapshot), Gauges(), LivePane()
-        self.runs.pending_selection = run_id
+        self.runs, self.gauges, self.live = RunList(self.browser), Gauges(), LivePane()
+        self.lines: RunLines = self.runs
+        """The list of runs, or the table while that takes its place."""
+        self._awaited = run_id
+        """A run to select as soon as it appears."""
         self.panes: dict[str, Any] = {"Live": self.live}
         self.pane: Pane = self.live
-        self.main = Vertical(self.tabs, self.live, id="main")
+        self.side, self.main = Vertical(self.runs, self.gauges, id="side"), Vertical(self.live, id="main")
+        self.hints = KeyHints()
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.browser.snapshot
 
     def compose(self) -> ComposeResult:
-        yield self.status
-        yield Horizontal(Vertical(self.runs, self.gauges, id="side"), self.main, id="body")
-        yield self.banner
-        yield Footer(compact=True, show_command_palette=False)
+        yield from (
+            self.status,
+            self.tabs,
+            Horizontal(self.side, self.main, id="body"),
+            self.banner,
+            self.hints,
+        )
 
     def on_mount(self) -> None:
         self.run_worker(self.key_queue.serve())
-        self.runs.update()
-        self.show_state()
+        self.show_runs()
         self.theme_changed_signal.subscribe(self, lambda _: self.call_after_refresh(self._recolour))
         self.call_after_refresh(self.set_timer, 0.1, self._start_readers)
 
     def _recolour(self) -> None:
-        self.runs.update()
+        self.lines.refresh()
         self.show_state()
         self.banner.show_checked()
 
@@ -126,24 +151,38 @@ class Cockpit(App[None]):
     # Updates from the workspace.
 
     def on_runs_changed(self, changed: RunsChanged) -> None:
-        self.snapshot = changed.snapshot
-        self.runs.update(self.snapshot)
+        before = self.snapshot
+        self.browser.update(changed.snapshot)
+        notifications.announce(self, before, self.snapshot)
+        if (before.queue.paused, before.best) != (self.snapshot.queue.paused, self.snapshot.best):
+            self.lines.refresh()
+        self.show_runs()
+        if before.rows is None and self.snapshot.rows is not None:
+            self.run_worker(self.browser.prepare_filter, thread=True, exit_on_error=False)
+
+    def show_runs(self) -> None:
+        if arrived := self._awaited if self._awaited and self._awaited in self.snapshot.catalog else None:
+            self._awaited = None
+            self.browser.reveal(arrived)
+        self.lines.update()
+        if arrived:
+            self.lines.select(arrived)
         self.show_state()
 
-    @on(VirtualList.Moved, "#runs")
+    @on(VirtualList.Moved, "#runs, #table")
     @on(MetricsLoaded)
     def show_state(self) -> None:
-        by_id = {entry.id: entry for entry in self.snapshot.catalog.entries}
-        marked = [by_id[run_id] for run_id in self.runs.marked if run_id in by_id]
-        run = self.runs.current
-        selected = [by_id[run.id]] if run else []
+        browser, line = self.browser, self.lines.current
+        selected = list(line.entries) if line else []
         view_state = ViewState(
-            self.snapshot, run, selected, marked, self.snapshot.catalog.entries, self.metrics
+            self.snapshot, self.lines.run, selected, browser.marked, browser.shown, self.metrics
         )
         self.metrics.request(self.pane.charted_runs(view_state))
         self.status.show_state(view_state)
         self.gauges.show_run(view_state.run)
         self.pane.show_state(view_state)
+        self.lines.show_titles()
+        self.hints.redraw()
 
     def on_machine_read(self, read: MachineRead) -> None:
         self.gauges.show_machine(read.reading)
@@ -165,11 +204,12 @@ class Cockpit(App[None]):
         self.screen.minimize()
         if title not in self.panes:
             module, _, name = PANES[title].partition(":")
-            self.panes[title] = getattr(importlib.import_module(module), name)()
+            pane = getattr(importlib.import_module(module), name)
+            self.panes[title] = pane(self.browser) if title == "Table" else pane()
             self.panes[title].display = False
             await self.main.mount(self.panes[title])
         if self.panes[title] is not self.pane:
-            self.runs.focus()
+            self._use_lines(self.panes[title].table if title == "Table" else self.runs)
             self.pane.display, self.pane = False, self.panes[title]
         self.pane.display, self.tabs.active = True, list(PANES).index(title)
         self.tabs.redraw()
@@ -177,29 +217,55 @@ class Cockpit(App[None]):
         self.pane.enter()
         return self.pane
 
+    def _use_lines(self, lines: RunLines) -> None:
+        """The cursor stays on its run from the list to the table, and back."""
+        run, before, self.lines = self.lines.run, self.lines, lines
+        self.side.display = lines is self.runs
+        self.runs.focus()
+        if lines is not before:
+            lines.update()
+            if run:
+                lines.select(run.id)
+
+    def _with_rows(self, then: Callable[[], object]) -> None:
+        """Keys wait meanwhile, as they are meant for what opens then."""
+        if self.snapshot.rows is None:
+            self.manage.perform(lambda: None, lambda _: then())
+        else:
+            self.call_later(then)
+
     async def action_pane(self, place: int) -> None:
         title = list(PANES)[place]
         if title == "Override" and title not in self.panes:
             self.action_edit()
+        elif title in ("Table", "Impact"):
+            self._with_rows(partial(self.open, title))
         else:
             await self.open(title)
 
     def show_run(self, run_id: str) -> None:
-        self.runs.select(run_id)
-        self.call_later(self.open, "Live")
+        async def show() -> None:
+            await self.open("Live")
+            self._awaited = run_id
+            self.show_runs()
+
+        self.call_later(show)
 
     def on_run_requested(self, requested: RunRequested) -> None:
         self.show_run(requested.run_id)
 
-    @on(VirtualList.Chosen, "#runs")
+    @on(VirtualList.Chosen, "#runs, #table")
     async def focus_log(self) -> None:
         await self.open("Live")
         self.live.log_view.focus()
 
     async def action_back(self) -> None:
-        if self.runs.has_focus:
-            self.runs.search("")
-        self.runs.focus()
+        if self.lines.has_focus and self.browser.view.filter:
+            self._keep_filter("")
+        elif self.lines is not self.runs:
+            await self.open("Live")
+        else:
+            self.runs.focus()
 
     def action_enlarge(self) -> None:
         if self.screen.maximized:
@@ -216,12 +282,47 @@ class Cockpit(App[None]):
             log = self.live.log_view
             log.focus()
             self.push_screen(Prompt("Search the log"), lambda text: log.search([text]) if text else None)
+        elif labbook and labbook.has_focus_within:
+            prompt = Prompt("Search the labbook", labbook.filter, labbook.search)
+            self.push_screen(prompt, lambda text: labbook.search(text or ""))
         else:
-            target = labbook if labbook and labbook.has_focus_within else self.runs
-            title = "Filter the runs" if target is self.runs else "Search the labbook"
-            self.push_screen(
-                Prompt(title, target.filter, target.search), lambda text: target.search(text or "")
-            )
+            self._with_rows(self._ask_filter)
+
+    def _ask_filter(self) -> None:
+        self.push_screen(FilterPrompt(self.browser.view.filter, self._try_filter), self._keep_filter)
+
+    def _try_filter(self, text: str) -> str:
+        error = self.browser.try_filter(text)
+        self.show_runs()
+        return error
+
+    def _keep_filter(self, text: str | None) -> None:
+        self._try_filter(text or "")
+        self.browser.remember()
+
+    def action_switch_task(self) -> None:
+        def picked(task: str | None) -> None:
+            if task:
+                self.browser.view.task = None if task == ALL_TASKS else task
+                self.browser.refilter()
+                self.browser.remember()
+                self.show_runs()
+
+        counts = Counter(entry.task for entry in reversed(self.snapshot.catalog.entries) if entry.task)
+        options = [(task, formatting.counted(count, "run")) for task, count in counts.items()]
+        options.insert(0 if self.browser.view.task else len(options), (ALL_TASKS, ""))
+        self.push_screen(Picker("Task", options, "shows its runs"), picked)
+
+    def mark(self, run_ids: Iterable[str], marked: bool = True) -> None:
+        self.browser.mark(run_ids, marked)
+        self.lines.refresh()
+        self.show_state()
+
+    def action_mark_all(self) -> None:
+        self.mark(entry.id for entry in self.browser.shown)
+
+    def action_unmark(self) -> None:
+        self.mark(self.browser.marks, False)
 
     async def action_next_error(self) -> None:
         await self.focus_log()
@@ -240,9 +341,16 @@ class Cockpit(App[None]):
     # Actions on runs and proposals.
 
     def _selected(self) -> Run | None:
-        if self.runs.current is None:
-            self.notify("There is no run yet; n starts one")
-        return self.runs.current
+        if (run := self.lines.run) is None:
+            self.notify(
+                "No run is shown" if self.snapshot.catalog.entries else "There is no run yet; n starts one"
+            )
+        return run
+
+    def _targets(self) -> list[Entry]:
+        """The marked runs, or else those of the selected line."""
+        line = self.lines.current if self._selected() else None
+        return self.browser.marked or list(line.entries if line else ())
 
     def edit(self, draft: Draft) -> None:
         async def load() -> None:
@@ -267,8 +375,8 @@ class Cockpit(App[None]):
         self.launch.pick_baseline("Edit an override of", "opens it", self.edit)
 
     def action_edit(self) -> None:
-        if self.runs.current:
-            self.launch.clone(self.runs.current, self.edit)
+        if run := self.lines.run:
+            self.launch.clone(run, self.edit)
         else:
             self.action_edit_baseline()
 
@@ -281,8 +389,26 @@ class Cockpit(App[None]):
             self.launch.finish(run)
 
     def action_stop(self) -> None:
-        if run := self._selected():
+        marked, line, run = self.browser.marked, self.lines.current, self._selected()
+        if any(entry.active for entry in marked):
+            self.manage.stop_several(marked, f"the {formatting.counted(len(marked), 'marked run')}")
+        elif line and len(line.entries) > 1:
+            group = line.entries[0].group if line.kind == GROUP else None
+            self.manage.stop_several(line.entries, group or "this config", group)
+        elif run:
             self.manage.stop(run)
+
+    def action_remove(self) -> None:
+        if targets := self._targets():
+            self.manage.remove(targets)
+
+    def action_tag(self) -> None:
+        if targets := self._targets():
+            self.manage.tag(targets)
+
+    def action_rename(self) -> None:
+        if targets := self._targets():
+            self.manage.rename(targets)
 
     def action_reorder(self, places: int) -> None:
         if run := self._selected():
@@ -291,8 +417,8 @@ class Cockpit(App[None]):
     def action_pause(self) -> None:
         self.manage.toggle_pause()
 
-    def action_note(self) -> None:
-        self.manage.add_note()
+    def action_note(self, attached: bool = True) -> None:
+        self.manage.add_note(self._targets() if attached and self.lines.current else [])
 
     def _with_proposal(self, then: Callable[[Draft], object]) -> None:
         proposal = self.banner.checked

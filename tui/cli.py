@@ -27,6 +27,6 @@ def open_cockpit(workspace: Workspace, run_id: str | None = None) -> None:
     cockpit.run()
     if cockpit.return_code:
         raise JobFailed("the cockpit crashed, as shown above; runs go on, and `lab tui` opens it again")
-    active = sum(run.active for run in cockpit.snapshot.catalog.runs)
+    active = sum(entry.active for entry in cockpit.snapshot.catalog.entries)
     if active:
         common.say(f"{active} run(s) go on; `lab tui` picks them up, and `lab stop RUN` stops one")

@@ -1,4 +1,4 @@
-"""The cockpit's keys, declared once for the bindings, the footer, the help and the command palette."""
+"""The cockpit's keys, declared once for the bindings, the help and the command palette."""
 
 from __future__ import annotations
 
@@ -15,31 +15,56 @@ class Command(NamedTuple):
     key: str
     action: str
     meaning: str
-    footer: str = ""
 
 
-COMMANDS = (
-    Command("n", "new", "Start a baseline or an environment", "new"),
-    Command("e", "edit", "Clone the selected run into the editor", "edit"),
-    Command("b", "continue_from('best')", "Continue from the task's best", "best"),
-    Command("l", "continue_from('latest')", "Continue from the task's latest", "latest"),
-    Command("r", "finish", "Resume a stopped, failed or lost run"),
-    Command("x", "stop", "Stop or cancel the selected run", "stop"),
-    Command("p", "pause", "Pause or resume the queue"),
-    Command("K", "reorder(-1)", "Move a waiting run up the queue"),
-    Command("J", "reorder(1)", "Move a waiting run down the queue"),
-    Command("/", "search", "Filter runs; search the log or the labbook", "search"),
-    Command("!", "next_error", "Jump to the log's next error"),
-    Command("o", "open_entry", "Open the run's labbook entry"),
-    Command("m", "note", "Add a note to the labbook"),
-    Command("a", "accept", "Accept the proposal"),
-    Command("E", "edit_proposal", "Edit the proposal"),
-    Command("d", "reject", "Reject the proposal"),
-    Command("z", "enlarge", "Enlarge the focused pane, or restore it"),
-    Command("t", "toggle_dark", "Switch between light and dark"),
-    Command("?", "help", "Show the keys", "help"),
-    Command("q", "quit", "Quit; runs go on", "quit"),
-)
+class Hint(NamedTuple):
+    """A key that the footer offers."""
+
+    key: str
+    label: str
+    display: str = ""
+
+
+SECTIONS = {
+    "Starting runs": (
+        Command("n", "new", "Start a baseline or an environment"),
+        Command("e", "edit", "Clone the selected run into the editor"),
+        Command("b", "continue_from('best')", "Continue from the task's best"),
+        Command("l", "continue_from('latest')", "Continue from the task's latest"),
+        Command("r", "finish", "Resume a stopped, failed or lost run"),
+        Command("p", "pause", "Pause or resume the queue"),
+        Command("K", "reorder(-1)", "Move a waiting run up the queue"),
+        Command("J", "reorder(1)", "Move a waiting run down the queue"),
+    ),
+    "Choosing runs": (
+        Command("/", "search", "Filter runs; search the log or the labbook"),
+        Command("T", "switch_task", "Show the runs of one task, or of all"),
+        Command("A", "mark_all", "Mark all the runs that are shown"),
+        Command("u", "unmark", "Clear the marks"),
+    ),
+    "The marked runs, or else the selected": (
+        Command("x", "stop", "Stop or cancel them"),
+        Command("D", "remove", "Remove them, with their files"),
+        Command("#", "tag", "Tag them"),
+        Command("R", "rename", "Name a run, or the group of several"),
+        Command("m", "note", "Attach a note, which goes in the labbook too"),
+    ),
+    "A proposal": (
+        Command("a", "accept", "Accept the proposal"),
+        Command("E", "edit_proposal", "Edit the proposal"),
+        Command("d", "reject", "Reject the proposal, with a reason"),
+    ),
+    "Anywhere": (
+        Command("!", "next_error", "Jump to the log's next error"),
+        Command("o", "open_entry", "Open the run's labbook entry"),
+        Command("M", "note(False)", "Add a note to the labbook alone"),
+        Command("z", "enlarge", "Enlarge the focused pane, or restore it"),
+        Command("t", "toggle_dark", "Switch between light and dark"),
+        Command("?", "help", "Show the keys"),
+        Command("q", "quit", "Quit; runs go on"),
+    ),
+}
+COMMANDS = tuple(command for commands in SECTIONS.values() for command in commands)
 OTHER_KEYS = {
     "Moving": (
         ("1 2 3 ...", "Open a pane"),
@@ -47,9 +72,17 @@ OTHER_KEYS = {
         ("ctrl+p", "Command palette"),
     ),
     "Runs": (
-        ("space", "Mark for Compare"),
+        ("space", "Mark or unmark the line"),
+        ("enter", "Unfold a group, or go to a run's log"),
         ("s", "Sort by time, score or state"),
-        ("enter", "Go to its log"),
+        ("*", "marks the highest score of a task"),
+        ("own, avg", "mark a score that the script reported itself, and"),
+        ("", "a training average; the rest are evaluations"),
+    ),
+    "Table": (
+        ("left right, s", "Pick a column; sort by it, reverse, or not"),
+        ("+ - 0", "Add a column; hide it; reset the table"),
+        ("f", "Fold the seeds of each config, or groups"),
     ),
     "Log": (
         ("f, home", "Follow the end; go to the top"),
@@ -78,26 +111,21 @@ OTHER_KEYS = {
     ),
     "Labbook": (("enter", "Go to the entry's run"), ("v", "Show the entry, notes.md or notes.txt")),
 }
-ALWAYS_IN_FOOTER = ("/", "?", "q")
+ALWAYS_OFFERED = {"question_mark": Hint("?", "help"), "q": Hint("q", "quit")}
 
 
 def bindings(panes: int) -> list[BindingType]:
     return [
-        *(Binding(c.key, c.action, c.footer, show=c.key in ALWAYS_IN_FOOTER) for c in COMMANDS),
+        *(Binding(command.key, command.action, show=False) for command in COMMANDS),
         *(Binding(str(place + 1), f"pane({place})", show=False) for place in range(panes)),
         Binding("escape", "back", show=False),
     ]
 
 
-def run_list_footer() -> list[BindingType]:
-    """These work anywhere, but other widgets need the footer's room for their own keys."""
-    return [Binding(c.key, f"app.{c.action}", c.footer) for c in COMMANDS if c.footer]
-
-
 def help_text(node: DOMNode) -> Text:
-    sections = {"Anywhere": [(c.key, c.meaning) for c in COMMANDS], **OTHER_KEYS}
+    sections = {title: [(one.key, one.meaning) for one in commands] for title, commands in SECTIONS.items()}
     lines = []
-    for title, keys in sections.items():
+    for title, keys in {**sections, **OTHER_KEYS}.items():
         lines += [Text(), styled(node, (title, "bold"))]
         lines += [styled(node, (f"  {key:<16}", "accent bold"), meaning) for key, meaning in keys]
     return Text("\n").join(lines[1:])

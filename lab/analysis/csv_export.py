@@ -38,6 +38,13 @@ def _values(run: Run, metrics: list[str]) -> Iterator[tuple[object, object, str,
             yield run.progress.steps, None, f"final/{name}", value
 
 
+def as_cell(value: object) -> str:
+    """Any value of a run, with all its digits, as a spreadsheet must be given it."""
+    if value is None or type(value) in (int, float):
+        return _number(value)
+    return _escape_formulas(value if isinstance(value, str) else formatting.setting(value))
+
+
 def _escape_formulas(text: str) -> str:
     return FORMULA.sub(r"\1'", formatting.one_line(text))
 

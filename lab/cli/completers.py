@@ -20,9 +20,9 @@ def runs(context: CompletionContext) -> dict[str, str]:
     candidates = {"latest": "the newest run", "best": "the highest score"}
     catalog = Catalog(current_workspace())
     for entry in reversed(catalog.entries):
-        for word in filter(None, (entry.id, entry.name)):
+        for word in filter(None, (entry.id, entry.name, entry.group, *(f"tag:{tag}" for tag in entry.tags))):
             if word.startswith(context.incomplete) and len(candidates) < MAX_RUNS:
-                candidates.setdefault(word, f"{catalog.run_of(entry).state} {entry.baseline}")
+                candidates.setdefault(word, f"{entry.state} {entry.baseline}")
     return candidates
 
 

@@ -8,9 +8,10 @@ from pathlib import Path
 from engines.util.files import user_path
 from lab.analysis import csv_export, reported
 from lab.cli import common
-from lab.cli.common import Task
+from lab.cli.common import RunNames, Task, Where
 from lab.cli.workspace_flag import current_workspace
 from lab.errors import LabError
+from lab.query.selection import select_some
 from lab.scheduling import control
 from lab.store.catalog import Catalog
 from lab.store.run import Run
@@ -19,7 +20,8 @@ MAX_PANELS = 6
 
 
 def export(
-    *runs: str,
+    *runs: RunNames,
+    where: Where = None,
     csv: bool = False,
     plot: Path | None = None,
     metric: list[str] | None = None,
@@ -30,8 +32,6 @@ def export(
 
     Parameters
     ----------
-    runs
-        Ids, unique parts of ids, names, `latest` or `best`.
     csv
         Print one row for each value.
     plot
@@ -41,18 +41,20 @@ def export(
     onnx
         Write the policy of one run, or of a checkpoint's path, to this file.
     """
-    if not runs or not (csv or plot or onnx):
+    if not (runs or where) or not (csv or plot or onnx):
         raise LabError(
             "name runs and a format, as in `lab export best --csv` or `lab export best --plot best.png`"
         )
     catalog = control.open_catalog(current_workspace())
     if onnx:
-        if len(runs) > 1:
-            raise LabError(f"--onnx writes one policy, and {len(runs)} runs are named; name one")
+        if len(runs) != 1 or where:
+            raise LabError("--onnx writes one policy; name one run, or a checkpoint's path")
         common.say(_onnx(catalog, runs[0], task, user_path(onnx)), as_json=csv)
         if not (csv or plot):
             return
-    found = list({run.id: run for run in (catalog.find(name, task) for name in runs)}.values())
+    found = [
+        catalog.run_of(entry) for entry in select_some(catalog, runs, where, task, "lab export best --csv")
+    ]
     metrics = list(dict.fromkeys(metric or ()))
     if plot:
         _plot(found, metrics, user_path(plot))

@@ -8,30 +8,37 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from lab import formatting
-from lab.cli import common
+from lab.cli import common, completers
 from lab.cli.common import Json
 from lab.cli.workspace_flag import current_workspace
 from lab.errors import LabError
-from lab.parsing.text import decode
+from lab.lifecycle import labelling
+from lab.query.selection import select
 from lab.scheduling import control
 from lab.store import labbook
 
 
-def note(*text: Annotated[str, Parameter(allow_leading_hyphen=True)], as_json: Json = False) -> None:
+def note(
+    *text: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    run: Annotated[list[str] | None, Parameter(completer=completers.runs)] = None,
+    as_json: Json = False,
+) -> None:
     """Add a note to the labbook.
 
     Parameters
     ----------
     text
         The note. Lines after the first become the entry's details.
+    run
+        Attach it to this run too, or to a group's runs; repeat for more.
     """
-    # If the locale cannot decode an argument, it arrives as surrogate-escaped bytes.
-    written = decode(" ".join(text).encode(errors="surrogateescape"))
+    written = common.decoded(" ".join(text))
     if not formatting.one_line(written):
         raise LabError('the note is empty; write it in quotes, as in lab note "lower entropy helps"')
     workspace = current_workspace()
+    run_ids = [entry.id for entry in select(control.open_catalog(workspace), run)] if run else []
     control.prepare(workspace)
-    entry = labbook.add_note(workspace, written)
+    entry = labelling.add_note(workspace, written, run_ids)
     common.print_result(asdict(entry), entry.line().rstrip(), as_json)
 
 

@@ -12,9 +12,10 @@ from lab import formatting
 from lab.cleanup import remove
 from lab.cleanup.remove import Plan, Removal
 from lab.cli import common
-from lab.cli.common import Json, RunName, Task
+from lab.cli.common import Json, RunNames, Task, Where
 from lab.cli.workspace_flag import current_workspace
 from lab.errors import BAD_INPUT, DONE, INTERRUPTED, LabError
+from lab.query.selection import select
 from lab.scheduling import control
 from lab.store.catalog import Catalog
 
@@ -23,13 +24,18 @@ Yes = Annotated[bool, Parameter(name=["--yes", "-y"], help="Do not ask. Needed w
 
 
 def rm(
-    *runs: RunName, task: Task = None, dry_run: DryRun = False, yes: Yes = False, as_json: Json = False
+    *runs: RunNames,
+    where: Where = None,
+    task: Task = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: Json = False,
 ) -> int:
     """Remove runs with all their files. One that is best, latest, active or needed is spared."""
-    if not runs:
+    if not runs and where is None:
         raise LabError("name the runs to remove, as in `lab rm RUN`; `lab gc` removes checkpoints alone")
     catalog = control.open_catalog(current_workspace())
-    run_ids = [catalog.find(run, task).id for run in runs]
+    run_ids = [entry.id for entry in select(catalog, runs, where, task)]
     plan = _remove(catalog, partial(remove.plan_rm, catalog, run_ids), dry_run, yes, as_json)
     return INTERRUPTED if plan is None else BAD_INPUT if plan.spared else DONE
 

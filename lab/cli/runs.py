@@ -1,4 +1,4 @@
-"""Commands about runs that exist: `ls`, `show`, `logs`, `stop`, `wait` and `queue`."""
+"""Commands about runs that exist: `show`, `logs`, `stop`, `wait` and `queue`."""
 
 from __future__ import annotations
 
@@ -10,70 +10,22 @@ from cyclopts import Parameter, validators
 from lab import formatting
 from lab.analysis import lineage
 from lab.cli import common
-from lab.cli.common import Json, RunName, Task
+from lab.cli.common import Json, RunName, RunNames, Task, Where
+from lab.cli.ls import listing
 from lab.cli.workspace_flag import current_workspace
-from lab.config.recipes import starters
 from lab.errors import TIMED_OUT, LabError
 from lab.lifecycle import resume
+from lab.query.selection import is_single, select_some
 from lab.scheduling import control
 from lab.scheduling.follow import exit_code, log_lines, until_ended
 from lab.store import queue
 from lab.store.catalog import Catalog
-from lab.store.run import QUEUED, RUNNING, SCORE_ALERTS, SPARE, Run
+from lab.store.labels import GROUP_PREFIX
+from lab.store.run import QUEUED, RUNNING, SPARE, Run
+from lab.store.workspace import Workspace
 from lab.system.tail import Tail
 
-State = Literal["queued", "running", "finished", "failed", "stopped", "lost"]
-NOTE_WIDTH, MAX_SHOWN_METRICS = 70, 40
-
-
-def ls(*, task: Task = None, state: State | None = None, as_json: Json = False) -> None:
-    """List the runs, oldest first. A star marks the highest score of each task.
-
-    Parameters
-    ----------
-    task
-        Only the runs of this task.
-    state
-        Only the runs in this state.
-    """
-    catalog = control.open_catalog(current_workspace())
-    task = task and catalog.task_named(task)
-    runs = [run for run in catalog.runs if task in (None, run.task) and state in (None, run.state)]
-    if as_json:
-        common.print_result([run.document() for run in runs], "", as_json)
-    elif runs:
-        common.say(_listing(catalog, runs))
-    else:
-        common.say(f"no runs in {catalog.workspace.root}; `lab run {starters()[0]}` starts one")
-
-
-def _listing(catalog: Catalog, runs: list[Run]) -> str:
-    best = catalog.best_ids()
-    rows = [["  RUN", "STATE", "CONFIG", "STEPS", "SCORE", "NOTE"]]
-    for run in runs:
-        done = run.fraction_done if run.state == RUNNING else None
-        alerts = [alert for alert in run.progress.alerts if run.active or alert.name in SCORE_ALERTS]
-        alert = alerts[0].message if alerts else ""
-        note = run.summary or run.reason or alert
-        rows.append(
-            [
-                f"{'*' if run.id in best else ' '} {run.id}",
-                run.state if done is None else f"{run.state} {formatting.progress(done)}",
-                run.name or run.request.baseline,
-                formatting.count(run.progress.steps),
-                run.describe_score(),
-                _shortened(note) or lineage.describe_changes(run, NOTE_WIDTH),
-            ]
-        )
-    return formatting.table(rows)
-
-
-def _shortened(note: str) -> str:
-    """Cut between words, since the start of a number reads as another number."""
-    if len(note) <= NOTE_WIDTH:
-        return note
-    start = note[: NOTE_WIDTH - 3]
-    return (start.rpartition(" ")[0] or start) + "..."
+MAX_SHOWN_METRICS, MAX_WHY_LINES = 40, 12
 
 
 def show(run: RunName, /, *, task: Task = None, as_json: Json = False) -> None:
@@ -92,6 +44,10 @@ def _details(run: Run) -> str:
         ("state", ": ".join(filter(None, [run.state, run.reason or run.progress.phase]))),
         ("config", "; ".join(filter(None, [run.request.baseline, lineage.describe_changes(run)]))),
         ("task", run.task),
+        ("group", run.group),
+        ("tags", ", ".join(run.labels.tags)),
+        *_lines("why", run.why or ""),
+        *(row for note in run.labels.notes for row in _lines("note", f"{note.time[:10]} {note.text}")),
         ("slurm", run.slurm_job and _describe_slurm_job(run)),
         ("steps", f"{run.progress.steps:,}{total} in {formatting.duration(run.seconds)}"),
         ("score", run.describe_score()),
@@ -106,6 +62,12 @@ def _details(run: Run) -> str:
         *_metric_rows(run),
     ]
     return formatting.table([[label, text] for label, text in rows if text])
+
+
+def _lines(label: str, text: str) -> list[tuple[str, str]]:
+    lines = [line for line in text.splitlines() if line.strip()]
+    lines[MAX_WHY_LINES:] = ["... `--json` has the rest"] * (len(lines) > MAX_WHY_LINES)
+    return [("" if place else label, line) for place, line in enumerate(lines)]
 
 
 def _metric_rows(run: Run) -> list[tuple[str, str]]:
@@ -150,32 +112,51 @@ def logs(
         print(end="", flush=True)
 
 
-def stop(run: RunName, /, *, force: bool = False, task: Task = None, as_json: Json = False) -> None:
-    """Stop a run with a checkpoint, or cancel a waiting one. Returns when it has ended.
+def stop(
+    *runs: RunNames, where: Where = None, force: bool = False, task: Task = None, as_json: Json = False
+) -> None:
+    """Stop runs with a checkpoint, or cancel those that wait. Returns when they have ended.
 
     Parameters
     ----------
     force
-        Kill it at once, without a checkpoint.
+        Kill them at once, without a checkpoint.
     """
     workspace = current_workspace()
-    found = control.open_run(workspace, run, task)
-    if found.active:
-        control.stop(workspace, found, force=force)
-        timeout = workspace.last_valid_settings().stop_grace_seconds + 30
-        (found,) = deque(until_ended(workspace, [found], timeout), 1)[0]
-    common.print_result(found.document(), f"run {found.id} is {found.state}", as_json)
+    found, single = _named(workspace, runs, where, task, "lab stop latest")
+    active = [run for run in found if run.active]
+    # Or a campaign would take its runs for failures, and queue further ones.
+    groups = [] if single else [name.removeprefix(GROUP_PREFIX) for name in runs if where is None]
+    campaigns = _stop_campaigns(workspace, groups)
+    control.stop_all(
+        workspace, [run for run in active if force or run.request.campaign not in campaigns], force=force
+    )
+    timeout = workspace.last_valid_settings().stop_grace_seconds + 30
+    found = deque(until_ended(workspace, found, timeout), 1)[0]
+    asked = {run.id for run in active}
+    lines = [f"run {run.id} is {run.state}" for run in found if single or run.id in asked]
+    lines += [f"{len(found) - len(asked)} had ended already"] * (not single and len(asked) < len(found))
+    lines += [f"campaign {campaign} stops too" for campaign in campaigns]
+    _print_runs(found, single, lines, as_json)
+
+
+def _stop_campaigns(workspace: Workspace, groups: list[str]) -> list[str]:
+    """Those of the groups that are running campaigns."""
+    found = common.load("autopilot.campaign:read_campaigns")(workspace) if groups else []
+    running = [campaign for campaign in found if campaign.id in groups and campaign.alive]
+    for campaign in running:
+        campaign.steer("stop")
+    return [campaign.id for campaign in running]
 
 
 def wait(
-    run: RunName | None = None,
-    /,
-    *,
+    *runs: RunNames,
+    where: Where = None,
     timeout: Annotated[float | None, Parameter(validator=validators.Number(gte=0))] = None,
     task: Task = None,
     as_json: Json = False,
 ) -> int:
-    """Wait for a run, or for all that are active, and exit with the outcome. Never stops anything.
+    """Wait for runs, or for all that are active, and exit with the outcome. Never stops anything.
 
     Parameters
     ----------
@@ -183,15 +164,34 @@ def wait(
         Give up after this many seconds, with exit code 124.
     """
     workspace = current_workspace()
-    runs = [control.open_run(workspace, run, task)] if run else control.open_catalog(workspace).active
-    runs = deque(until_ended(workspace, runs, timeout), 1)[0]
+    if runs or where is not None:
+        found, single = _named(workspace, runs, where, task, "lab wait latest")
+    else:
+        found, single = control.open_catalog(workspace).active, False
+    found = deque(until_ended(workspace, found, timeout), 1)[0]
     lines = [
         ": ".join(filter(None, [f"run {ended.id} is {ended.state}", ended.describe_score(), ended.reason]))
-        for ended in runs
+        for ended in found
     ]
-    reports = [ended.document() for ended in runs]
-    common.print_result(reports[0] if run else reports, "\n".join(lines) or "no run is active", as_json)
-    return TIMED_OUT if any(found.active for found in runs) else exit_code(runs)
+    _print_runs(found, single, lines or ["no run is active"], as_json)
+    return TIMED_OUT if any(run.active for run in found) else exit_code(found)
+
+
+def _named(
+    workspace: Workspace, names: tuple[str, ...], where: str | None, task: str | None, example: str
+) -> tuple[list[Run], bool]:
+    """The runs, and whether they were named as a single one. A whole id spares a look at all the others."""
+    one = len(names) == 1 and where is None
+    if one and Catalog(workspace).get(names[0]):
+        return [control.open_run(workspace, names[0])], True
+    catalog = control.open_catalog(workspace)
+    found = [catalog.run_of(entry) for entry in select_some(catalog, names, where, task, example)]
+    return found, one and is_single(catalog, names[0])
+
+
+def _print_runs(runs: list[Run], single: bool, lines: list[str], as_json: bool) -> None:
+    documents = [run.document() for run in runs] if as_json else [None]
+    common.print_result(documents[0] if single else documents, "\n".join(lines), as_json)
 
 
 def queue_(
@@ -226,7 +226,7 @@ def queue_(
         **{state: [found.id for found in runs if found.state == state] for state in (RUNNING, QUEUED)},
     }
     lines = [
-        _listing(catalog, runs) if runs else "the queue is empty",
+        listing(catalog, runs) if runs else "the queue is empty",
         *["the queue is paused"] * listed.paused,
     ]
     common.print_result(document, "\n".join(lines), as_json)

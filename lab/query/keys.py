@@ -31,6 +31,9 @@ class Keys:
             raise LabError(f"no run has a field, setting or metric called {typed}; {remedy}")
         return meant[0]
 
+    def resolve_sort(self, typed: str) -> str:
+        return "-" * typed.startswith("-") + self.resolve(typed.removeprefix("-"))
+
     def _candidates(self, typed: str) -> list[str]:
         if typed in self.all:
             return [typed]

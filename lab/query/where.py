@@ -5,36 +5,38 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple, NoReturn
 
 from lab import formatting
 from lab.config.coerce import UNSET, WITH_COMMA, Refused, expand_prefix, parse_seconds
 from lab.errors import LabError, suggestion
 from lab.query.keys import Keys
-from lab.query.rows import Row, is_number
+from lab.query.rows import FIELDS, Row, is_number
 from lab.store.run import STATES
 
 Test = Callable[[Row], bool]
 TOKEN = re.compile(
-    r"""\s*(?:(?P<quoted>"[^"]*"|'[^']*'|`[^`]*`|\u201c[^\u201d]*\u201d|\u2018[^\u2019]*\u2019)"""
-    r"""|(?P<symbol>[<>=!]=|&&|\|\||[<>=~()\[\],\u2264\u2265\u2260])|(?P<word>[^\s<>=!~()\[\],"'`&|\u2264\u2265\u2260]+))"""
+    r"""\s*(?:(?P<quoted>"[^"]*"|'[^']*'|`[^`]*`)"""
+    r"""|(?P<symbol>[<>=!]=|&&|\|\||[<>=~()\[\],])"""
+    r"""|(?P<word>[^\s<>=!~()\[\],"'`&|]+))"""
 )
-SPELLINGS = {
-    "==": "=",
-    "&&": "and",
-    "||": "or",
-    "\u2264": "<=",
-    "\u2265": ">=",
-    "\u2260": "!=",
-    "[": "(",
-    "]": ")",
-}
+# As a word processor or a chat writes them.
+TYPESET = dict(
+    zip(
+        map(ord, "\u201c\u201d\u2018\u2019\u2212\u2264\u2265\u2260"),
+        [*"\"\"''-", "<=", ">=", "!="],
+        strict=True,
+    )
+)
+SPELLINGS = {"==": "=", "&&": "and", "||": "or", "[": "(", "]": ")"}
 ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 COMPARISONS = (*ORDERS, "=", "!=", "~", "in")
 NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?inf")
+CLOCK = re.compile(r"\d{1,9}(:\d\d){1,2}")
 NUMERIC_FIELDS = ("score", "steps", "time", "sps")
-LOOKS_LIKE_ONE = re.compile(r"[<>=~\u2264\u2265\u2260]|\bin *[(\[]")
+LOOKS_LIKE_ONE = re.compile(r"[<>=~]|\bin *[(\[]")
 EXAMPLE = "as in 'train.lr < 0.01 and score > 0.5'"
 MAX_DEPTH = 50
 
@@ -54,7 +56,7 @@ END = Token("end", "")
 
 def is_condition(text: str) -> bool:
     """Whether a filter is meant as a condition, and not as words to look for."""
-    return bool(LOOKS_LIKE_ONE.search(text))
+    return bool(LOOKS_LIKE_ONE.search(text.translate(TYPESET)))
 
 
 def parse(text: str, keys: Keys) -> Test:
@@ -63,7 +65,7 @@ def parse(text: str, keys: Keys) -> Test:
 
 class _Parser:
     def __init__(self, text: str, keys: Keys) -> None:
-        self.text, self.keys = text.strip().replace("\u2212", "-"), keys
+        self.text, self.keys = text.strip().translate(TYPESET), keys
         self.tokens: list[Token] = []
         self.place = self.depth = end = 0
         while end < len(self.text):
@@ -149,7 +151,10 @@ class _Parser:
             part = self._operand("a value").text.lower()
             return lambda row: (value := row.get(key)) is not None and part in _as_text(value).lower()
         test = self._equal(key, self._list() if sign == "in" else [self._operand("a value")])
-        return _negated(test) if negated or sign == "!=" else test
+        if not negated and sign != "!=":
+            return test
+        # Or `optimizer != adam` would take in every run of every other task.
+        return lambda row: (key in FIELDS or row.get(key) is not None) and not test(row)
 
     def _list(self) -> list[Token]:
         if not self._accept("("):
@@ -165,10 +170,9 @@ class _Parser:
         if NUMBER.fullmatch(token.text):
             digits = token.text.replace("_", "")
             return int(digits) if digits.lstrip("+-").isdecimal() and len(digits) < 100 else float(digits)
+        if key == "time" and CLOCK.fullmatch(token.text):
+            return reduce(lambda seconds, part: 60 * seconds + int(part), token.text.split(":"), 0)
         if key == "time":
-            *_, hours, minutes, seconds = ["0", *token.text.split(":")] if ":" in token.text else [""] * 3
-            if (hours + minutes + seconds).isdecimal() and minutes and seconds:
-                return 3600 * int(hours or 0) + 60 * int(minutes) + int(seconds)
             return parse_seconds("time", token.text)
         try:
             expanded = expand_prefix(token.text) if token.kind == "word" else ""

@@ -19,6 +19,7 @@ from lab.store.workspace import Workspace
 from lab.system import disk_space, processes
 
 FORCE = "force"
+ON_REQUEST = "stopped on request"
 CANCELLED = "cancelled before it started"
 # A runner writes its record every second.
 STALE_SECONDS = 600.0
@@ -51,7 +52,7 @@ def wake_supervisor(workspace: Workspace) -> None:
         )
 
 
-def stop(workspace: Workspace, run: Run, reason: str = "stopped on request", force: bool = False) -> None:
+def stop(workspace: Workspace, run: Run, reason: str = ON_REQUEST, force: bool = False) -> None:
     """Cancels a waiting run at once, and asks a running one to save and end."""
     if _ask_to_stop(run, reason, force):
         cancel(workspace, run)
@@ -91,7 +92,7 @@ def cancel_slurm_job(run: Run) -> None:
             commands.cancel(request.job_name(run), ticket.clusters)
 
 
-def stop_all(workspace: Workspace, runs: list[Run], reason: str, force: bool = False) -> None:
+def stop_all(workspace: Workspace, runs: list[Run], reason: str = ON_REQUEST, force: bool = False) -> None:
     # Waiting runs are claimed first, or one would take the slot that a stopped run frees. Closing them
     # takes longer, and comes last.
     claimed = []

@@ -79,9 +79,9 @@ def append(
     return entry
 
 
-def add_note(workspace: Workspace, text: str) -> Entry:
+def add_note(workspace: Workspace, text: str, about: str = "") -> Entry:
     first, *rest = text.strip().splitlines() or [""]
-    return append(workspace, "note", first, details="\n".join(rest))
+    return append(workspace, "note", first, about, details="\n".join(rest))
 
 
 def read(workspace: Workspace) -> list[Entry]:

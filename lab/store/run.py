@@ -68,9 +68,9 @@ def task_of(engine: Engine[Any]) -> str:
     return f"{slug}-{hashlib.sha256(identity.encode()).hexdigest()[:6]}"
 
 
-def marked_score(score: float, source: str | None) -> str:
-    mark = "" if source == EVALUATED else "avg " if "average" in (source or "") else "own "
-    return mark + formatting.number(score)
+def score_mark(source: str | None) -> str:
+    """What goes before a score that is a training average, or that a script reported itself."""
+    return "" if source == EVALUATED else "avg " if "average" in (source or "") else "own "
 
 
 class Run(Struct):
@@ -279,8 +279,9 @@ class Run(Struct):
         return ", ".join(parts) or {TRAIN: "baseline", "eval": "an evaluation"}.get(self.kind, self.kind)
 
     def short_score(self) -> str:
-        """With `avg` before a training average, and `own` before a score that a script reported."""
-        return "" if self.score is None or not self.eval else marked_score(self.score, self.eval["source"])
+        if self.score is None or not self.eval:
+            return ""
+        return score_mark(self.eval["source"]) + formatting.number(self.score)
 
     def describe_score(self) -> str:
         if self.score is None or not self.request.objective or not self.eval:

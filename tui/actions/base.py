@@ -20,7 +20,9 @@ class Actions:
         self.cockpit = cockpit
         self.workspace = cockpit.workspace
 
-    def perform(self, work: Callable[[], T], then: Callable[[T], object] | None = None) -> None:
+    def perform(
+        self, work: Callable[[], T], then: Callable[[T], object] | None = None, holds_keys: bool = True
+    ) -> None:
         """Keys typed meanwhile wait, and so act on what it leaves: a dialog, the editor, or a new run."""
         cockpit = self.cockpit
 
@@ -42,7 +44,7 @@ class Actions:
             if worker.is_running:
                 cockpit.notify("Checking...", timeout=2)
 
-        worker = cockpit.run_worker(guarded, group=HOLDS_KEYS, thread=True)
+        worker = cockpit.run_worker(guarded, group=HOLDS_KEYS if holds_keys else "default", thread=True)
         if then:
             cockpit.set_timer(1, notify_if_slow)
 

@@ -2,17 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
+from autopilot.campaign import STOP, read_campaigns
 from lab import formatting
+from lab.lifecycle import labelling
 from lab.scheduling import control
-from lab.store import labbook, queue
+from lab.store import labels, queue
+from lab.store.catalog import Catalog, read_run
 from lab.store.run import QUEUED, TRAIN, Run
+from lab.store.run_index import Entry
 from tui.actions.base import Actions
 from tui.widgets.dialogs import Prompt
 
 if TYPE_CHECKING:
-    pass
+    from lab.cleanup.remove import Plan
+
+MAX_LISTED = 6
+
+
+def _named(entries: Sequence[Entry]) -> str:
+    return (
+        entries[0].name or formatting.short_id(entries[0].id) if len(entries) == 1 else f"{len(entries)} runs"
+    )
 
 
 class Manage(Actions):
@@ -23,10 +37,8 @@ class Manage(Actions):
         force = run.stop_request.exists()
         verb, effect = "stops it", "It saves a checkpoint first, and r resumes it."
         if run.state == QUEUED:
-            verb, effect = (
-                "cancels it",
-                "It waits for its next attempt." if run.started_at else "It has not started.",
-            )
+            verb = "cancels it"
+            effect = "It waits for its next attempt." if run.started_at else "It has not started."
         elif force:
             verb, effect = "kills it", "It was already asked to stop. Killing it saves no checkpoint."
         elif run.kind != TRAIN:
@@ -38,6 +50,113 @@ class Manage(Actions):
             lambda: self.perform(lambda: control.stop(self.workspace, run, force=force)),
         )
 
+    def stop_several(self, entries: Sequence[Entry], what: str, group: str | None = None) -> None:
+        """If `group` is a campaign that is running, that is stopped, or it would queue further runs."""
+        campaign = next(
+            (one for one in read_campaigns(self.workspace) if one.id == group and one.alive), None
+        )
+        if campaign:
+            lines = ["Its runs save a checkpoint, and r in Autopilot picks it up again."]
+            self.confirm(
+                "Stop the campaign?", lines, "stops it", partial(self.perform, partial(campaign.steer, STOP))
+            )
+            return
+        if not (active := [entry for entry in entries if entry.active]):
+            self.cockpit.notify(f"No run of {what} is queued or running", markup=False)
+            return
+        waiting = sum(entry.state == QUEUED for entry in active)
+        force = not waiting and all((self.workspace.runs / entry.id / "stop").exists() for entry in active)
+        effect = (
+            "killed, with no checkpoint: they were already asked to stop"
+            if force
+            else "stopped with a checkpoint"
+        )
+        lines = [f"{len(active) - waiting} running: {effect}."] * (waiting < len(active))
+        lines += [f"{waiting} waiting: cancelled."] * bool(waiting)
+
+        def stop() -> None:
+            runs = [read_run(self.workspace.runs / entry.id) for entry in active]
+            control.stop_all(self.workspace, runs, force=force)
+
+        verb = "kills them" if force else "stops them"
+        self.confirm(f"Stop {what}?", lines, verb, lambda: self.perform(stop, holds_keys=False))
+
+    def remove(self, entries: Sequence[Entry]) -> None:
+        from lab.cleanup import remove
+
+        catalog = Catalog(self.workspace)
+        planner = partial(remove.plan_rm, catalog, [entry.id for entry in entries])
+
+        def removed(plan: Plan) -> None:
+            spared = f"; spared {len(plan.spared)}" if plan.spared else ""
+            self.cockpit.notify(f"Removed {len(plan.removals)}, freeing {formatting.size(plan.size)}{spared}")
+
+        def planned(plan: Plan) -> None:
+            spared = [
+                f"{formatting.short_id(run_id)} is spared: {why}" for run_id, why in plan.spared.items()
+            ]
+            spared[MAX_LISTED:] = [f"and {len(spared) - MAX_LISTED} more"] * (len(spared) > MAX_LISTED)
+            if not plan.removals:
+                self.cockpit.notify("\n".join(spared), severity="warning", markup=False, timeout=10)
+                return
+            doomed = [catalog.entry(removal.run.id) for removal in plan.removals if removal.run]
+            names = formatting.listed((entry.name or formatting.short_id(entry.id) for entry in doomed), 130)
+            self.confirm(
+                f"Remove {_named(doomed)} for good?",
+                [
+                    names,
+                    f"Records, logs and checkpoints go, which frees {formatting.size(plan.size)}.",
+                    *spared,
+                ],
+                "removes",
+                lambda: self.perform(lambda: remove.execute(catalog, plan, planner), removed),
+            )
+
+        self.perform(lambda: remove.measure(planner()), planned)
+
+    def tag(self, entries: Sequence[Entry]) -> None:
+        """The prompt holds the tags that they all have. Those that only some have are left alone."""
+        shared = [tag for tag in entries[0].tags if all(tag in entry.tags for entry in entries)]
+
+        def write(text: str) -> None:
+            typed = labels.checked_tags(part for part in text.split(",") if part.strip())
+            control.prepare(self.workspace)
+            labelling.tag(self.workspace, [entry.id for entry in entries], typed, set(shared) - set(typed))
+
+        self._ask(f"Tags of {_named(entries)}, with commas between", "".join(f"{t}, " for t in shared), write)
+
+    def rename(self, entries: Sequence[Entry]) -> None:
+        """Several runs share a name as their group."""
+        first, run_ids = entries[0], [entry.id for entry in entries]
+        group = first.group if all(entry.group == first.group for entry in entries) else None
+
+        def write(text: str) -> None:
+            control.prepare(self.workspace)
+            (labelling.regroup if len(entries) > 1 else labelling.rename)(
+                self.workspace, run_ids, text.strip()
+            )
+
+        if len(entries) > 1:
+            self._ask(f"Group of {_named(entries)}", group or "", write)
+        else:
+            self._ask(f"Name of {formatting.short_id(first.id)}", first.name or "", write)
+
+    def add_note(self, entries: Sequence[Entry] = ()) -> None:
+        def write(text: str) -> None:
+            if text.strip():
+                control.prepare(self.workspace)
+                labelling.add_note(self.workspace, text, [entry.id for entry in entries])
+                self.cockpit.notify("Noted in the labbook", timeout=2)
+
+        self._ask(f"Note on {_named(entries)}" if entries else "Note", "", write)
+
+    def _ask(self, title: str, value: str, write: Callable[[str], None]) -> None:
+        def typed(text: str | None) -> None:
+            if text is not None:
+                self.perform(lambda: write(text))
+
+        self.cockpit.push_screen(Prompt(title, value), typed)
+
     def reorder(self, run: Run, offset: int) -> None:
         def move() -> None:
             listed = queue.active_runs(self.workspace, queue.read(self.workspace))
@@ -48,16 +167,3 @@ class Manage(Actions):
 
     def toggle_pause(self) -> None:
         self.perform(lambda: control.set_paused(self.workspace, not queue.read(self.workspace).paused))
-
-    def add_note(self) -> None:
-        def write(text: str) -> None:
-            control.prepare(self.workspace)
-            labbook.add_note(self.workspace, text)
-
-        def typed(text: str | None) -> None:
-            if text and text.strip():
-                self.perform(
-                    lambda: write(text), lambda _: self.cockpit.notify("Noted in the labbook", timeout=2)
-                )
-
-        self.cockpit.push_screen(Prompt("Note"), typed)

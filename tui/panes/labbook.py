@@ -29,6 +29,8 @@ MAX_NOTE_BYTES = 40_000
 
 
 class Entries(VirtualList[Entry]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose", "go to its run")]
+
     def describe(self, entry: Entry, line: int, width: int) -> Text:
         trouble = any(word in entry.action for word in ("failed", "lost", "halted"))
         role = "bad" if trouble else "warn" if entry.action == "note" else "accent"
@@ -41,7 +43,11 @@ class Entries(VirtualList[Entry]):
 
 
 class LabbookPane(Pane):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("v", "next_view", "entry / notes")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("v", "next_view", "entry / notes"),
+        Binding("/", "app.search", "search"),
+        Binding("M", "app.note(False)", "note"),
+    ]
 
     def __init__(self) -> None:
         super().__init__()
@@ -84,7 +90,7 @@ class LabbookPane(Pane):
         places = [
             place
             for place, entry in enumerate(self.entries)
-            if run.id in entry.line() and self._run_of(entry) is run
+            if run.id in entry.line() and (named := self._run_of(entry)) and named.id == run.id
         ]
         if places:
             self.rows.move_to(places[-1])

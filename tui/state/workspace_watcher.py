@@ -14,6 +14,7 @@ from stat import S_ISDIR
 from textual.message import Message
 
 from autopilot.campaign import Campaign, campaign_folders, campaigns_folder
+from lab.query.rows import Rows
 from lab.scheduling import control
 from lab.store import inbox, queue
 from lab.store.catalog import Catalog
@@ -38,6 +39,10 @@ class Snapshot:
     labbook: int = 0
     """Counts changes to the labbook and the notes."""
     campaign: Campaign | None = None
+    rows: Rows | None = None
+    """None until they are read, which the first paint does not wait for."""
+    revision: int = 0
+    """Counts changes to the runs, other than the progress of active ones."""
 
 
 class CoalescedMessage(Message):
@@ -75,7 +80,7 @@ class WorkspaceWatcher:
         self._failures = Failures(post)
         self._polling = threading.Lock()
         self._campaign: Path | None = None
-        self.snapshot = Snapshot(self._catalog_now(), queue.read(workspace, self._catalog), self._best())
+        self.snapshot = Snapshot(copy.copy(self._catalog), queue.read(workspace, self._catalog), self._best())
 
     def run(self) -> None:
         while not self.stopped.is_set():
@@ -91,7 +96,7 @@ class WorkspaceWatcher:
                 with self._failures.reading("gauges"):
                     self.post(MachineRead(self._machine.read()))
                 with self._failures.reading("runners"):
-                    control.recover_runs(workspace, self._catalog.runs)
+                    control.recover_runs(workspace, self._catalog.active)
             self.poll()
 
     def poll(self) -> None:
@@ -101,6 +106,7 @@ class WorkspaceWatcher:
             "labbook": self._poll_labbook,
             "campaign": self._poll_campaign,
             "proposal": self._poll_inbox,
+            "settings": self.read_rows,
         }
         with self._polling:
             before = self.snapshot
@@ -121,9 +127,20 @@ class WorkspaceWatcher:
         if listed or behind or self._due("rescan", RESCAN_SECONDS):
             changed, order = catalog.refresh(), queue.read(self.workspace, catalog)
             if changed or behind or order != before.queue:
-                self.snapshot = replace(before, catalog=self._catalog_now(), queue=order, best=self._best())
+                self._hand_on(replace(before, queue=order, best=self._best(), revision=before.revision + 1))
         elif catalog.refresh_active():
-            self.snapshot = replace(before, catalog=self._catalog_now())
+            active = (entry for entry in before.catalog.entries if entry.active)
+            moved_on = any(catalog.entry(entry.id).state != entry.state for entry in active)
+            self._hand_on(replace(before, revision=before.revision + moved_on))
+
+    def _hand_on(self, snapshot: Snapshot) -> None:
+        catalog = copy.copy(self._catalog)
+        rows = None if snapshot.rows is None else Rows(catalog, snapshot.rows)
+        self.snapshot = replace(snapshot, catalog=catalog, rows=rows)
+
+    def read_rows(self) -> None:
+        if (before := self.snapshot).rows is None:
+            self.snapshot = replace(before, rows=Rows(before.catalog), revision=before.revision + 1)
 
     def _poll_labbook(self) -> None:
         if self._has_changed(self.workspace.labbook) | self._has_changed(self.workspace.notes):
@@ -150,11 +167,6 @@ class WorkspaceWatcher:
         )
         if self._campaign and (self._has_changed(self._campaign) or died):
             self.snapshot = replace(self.snapshot, campaign=Campaign.read(self._campaign))
-
-    def _catalog_now(self) -> Catalog:
-        """With every record read, which the thread that draws would otherwise have to do."""
-        _ = self._catalog.runs
-        return copy.copy(self._catalog)
 
     def _best(self) -> frozenset[str]:
         return frozenset(self._catalog.best_ids())

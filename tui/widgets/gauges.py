@@ -26,6 +26,8 @@ GAUGES = (
     ("Mem all", "machine_memory", 100),
     ("GPU", "gpu", 100),
 )
+# On a short screen they stand side by side, without their history.
+PAIRS = ((0, 5), (1, 2), (3, 4))
 
 
 class Gauges(Canvas):
@@ -63,7 +65,7 @@ class Gauges(Canvas):
                 else "Gauges",
             )
         )
-        lines = []
+        lines, paired = [], height < len(GAUGES)
         for label, key, scale in GAUGES:
             of_run = key in ("sps", "cpu", "memory")
             values = [finite(row.get(key)) for row in (self._recorded if live or of_run else self._machine)]
@@ -72,9 +74,10 @@ class Gauges(Canvas):
                 latest = finite(self.run.progress.usage.get(key))
             role = "dim" if latest is None or (of_run and not live) else "bold"
             history = _sparkline(values[-max(1, width - 16) :], scale)
-            parts = (f"{label:<8}", "dim"), (f"{_reading(key, latest):>6} ", role), (history, "accent")
-            lines.append(fitted(styled(self, " ", *parts), width))
-        return lines
+            parts = (f"{label:<8}", "dim"), (f"{_reading(key, latest):>6}", role), (f" {history}", "accent")
+            shown = styled(self, " ", *parts[: 2 if paired else 3])
+            lines.append(fitted(shown, width // 2 if paired else width))
+        return [lines[left] + lines[right] for left, right in PAIRS] if paired else lines
 
 
 def _reading(key: str, value: float | None) -> str:

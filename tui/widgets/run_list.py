@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, ClassVar
 
 from rich.text import Text
@@ -11,129 +10,113 @@ from textual.binding import Binding, BindingType
 
 from engines.scores import finite
 from lab import formatting
-from lab.formatting import short_id
-from lab.store.run import EVALUATED, FAILED, FINISHED, LOST, QUEUED, RUNNING, STOPPED, TRAIN, Run
-from tui import keys
-from tui.state.workspace_watcher import Snapshot
+from lab.analysis import lineage
+from lab.query.lines import RUN, Line, by_group
+from lab.store.run import EVALUATED, FAILED, FINISHED, LOST, QUEUED, RUNNING, TRAIN, Run
+from lab.store.run_index import Entry
+from tui.keys import Hint
+from tui.state.browser import Browser
 from tui.text import Part, fitted, spread, styled
-from tui.widgets.virtual_list import VirtualList
+from tui.widgets.run_lines import STATE_ROLES, RunLines
 
-STATE_ROLES = {
-    RUNNING: "accent",
-    QUEUED: "dim",
-    FINISHED: "good",
-    STOPPED: "warn",
-    FAILED: "bad",
-    LOST: "bad",
+ORDERS: dict[str, Callable[[Entry], Any] | None] = {
+    "newest": None,
+    "score": lambda entry: (entry.rank is not None, entry.task, entry.rank or ()),
+    "state": lambda entry: entry.state,
 }
-SORTS: dict[str, Callable[[Run], Any]] = {
-    "newest": lambda run: run.created_at,
-    "score": lambda run: (run.rank is not None, run.task, run.rank or ()),
-    "state": lambda run: run.state,
-}
+# With less room than this beside the id, a run's name goes on its second line.
+NAME_WIDTH, SCORE_WIDTH = 8, 10
 
 
-class RunList(VirtualList[Run]):
+class RunList(RunLines):
     LINES_PER_ROW = 2
     BINDINGS: ClassVar[list[BindingType]] = [
-        *keys.run_list_footer(),
-        Binding("space", "mark", show=False),
         Binding("s", "sort", show=False),
+        Binding("right", "unfold(True)", show=False),
+        Binding("left", "unfold(False)", show=False),
     ]
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        super().__init__(id="runs")
-        self.snapshot = snapshot
-        self.sort = "newest"
-        self.filter = ""
-        self.marked: list[str] = []
-        self.pending_selection: str | None = None
-        """A run to select as soon as it appears."""
+    def __init__(self, browser: Browser) -> None:
+        super().__init__(browser, "runs")
 
-    def update(self, snapshot: Snapshot | None = None) -> None:
-        before, self.snapshot = self.snapshot, snapshot or self.snapshot
-        snapshot = self.snapshot
-        places = {run_id: place for place, run_id in enumerate(snapshot.queue.order)}
-        words = self.filter.lower().split()
-        runs = [
-            run
-            for run in snapshot.catalog.runs
-            if not words or all(word in _searchable(run) for word in words)
-        ]
-        active = sorted(
-            (run for run in runs if run.active), key=lambda run: (run.state == QUEUED, places.get(run.id, 0))
-        )
-        runs = active + sorted(
-            (run for run in runs[::-1] if not run.active), key=SORTS[self.sort], reverse=True
-        )
-        ids, selected = [run.id for run in runs], self.current and self.current.id
-        if self.pending_selection in ids:
-            selected, self.pending_selection = self.pending_selection, None
-        same_frame = snapshot is not before and (snapshot.queue, snapshot.best) == (before.queue, before.best)
-        if (
-            same_frame
-            and ids == [run.id for run in self.items]
-            and selected == (self.current and self.current.id)
-        ):
-            self.replace_items(runs)
-            return
-        self.show_items(runs, ids.index(selected) if selected in ids else None)
-        about = [f"by {self.sort}"] * (self.sort != "newest") + [f"/{self.filter}"] * bool(self.filter)
-        self.border_title = styled(self, " ".join([f"Runs {len(runs)}", *about]))
+    def arrangement(self) -> object:
+        return self.browser.revision, self.browser.view.order
 
-    def select(self, run_id: str) -> None:
-        self.pending_selection, self.filter = run_id, ""
-        self.update()
-        self.post_message(self.Moved(self))
-
-    def search(self, text: str) -> None:
-        self.filter = text
-        self.update()
-        self.post_message(self.Moved(self))
-
-    def action_mark(self) -> None:
-        if run := self.current:
-            self.marked = [other for other in self.marked if other != run.id] + [run.id] * (
-                run.id not in self.marked
-            )
-            self.action_move(1)
+    def list_lines(self) -> list[Line]:
+        shown, order = self.browser.shown, ORDERS.get(self.browser.view.order)
+        places = {run_id: place for place, run_id in enumerate(self.browser.snapshot.queue.order)}
+        active = [entry for entry in shown if entry.active]
+        active.sort(key=lambda entry: (entry.state == QUEUED, places.get(entry.id, 0)))
+        ended = [entry for entry in reversed(shown) if not entry.active]
+        return by_group(active + (sorted(ended, key=order, reverse=True) if order else ended))
 
     def action_sort(self) -> None:
-        names = list(SORTS)
-        self.sort = names[(names.index(self.sort) + 1) % len(names)]
+        names, view = list(ORDERS), self.browser.view
+        view.order = names[(names.index(view.order) + 1) % len(names)] if view.order in names else names[0]
+        self.browser.remember()
         self.update()
         self.move_to(0)
 
-    def describe(self, run: Run, line: int, width: int) -> Text:
+    def heading(self) -> str:
+        order = self.browser.view.order
+        return super().heading() + (f", by {order}" if order != "newest" else "")
+
+    def own_hints(self) -> list[Hint]:
+        run, snapshot = self.run, self.browser.snapshot
+        hints = [Hint("n", "new"), Hint("e", "edit")]
+        if run and run.kind == TRAIN and run.last_checkpoint and not self.browser.marked:
+            scored = any(snapshot.catalog.entry(best).task == run.task for best in snapshot.best)
+            hints += [Hint("b", "best")] * scored + [Hint("l", "latest")]
+        return [*hints, Hint("/", "filter"), Hint("space", "mark"), Hint("s", "sort")]
+
+    def describe(self, item: Line, line: int, width: int) -> Text:
+        lead = styled(self, self.marker(item) if line == 0 else " ", ("\u2502 " * item.nested, "faint"))
+        width -= lead.cell_len
+        if item.kind != RUN:
+            return lead + (self._describe_states(item, width) if line else self._describe_group(item, width))
+        run = self.browser.snapshot.catalog.run_of(item.entries[0])
+        roomy = width - self.id_width - SCORE_WIDTH - 2 >= NAME_WIDTH
         if line == 0:
-            mark = "+" if run.id in self.marked else "*" if run.id in self.snapshot.best else " "
-            name = styled(
-                self, (mark, "warn bold"), (short_id(run.id), "bold"), " ", run.name or run.request.baseline
-            )
-            return spread(name, styled(self, self._status(run)), width)
+            name = f" {run.name or run.request.baseline}" if roomy else ""
+            title = styled(self, (self.title_of(item), "bold"), name)
+            title.rstrip()
+            return lead + spread(title, styled(self, self._status(run)), width)
+        name = f"{run.name} " if run.name and not roomy and run.state != RUNNING else ""
+        return lead + fitted(styled(self, name) + self._detail(run, width - len(name)), width)
+
+    def _describe_group(self, group: Line, width: int) -> Text:
+        ended, status = sum(not entry.active for entry in group.entries), Text()
+        if ended < len(group.entries):
+            status = styled(self, (f"{ended}/{len(group.entries)}", "accent bold"))
+        elif best := group.best:
+            status = styled(self, ("best ", "dim"), self._status(self.browser.snapshot.catalog.run_of(best)))
+        return spread(styled(self, (self.title_of(group), "bold")), status, width)
+
+    def _describe_states(self, group: Line, width: int) -> Text:
+        # What needs a look comes first, since the line may be cut.
+        states = sorted(group.states().items(), key=lambda pair: (pair[0] != RUNNING, pair[0] == FINISHED))
+        parts = [(f"{n} {state}", "dim" if state == FINISHED else STATE_ROLES[state]) for state, n in states]
+        return fitted(Text("  ") + styled(self, (", ", "dim")).join(styled(self, p) for p in parts), width)
+
+    def _detail(self, run: Run, width: int) -> Text:
         if run.state == RUNNING and run.progress.alerts:
-            return fitted(
-                styled(self, (f" ! {run.progress.alerts[0].name}: {run.progress.alerts[0].message}", "warn")),
-                width,
+            return styled(
+                self, (f"! {run.progress.alerts[0].name}: {run.progress.alerts[0].message}", "warn")
             )
         if run.state == RUNNING:
             return self._progress(run, width)
-        if run.summary:
-            return fitted(styled(self, (f" {run.summary}", "dim")), width)
-        if run.reason:
-            return fitted(
-                styled(self, (f" {run.reason}", "bad" if run.state in (FAILED, LOST) else "dim")), width
-            )
-        return fitted(styled(self, (f" {_origin(run, width)}", "dim")), width)
+        tags = styled(self, ("".join(f"#{tag} " for tag in run.labels.tags), "accent"))
+        if run.summary or run.reason:
+            failed = not run.summary and run.state in (FAILED, LOST)
+            return tags + styled(self, (run.summary or run.reason or "", "bad" if failed else "dim"))
+        return tags + styled(self, (_origin(run, width - tags.cell_len), "dim"))
 
     def _status(self, run: Run) -> Part:
         if run.state == RUNNING and run.progress.phase == "training" and run.fraction_done is not None:
             return formatting.progress(run.fraction_done), "accent bold"
         if run.state == FINISHED and run.score is not None and run.eval:
-            evaluated = run.eval["source"] == EVALUATED
-            label = "" if evaluated else "avg " if "average" in run.eval["source"] else "own "
-            return label + formatting.number(run.score), "good" if evaluated else "dim"
-        paused = run.state == QUEUED and self.snapshot.queue.paused
+            return run.short_score(), "good" if run.eval["source"] == EVALUATED else ""
+        paused = run.state == QUEUED and self.browser.snapshot.queue.paused
         return "paused" if paused else run.progress.phase or run.state, STATE_ROLES.get(run.state, "")
 
     def _progress(self, run: Run, width: int) -> Text:
@@ -144,29 +127,28 @@ class RunList(VirtualList[Run]):
                 for name in run.request.headline
                 if name in metrics
             )
-            return fitted(styled(self, (f" {shown or run.kind}", "dim")), width)
+            return styled(self, (shown or run.kind, "dim"))
         if run.fraction_done is None:
-            return fitted(styled(self, (f" step {run.progress.steps:,}  {_origin(run, 0)}", "dim")), width)
+            steps = f"step {run.progress.steps:,}  "
+            return styled(self, (steps + _origin(run, width - len(steps)), "dim"))
         timed = run.seconds_left is not None and run.progress.phase == "training"
         left = f"{formatting.duration(run.seconds_left)} left" if timed else ""
         cells = 12 if width >= 40 else max(4, width - 14)
         done = round(run.fraction_done * cells)
-        bar = styled(self, " ", ("\u2501" * done, "accent"), ("\u2500" * (cells - done), "dim"))
+        bar = styled(self, ("\u2501" * done, "accent"), ("\u2500" * (cells - done), "dim"))
         if width >= 40:
-            bar += styled(self, (f" {_origin(run, 0)}", "dim"))
+            bar += styled(self, (f" {_origin(run, width - cells - len(left) - 2)}", "dim"))
         return spread(bar, styled(self, left), width)
 
 
 def _origin(run: Run, room: int) -> str:
-    """Where a run came from. Old values are left out where they do not fit."""
-    changes = formatting.changes(run.request.changes)
-    if len(changes) >= room:
-        changes = formatting.assignments({name: new for name, (_, new) in run.request.changes.items()})
-    source = f"from {short_id(Path(run.request.resume_from).name)}" if run.request.resume_from else ""
-    plain_run = {TRAIN: "baseline", "eval": "an evaluation"}.get(run.kind, run.kind)
-    return ", ".join(filter(None, [source, changes if run.request.changes else ""])) or plain_run
-
-
-def _searchable(run: Run) -> str:
-    parts = [run.id, run.name, run.request.baseline, run.task, run.state, run.reason, *run.request.changes]
-    return " ".join(filter(None, parts)).lower()
+    """Where it does not fit, old values go, then whole changes: half a number reads as another."""
+    text = lineage.describe_changes(run) if run.request.finishing else ""
+    text = (
+        f"finishes {formatting.short_id(run.request.parent or '')}, {text}" if text else run.describe_origin()
+    )
+    if len(text) > room and not run.request.finishing:
+        text = run.describe_origin(old_values=False)
+    while len(text) > room and ", " in text:
+        text = text.rpartition(", ")[0] + " \u2026"
+    return text

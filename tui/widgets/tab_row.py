@@ -17,21 +17,25 @@ class TabRow(Canvas):
         self.titles = titles
         self.active = 0
 
-    def _labels(self) -> list[str]:
-        for form in (" {0} {1} ", " {1} ", "{1} "):
-            labels = [form.format(*numbered) for numbered in enumerate(self.titles, 1)]
-            if sum(map(len, labels)) <= self.size.width:
+    def _tabs(self) -> list[Text]:
+        """Each keeps its number, however little room there is."""
+        for gap, letters in ((" ", None), ("", None), ("", 4), ("", 0)):
+            tabs = []
+            for place, title in enumerate(self.titles):
+                number, name = f" {place + 1}", f" {title[:letters]}".rstrip()
+                if place == self.active:
+                    tabs.append(styled(self, (f"{number} {title} ", "accent bold reverse")))
+                else:
+                    tabs.append(styled(self, (number, "accent"), (name + gap, "dim")))
+            if sum(tab.cell_len for tab in tabs) <= self.size.width:
                 break
-        return labels
+        return tabs
 
     def draw(self, width: int, height: int) -> list[Text]:
-        roles = [
-            "accent bold reverse" if place == self.active else "dim" for place in range(len(self.titles))
-        ]
-        return [styled(self, *zip(self._labels(), roles, strict=True))]
+        return [Text().join(self._tabs())]
 
     async def on_click(self, event: events.Click) -> None:
-        for place, end in enumerate(accumulate(map(len, self._labels()))):
+        for place, end in enumerate(accumulate(tab.cell_len for tab in self._tabs())):
             if event.x < end:
                 await self.app.run_action(f"pane({place})")
                 return

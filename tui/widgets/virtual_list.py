@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
+from rich.segment import Segment
 from rich.style import Style
-from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.geometry import Region, Size
@@ -15,7 +15,7 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from tui.text import segments_of
+from tui.text import Line, segments_of
 
 T = TypeVar("T")
 
@@ -47,9 +47,13 @@ class VirtualList(ScrollView, Generic[T], can_focus=True):
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
         self.items: Sequence[T] = ()
-        self.cursor = 0
+        self.cursor = self.header_lines = 0
 
-    def describe(self, item: T, line: int, width: int) -> Text:
+    def describe(self, item: T, line: int, width: int) -> Line:
+        raise NotImplementedError
+
+    def describe_header(self, line: int, width: int) -> Line:
+        """One of the `header_lines`, which stay in view."""
         raise NotImplementedError
 
     @property
@@ -58,7 +62,7 @@ class VirtualList(ScrollView, Generic[T], can_focus=True):
 
     def show_items(self, items: Sequence[T], cursor: int | None = None) -> None:
         self.items = items
-        self.virtual_size = Size(0, len(items) * self.LINES_PER_ROW)
+        self.virtual_size = Size(0, self.header_lines + len(items) * self.LINES_PER_ROW)
         wanted = max(0, min(self.cursor if cursor is None else cursor, len(items) - 1))
         if wanted != self.cursor:
             self.cursor = wanted
@@ -66,21 +70,27 @@ class VirtualList(ScrollView, Generic[T], can_focus=True):
         self.refresh()
 
     def replace_items(self, items: Sequence[T]) -> None:
-        """For the same rows in the same order: repaints only those whose object was replaced."""
+        """For the same rows in the same order: repaints only those that have changed."""
         before, self.items = self.items, items
-        for index, (old, new) in enumerate(zip(before, items, strict=True)):
-            if old is not new:
-                self.refresh_lines(index * self.LINES_PER_ROW, self.LINES_PER_ROW)
+        top = self.scroll_offset.y // self.LINES_PER_ROW
+        for index in range(top, min(len(items), top + self.size.height)):
+            if before[index] != items[index]:
+                self._refresh_row(index)
+
+    def _refresh_row(self, index: int) -> None:
+        self.refresh_lines(self.header_lines + index * self.LINES_PER_ROW, self.LINES_PER_ROW)
 
     def move_to(self, index: int) -> None:
         before, self.cursor = self.cursor, max(0, min(index, len(self.items) - 1))
         self._reveal_cursor()
         for row in (before, self.cursor):
-            self.refresh_lines(row * self.LINES_PER_ROW, self.LINES_PER_ROW)
+            self._refresh_row(row)
         self.post_message(self.Moved(self))
 
     def _reveal_cursor(self) -> None:
-        region = Region(0, self.cursor * self.LINES_PER_ROW, 1, self.LINES_PER_ROW)
+        if not self.size.height:
+            return  # until it has a size
+        region = Region(0, self.cursor * self.LINES_PER_ROW, 1, self.header_lines + self.LINES_PER_ROW)
         self.scroll_to_region(region, animate=False, immediate=True, force=True, x_axis=False)
 
     def on_resize(self) -> None:
@@ -90,7 +100,7 @@ class VirtualList(ScrollView, Generic[T], can_focus=True):
         self.move_to(self.cursor + rows)
 
     def action_page(self, pages: int) -> None:
-        self.action_move(pages * max(1, self.size.height // self.LINES_PER_ROW - 1))
+        self.action_move(pages * max(1, (self.size.height - self.header_lines) // self.LINES_PER_ROW - 1))
 
     def action_choose(self) -> None:
         if self.items:
@@ -98,20 +108,25 @@ class VirtualList(ScrollView, Generic[T], can_focus=True):
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
-        index = (offset.y + self.scroll_offset.y) // self.LINES_PER_ROW if offset else len(self.items)
+        if offset is None or offset.y < self.header_lines:
+            return
+        index = (offset.y - self.header_lines + self.scroll_offset.y) // self.LINES_PER_ROW
         if index < len(self.items):
             self.move_to(index)
             if event.chain > 1:
                 self.action_choose()
 
     def render_line(self, y: int) -> Strip:
-        index, line = divmod(y + self.scroll_offset.y, self.LINES_PER_ROW)
-        if index >= len(self.items):
-            return Strip.blank(self.size.width, self.rich_style)
-        selected = index == self.cursor
+        index, line = divmod(y - self.header_lines + self.scroll_offset.y, self.LINES_PER_ROW)
+        width, base, selected = self.scrollable_content_region.width - 1, self.rich_style, False
+        if y < self.header_lines:
+            content = self.describe_header(y, width)
+        elif index < len(self.items):
+            content, selected = self.describe(self.items[index], line, width), index == self.cursor
+        else:
+            return Strip.blank(self.size.width, base)
+        if selected:
+            base += Style(bgcolor=self.get_component_rich_style("rows--cursor").bgcolor)
         # The bar shows the cursor where there is no colour.
-        text = Text("\u258c" if selected and line == 0 else " ", end="")
-        text += self.describe(self.items[index], line, self.scrollable_content_region.width - 1)
-        highlight = Style(bgcolor=self.get_component_rich_style("rows--cursor").bgcolor) if selected else None
-        base = self.rich_style + highlight
-        return Strip(segments_of(self, text, base)).crop_extend(0, self.size.width, base)
+        bar = Segment("\u258c" if selected and line == 0 else " ", base)
+        return Strip([bar, *segments_of(self, content, base)]).crop_extend(0, self.size.width, base)

@@ -1,0 +1,100 @@
+"""Which runs are in view, marked and unfolded. The list and the table both draw from it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from lab.errors import LabError
+from lab.query import views
+from lab.query.filtering import Filter
+from lab.store.run_index import Entry
+from tui.state.workspace_watcher import Snapshot
+
+# With more runs than this, the progress of a live one does not filter and sort them all again.
+MAX_LIVE_RUNS = 2000
+
+
+class Browser:
+    def __init__(self, snapshot: Snapshot, view: views.View) -> None:
+        self.snapshot, self.view = snapshot, view
+        self.unfolded: set[str] = set()
+        self.shown: list[Entry] = []
+        self.marked: list[Entry] = []
+        """Those of the marked runs that are shown. Only they are compared or acted on."""
+        self.marks: dict[str, None] = {}
+        self.error = ""
+        """Why the filter cannot be applied. No run is shown then, lest all be taken for its matches."""
+        self.revision = 0
+        """Counts changes to `shown`."""
+        self._filter = Filter()
+        self.refilter()
+
+    def update(self, snapshot: Snapshot) -> None:
+        before, self.snapshot = self.snapshot, snapshot
+        small = len(snapshot.catalog.entries) <= MAX_LIVE_RUNS
+        if snapshot.revision != before.revision or (small and snapshot.catalog is not before.catalog):
+            self.refilter()
+
+    def _of_task(self) -> list[Entry]:
+        entries, task = self.snapshot.catalog.entries, self.view.task
+        return [entry for entry in entries if entry.task == task] if task else entries
+
+    def refilter(self) -> None:
+        shown, rows, self.error = self._of_task(), self.snapshot.rows, ""
+        if not shown:  # the task that was remembered may be gone
+            self.view.task, shown = None, self.snapshot.catalog.entries
+        if self.view.filter.strip():
+            try:
+                shown = self._filter.apply(self.view.filter, rows, shown, self.view.layout) if rows else []
+            except LabError as error:
+                shown, self.error = [], str(error)
+        self.shown, self.revision = shown, self.revision + 1
+        self._find_marked()
+
+    def try_filter(self, text: str) -> str:
+        """Returns the mistake in a filter, and then leaves the last one in force."""
+        if text == self.view.filter:
+            return self.error
+        kept = self.view.filter, self.shown, self.error
+        self.view.filter = text
+        self.refilter()
+        if error := self.error:
+            self.view.filter, self.shown, self.error = kept
+            self._find_marked()
+        return error
+
+    def prepare_filter(self) -> None:
+        """For a thread, so that the first letter of a filter need not wait for every run's text."""
+        if rows := self.snapshot.rows:
+            self._filter.texts(rows, self._of_task(), self.view.layout)
+
+    def reveal(self, run_id: str) -> None:
+        """Lifts the filter, and then the choice of task, as far as they hide the run."""
+        for setting, lifted in (("filter", ""), ("task", None)):
+            if not any(entry.id == run_id for entry in self.shown):
+                setattr(self.view, setting, lifted)
+                self.refilter()
+
+    def mark(self, run_ids: Iterable[str], marked: bool = True) -> None:
+        for run_id in list(run_ids):
+            if marked:
+                self.marks[run_id] = None
+            else:
+                self.marks.pop(run_id, None)
+        self._find_marked()
+
+    def _find_marked(self) -> None:
+        shown = {entry.id: entry for entry in self.shown} if self.marks else {}
+        self.marked = [shown[run_id] for run_id in self.marks if run_id in shown]
+
+    def describe(self) -> str:
+        """For a title: how many runs are shown, and what hides the others."""
+        total, marked = len(self.snapshot.catalog.entries), len(self.marked)
+        hidden = sum(run_id in self.snapshot.catalog for run_id in self.marks) - marked
+        parts = [f"{len(self.shown)}" + (f" of {total}" if len(self.shown) < total else "")]
+        parts += [f"{marked} marked" + (f" +{hidden} hidden" if hidden else "")] * bool(marked or hidden)
+        parts += [f"/{self.view.filter}"] * bool(self.view.filter)
+        return ", ".join(parts + [self.view.task or ""] * bool(self.view.task))
+
+    def remember(self) -> None:
+        views.save(self.snapshot.catalog.workspace, self.view)
