@@ -17,7 +17,7 @@ from engines.util.files import write_json
 from lab import formatting, trackers
 from lab.errors import JobFailed, LabError
 from lab.execution.job_controller import JobController, Stopped, Superseded
-from lab.lifecycle import attempts, finalize, reported_score
+from lab.lifecycle import attempts, finalize, hook, reported_score
 from lab.scheduling import control
 from lab.scheduling.slurm import node
 from lab.snapshots import work_folder
@@ -68,6 +68,8 @@ class Runner:
             if in_slurm:
                 trackers.wait(self._trackers, short_timeout=run.active)  # they end with the Slurm job
                 node.before_exit(self.workspace, run, controller.time_limit_near)
+                if not run.active:
+                    hook.finish(self.workspace)
             else:
                 control.wake_supervisor(self.workspace)
 

@@ -22,7 +22,7 @@ from engines.util.process_errors import PSUTIL_ERRORS
 from lab.errors import JobFailed
 from lab.execution.health_monitor import HealthMonitor
 from lab.execution.job_process import JobProcess
-from lab.lifecycle import attempts, finalize
+from lab.lifecycle import attempts, events, finalize
 from lab.scheduling import control
 from lab.snapshots import work_folder
 from lab.snapshots.building import Placement
@@ -255,7 +255,7 @@ class JobController:
 
     def _record(self, job: JobProcess, monitor: HealthMonitor | None, reading: Reading) -> None:
         run, stalled = self.run, self._seconds_overdue(job) > self.settings.stall_warn_seconds
-        alerts: list[Alert] = [alert for alert in run.progress.alerts if alert.name != "stall"]
+        alerts: list[Alert] = [alert for alert in run.progress.alerts if alert.name != events.STALL]
         if monitor:
             self._record_size(job)
             self._read_progress(job, monitor)
@@ -267,9 +267,12 @@ class JobController:
         if stalled:
             limit = f"it is failed after {self.settings.stall_fail_seconds:g} s"
             message = f"no heartbeat for {job.seconds_since_beat():.0f} s"
-            alerts.insert(0, Alert("stall", message, f"{limit}; `lab stop {run.id}` ends it now"))
+            alerts.insert(0, Alert(events.STALL, message, f"{limit}; `lab stop {run.id}` ends it now"))
+        newly_stalled = stalled and events.STALL not in self._logged_alerts
         self._record_alerts(job, alerts)
         run.save()
+        if newly_stalled:
+            events.post_for_run(self.handle.workspace, run.dir)
 
     def _record_alerts(self, job: JobProcess, current: Sequence[Alert]) -> None:
         """Those that a job raises stay, while the monitor's come and go."""

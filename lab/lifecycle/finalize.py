@@ -10,7 +10,7 @@ from engines import checkpoints, registry
 from engines.util.files import read_object, write_json
 from lab import formatting
 from lab.errors import LabError
-from lab.lifecycle import git_commit
+from lab.lifecycle import events, git_commit
 from lab.snapshots import work_folder
 from lab.store import git_history, labbook, model_links, queue, saved_environment, secrets
 from lab.store.catalog import Catalog
@@ -58,6 +58,7 @@ def close(
         _record_end(workspace, run, state, reason)
         with suppress(OSError):  # the supervisor drops ended runs too
             queue.remove(workspace, run.id)
+        events.post_for_run(workspace, run.dir)
         # Outside the lock that all runs share, since a hook may take minutes.
         if _should_commit(workspace, run):
             (git_commit.commit if by_runner else git_commit.start_commit)(workspace, run)
@@ -83,13 +84,15 @@ def _record_end(workspace: Workspace, run: Run, state: str, reason: str | None) 
             run.state, run.reason = state, reason and formatting.one_line(reason)
             run.ended_at, run.progress.phase, run.launch.job_pid = formatting.now(), None, None
             run.write(run.dir / ENDING)
-        catalog = Catalog(workspace)
-        catalog.substitute(run)
-        best = catalog.best(run.task)
+        catalog, best = Catalog(workspace), None
+        # Listing reads every active run, which would make cancelling a grid take quadratic time.
+        if has_result := bool(run.last_checkpoint or run.rank):
+            catalog.substitute(run)
+            best = catalog.best(run.task)
         outcome = _outcome(run, best is not None and best.id == run.id)
         run.say(f"{run.state}: {outcome}")
         write_summary(run)
-        if run.kind == TRAIN and (run.last_checkpoint or run.rank):
+        if run.kind == TRAIN and has_result:
             model_links.publish(catalog, run)
         if not (interrupted_close and _is_in_labbook(workspace, run)):
             labbook.append(workspace, f"run {run.state}", _observation(run), outcome, _next_step(run))

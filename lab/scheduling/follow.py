@@ -11,11 +11,12 @@ from typing import TextIO
 from engines.scores import percent
 from lab import formatting
 from lab.errors import DONE, FAILED, INTERRUPTED
-from lab.lifecycle import finalize
+from lab.lifecycle import events, finalize, hook
 from lab.scheduling import control
 from lab.store.catalog import read_run
 from lab.store.run import FINISHED, STOPPED, Run
 from lab.store.workspace import Workspace
+from lab.system import desktop
 from lab.system.tail import Tail
 
 POLL_SECONDS = 0.1
@@ -77,14 +78,21 @@ def counting_interrupts() -> Iterator[list[int]]:
 def show_until_ended(workspace: Workspace, runs: list[Run], output: TextIO) -> list[Run]:
     """Shows the runs to their end. An interrupt stops them with a checkpoint, and a second kills them."""
     tails = {run.id: Tail(run.log) for run in runs}
-    handled = 0
+    handled, stalled, ended = 0, set(), set()
+    method = workspace.last_valid_settings().notify
+
+    def new_lines(run: Run) -> list[str]:
+        label = f"{run.id}  " if len(runs) > 1 else ""
+        return [label + line for line in log_lines(tails[run.id], not run.active)]
+
     with counting_interrupts() as interrupts, display(output) as show:
         for latest in until_ended(workspace, runs):
-            lines = []
+            lines = [line for run in latest if run.id not in ended for line in new_lines(run)]
+            ended = {run.id for run in latest if not run.active}
             for run in latest:
-                if tail := tails.get(run.id) if run.active else tails.pop(run.id, None):
-                    label = f"{run.id}  " if len(runs) > 1 else ""
-                    lines += [label + line for line in log_lines(tail, not run.active)]
+                if run.active and run.id not in stalled and (event := events.of_run(run)):
+                    stalled.add(run.id)
+                    desktop.notify(output, event.text, method)
             if len(interrupts) > handled:
                 handled = len(interrupts)
                 control.stop_all(workspace, latest, "interrupted", force=handled > 1)
@@ -92,6 +100,10 @@ def show_until_ended(workspace: Workspace, runs: list[Run], output: TextIO) -> l
                     "stopping with a checkpoint; interrupt again to kill" if handled == 1 else "killing"
                 )
             show(lines, latest)
+        hook.wait_briefly(workspace, ended)
+        show([line for run in latest for line in new_lines(run) if hook.WARNING in line], latest)
+    if not handled:
+        desktop.notify(output, events.summary([*filter(None, map(events.of_run, latest))]), method)
     return latest
 
 

@@ -14,7 +14,7 @@ from msgspec import ValidationError, convert
 from engines.util.files import is_newer, read_object, user_path, write_json, write_text
 from lab.errors import LabError, suggestion
 from lab.parsing import documents
-from lab.system import file_system
+from lab.system import desktop, file_system
 
 FORMAT = 1
 LOCAL, SLURM = "local", "slurm"
@@ -30,6 +30,10 @@ format = {FORMAT}
 # stop_grace_seconds = 30     # between asking a run to stop and killing it
 # python = "/path/to/python"  # for environments that are installed elsewhere
 # git.commit = false          # commit each run's records to the repository around the workspace
+
+# on_event = ["python3", "notify.py"]  # gets JSON when a run or campaign ends or needs you
+# on_event_seconds = 20       # after which it is killed
+# notify = "auto"             # a desktop notification through the terminal; "off" for none
 
 # on = "slurm"                # where runs go without --on
 # slurm.partition = "gpu"
@@ -57,6 +61,9 @@ class LabSettings:
     stop_grace_seconds: float = 30.0
     python: str = ""
     git_commit: bool = False
+    on_event: tuple[str, ...] = ()
+    on_event_seconds: float = 20.0
+    notify: str = desktop.AUTO
     on: str = LOCAL
     slurm_partition: str = ""
     slurm_gpus: str = ""
@@ -184,6 +191,13 @@ class Workspace:
             remedy = suggestion(name, kinds, f"the settings are {', '.join(kinds)}")
             raise LabError(f"{self.settings_file}: {written} is not a setting; {remedy}")
         kind = kinds[name]
+        if name == "on_event":
+            return name, self._command(value)
+        if name == "notify":
+            value = (desktop.AUTO if value else desktop.OFF) if type(value) is bool else value
+            if value not in desktop.METHODS:
+                methods = ", ".join(desktop.METHODS)
+                raise LabError(f"{self.settings_file}: notify is {value!r}; give one of {methods}")
         if name in NUMERIC_STRING_SETTINGS and type(value) is int and value >= 0:
             value = str(value)
         if name == "on" and value not in (LOCAL, SLURM):
@@ -193,6 +207,15 @@ class Workspace:
             wanted = {int: "a whole number from 1", float: "a number above 0", bool: "true or false"}
             raise LabError(f"{self.settings_file}: {written} is {value!r}; give {wanted.get(kind, 'text')}")
         return name, value
+
+    def _command(self, value: Any) -> tuple[str, ...]:
+        """The error does not quote it, since it may hold a secret address."""
+        if not isinstance(value, list) or not all(isinstance(word, str) for word in value) or "" in value[:1]:
+            raise LabError(
+                f"{self.settings_file}: on_event must be a list of words in quotes, since no shell splits "
+                'it; write on_event = ["program", "argument"]'
+            )
+        return tuple(value)
 
     def create(self) -> None:
         """Creates missing folders and `lab.toml`. Called before every write, and never for a read."""
