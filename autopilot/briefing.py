@@ -2,26 +2,42 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import suppress
 from pathlib import Path
 from string import Template
+from typing import Any
 
 from autopilot.campaign import Campaign
-from autopilot.curves import ScoreCurve
-from engines.util.dotted_keys import flatten, nest
-from engines.util.files import read_object, to_json
+from autopilot.history import History, clipped, describe_changes
+from engines.util.dotted_keys import nest
+from engines.util.files import to_json
 from lab import formatting
-from lab.config.proposals import BASELINE_FIELD
-from lab.config.resolve import Config
+from lab.config.proposals import BASELINE_FIELD, IDENTIFYING_KEYS
+from lab.config.recipes import Recipe
+from lab.config.resolve import Config, resolve
+from lab.errors import LabError
 from lab.parsing import documents
 from lab.parsing.text import decode
 from lab.scheduling.drafts import as_text
-from lab.store import labbook, secrets
+from lab.store import inbox, labbook, rejections, secrets
 from lab.store.catalog import Catalog
-from lab.store.run import Run
+from lab.store.rejections import NO_REASON, Rejection
 from lab.store.workspace import Workspace
 
 TEMPLATE = "briefing_template.md"
-RECENT_RUNS, LABBOOK_ENTRIES, CURVE_POINTS, NOTE_CHARACTERS = 15, 12, 6, 6000
+NONE = "None yet."
+HEADINGS = {
+    "champions": "Champions",
+    "failures": "Known failures",
+    "rejections": "Proposals that were rejected",
+}
+WRITTEN_ENTRIES, RUN_ENTRIES, NOTE_CHARACTERS, REASON_CHARACTERS = 12, 4, 6000, 1000
+REJECTIONS, REJECTIONS_SEARCHED = 8, 200
+RUN_ID = re.compile(r"\d{4}-\d\d-\d\dT\d{6}Z(?:-\d+)?")
+BY_THE_LAB = re.compile(
+    r"runs? |campaign |checkpoints removed|proposal rejected|probe|score struck|code changes"
+)
 
 
 def brief(
@@ -34,6 +50,12 @@ def brief(
     sample = next((key for key in tunable if key.search), tunable[0])
     example = {BASELINE_FIELD: baseline.recipe.origin().name, sample.name: baseline.values.get(sample.name)}
     refusal = f"\n## Your last proposal was refused\n\n{feedback}\n" if feedback else ""
+    history = History(Catalog(workspace), baseline)
+    sections = {
+        "champions": history.champions(),
+        "failures": history.failures(),
+        "rejections": _rejections(history),
+    }
     text = template.safe_substitute(
         goal=_goal(baseline, campaign),
         delivery=delivery,
@@ -46,13 +68,17 @@ def brief(
             if not secrets.in_config({key.name: baseline.values.get(key.name)})
         ),
         rules=_rules(baseline),
-        runs=_runs(Catalog(workspace), baseline),
-        notes=notes.strip() or "None yet.",
-        labbook="".join(entry.line() for entry in labbook.read(workspace)[-LABBOOK_ENTRIES:]).strip()
-        or "None yet.",
+        runs=history.recent() or NONE,
+        notes=notes.strip() or NONE,
+        labbook=_labbook(history) or NONE,
+        **{name: section or NONE for name, section in sections.items()},
     )
-    # A refusal reaches the proposer even through a template that has no place for it.
-    return formatting.plain(text if "feedback" in template.get_identifiers() else text + refusal)
+    # A template from before these had places gets them at its end. What was turned down reaches any.
+    fields = template.get_identifiers()
+    for name, section in sections.items():
+        if section and name not in fields and (name == "rejections" or "runs" in fields):
+            text = f"{text.rstrip()}\n\n## {HEADINGS[name]}\n\n{section}\n"
+    return formatting.plain(text if "feedback" in fields else text + refusal)
 
 
 def _goal(baseline: Config, campaign: Campaign | None) -> str:
@@ -87,44 +113,63 @@ def _rules(baseline: Config) -> str:
     return "Rules:\n\n" + "\n".join(f"- {rule}" for rule in rules)
 
 
-def _runs(catalog: Catalog, baseline: Config) -> str:
-    env_name = baseline.engine.settings.env_name
-    runs = catalog.of_task(baseline.task) or [
-        catalog.run_of(entry)
-        for entry in catalog.entries
-        if entry.env_name == env_name and entry.trains and entry.imported
-    ]
-    best = catalog.best(baseline.task)
-    shown = [run for run in runs[:-RECENT_RUNS] if best and run.id == best.id] + runs[-RECENT_RUNS:]
-    return "\n".join(_run(run, baseline, run is best) for run in shown) or "None yet."
+def _labbook(history: History) -> str:
+    """The entries about this task's runs, and free notes, which runs must not crowd out."""
+    ours = {entry.id for entry in history.entries}
+    known = {entry.id for entry in history.catalog.entries}
+    kept: list[labbook.Entry] = []
+    room = {True: WRITTEN_ENTRIES, False: RUN_ENTRIES}
+    for entry in reversed(labbook.read(history.catalog.workspace)):
+        named = known.intersection(RUN_ID.findall(" ".join(entry.fields)))
+        written = not BY_THE_LAB.match(entry.action)
+        if room[written] and (named & ours if named else written):
+            room[written] -= 1
+            kept.insert(0, labbook.Entry(entry.time, *map(clipped, [*entry.fields, entry.details])))
+    return "".join(entry.line() for entry in kept).strip()
 
 
-def _run(run: Run, baseline: Config, is_best: bool) -> str:
-    values, before = flatten(read_object(run.dir / "config.json") or {}), baseline.values
-    changes = {
-        name: value
-        for name, value in values.items()
-        if value != before.get(name) and name not in baseline.derived and not secrets.in_config({name: value})
-    }
-    outcome = "; ".join(
-        filter(None, [run.state, run.describe_score(), "highest so far" * is_best, run.reason])
-    )
-    lines = [f"- {run.id}: {outcome}", f"  changes: {to_json(changes)}"]
-    if points := ScoreCurve(run).read():
-        picked = dict.fromkeys(round(n * (len(points) - 1) / (CURVE_POINTS - 1)) for n in range(CURVE_POINTS))
-        curve = (f"{formatting.count(points[n][0])}: {formatting.number(points[n][1])}" for n in picked)
-        lines.append(f"  curve: {', '.join(curve)}")
-    last = [
-        f"{name} {formatting.number(run.progress.metrics[name])}"
-        for name in run.request.headline
-        if name in run.progress.metrics
-    ]
-    usage = [f"SPS {formatting.count(run.progress.usage.get('sps'))}"]
-    usage += [
-        f"{name.upper()} {run.progress.usage[name]:.0f}%"
-        for name in ("cpu", "gpu")
-        if name in run.progress.usage
-    ]
-    lines.append(f"  at the end: {', '.join([*last, *usage])}")
-    lines += [f"  alert: {alert.message}; {alert.remedy}" for alert in run.progress.alerts]
-    return "\n".join(lines)
+def _rejections(history: History) -> str:
+    workspace = history.catalog.workspace
+    lines: list[str] = []
+    tasks: dict[str, str] = {}
+    for rejection in reversed(rejections.read(workspace)[-REJECTIONS_SEARCHED:]):
+        try:
+            values = inbox.parse(workspace, rejection.proposal).values
+        except LabError:
+            values = None
+        if len(lines) < REJECTIONS and _is_of_task(history, rejection, values or {}, tasks):
+            changes = {name: value for name, value in (values or {}).items() if name != BASELINE_FIELD}
+            proposed = clipped(rejection.proposal) if values is None else describe_changes(changes)
+            notes = f"\n  proposed because: {clipped(rejection.notes)}" if rejection.notes else ""
+            reason = clipped(rejection.reason, REASON_CHARACTERS) or NO_REASON
+            lines.append(f"- {proposed}{notes}\n  rejected: {reason}")
+    return "\n".join(reversed(lines))
+
+
+def _is_of_task(
+    history: History, rejection: Rejection, values: dict[str, Any], tasks: dict[str, str]
+) -> bool:
+    """By the baseline that it names or was briefed for, else by the task that was being worked on then.
+
+    `tasks` remembers those of baselines, which are slow to work out.
+    """
+    baseline, workspace = history.baseline, history.catalog.workspace
+    if rejection.task:
+        return rejection.task in (history.task, baseline.task)
+    if any(
+        values.get(name, baseline.values.get(name)) != baseline.values.get(name) for name in IDENTIFYING_KEYS
+    ):
+        return False
+    named = values.get(BASELINE_FIELD)
+    if named is not None:
+        called = {entry.baseline for entry in history.entries}
+        return baseline.recipe.origin().is_called(str(named)) or Path(str(named)).stem in called
+    for folder in set(rejection.briefings) - tasks.keys():
+        with suppress(LabError):
+            tasks[folder] = resolve(
+                workspace, Recipe.saved_in(workspace.internals / folder), any_host=True
+            ).task
+    if briefed := tasks.keys() & rejection.briefings:
+        return any(tasks[folder] == baseline.task for folder in briefed)
+    earlier = [one for one in history.catalog.entries if one.trains and one.created_at <= rejection.time]
+    return not earlier or earlier[-1] in history.entries

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from autopilot.ledger import Ledger, Trial
-from engines.util.files import is_newer, read_object, write_json
+from engines.util.files import is_newer, read_object, write_json, write_text
 from lab import formatting
 from lab.errors import LabError
+from lab.lifecycle import events
+from lab.lifecycle.events import Event
+from lab.parsing.text import decode
+from lab.store import secrets
 from lab.store.workspace import FORMAT, LOCAL, Workspace
 from lab.system.processes import Identity, host_name
 
@@ -19,6 +24,7 @@ RUNNING, FINISHED, HALTED, STOPPED = "running", "finished", "halted", "stopped"
 # Request files. PAUSE and ASK apply for as long as they exist; the driver removes the others.
 PAUSE, ASK, STOP, APPROVE, REJECT = "pause", "ask", "stop", "approve", "reject"
 ACCEPT_CHANGES = "accept-changes"
+ASKING, WAITING = "waiting for approval", "waiting for a proposal"
 RECORD, SPARE = "campaign.json", ".spare.json"
 STALE_SECONDS = 120.0
 
@@ -116,8 +122,8 @@ class Campaign:
         else:
             (self.dir / request).unlink(missing_ok=True)
 
-    def steer(self, action: str) -> None:
-        """`action` is a request's name, `resume` or `auto`."""
+    def steer(self, action: str, why: str = "") -> None:
+        """`action` is a request's name, `resume` or `auto`. `why` goes with a rejection."""
         if not self.alive:
             if self.state == FINISHED:
                 raise LabError(f"campaign {self.id} is finished; `lab campaign show {self.id}` shows it")
@@ -125,7 +131,39 @@ class Campaign:
         if action in (APPROVE, REJECT) and not self.awaiting_approval:
             raise LabError(f"campaign {self.id} has no proposal that waits for approval")
         withdrawn = {"resume": PAUSE, "auto": ASK}.get(action)
-        self.request(withdrawn or action, active=not withdrawn)
+        if action == REJECT:
+            write_text(self.dir / REJECT, formatting.plain(why).strip())
+        else:
+            self.request(withdrawn or action, active=not withdrawn)
+
+    @property
+    def why_rejected(self) -> str:
+        return decode((self.dir / REJECT).read_bytes())
+
+    def event(self) -> Event | None:
+        """None while it needs nobody."""
+        details: list[str | None]
+        if self.state != RUNNING:
+            verdict, outcome, verb = self.ledger.verdict(), self.state, self.state
+            score = formatting.with_interval(verdict.champion.mean, verdict.champion.interval)
+            scored = self.state == FINISHED and verdict.champion.scores
+            details = [self.reason, *([f"{self.metric} {score}", verdict.summary] if scored else [])]
+        elif self.activity == ASKING and (trial := self.awaiting_approval):
+            outcome, verb = "asks", f"asks to approve run {len(self.ledger.trials)}"
+            details = [_without_secrets(trial.changes, 100), trial.reason]
+        elif self.activity == WAITING and self.plan.proposer == "watch":
+            outcome, verb, details = (
+                "waits",
+                f"waits for a proposal for run {len(self.ledger.trials) + 1}",
+                [],
+            )
+        else:
+            return None
+        return Event.about("campaign", outcome, f"{self.baseline} campaign {verb}", details, self.id)
+
+    def post_event(self, workspace: Workspace) -> None:
+        if event := self.event():
+            events.post(workspace, event, self.document(), self.log)
 
     def describe(self) -> list[str]:
         verdict, waiting = self.ledger.verdict(), self.awaiting_approval
@@ -191,6 +229,13 @@ class Campaign:
             "baseline": verdict.baseline.document(),
             "finalist": verdict.finalist.document() if verdict.finalist else None,
         }
+
+
+def _without_secrets(changes: Mapping[str, Any], width: float) -> str:
+    hidden = secrets.in_config(changes)
+    return formatting.assignments(
+        {name: "***" if name in hidden else v for name, v in changes.items()}, width
+    )
 
 
 def campaigns_folder(workspace: Workspace) -> Path:

@@ -3,43 +3,40 @@
 from __future__ import annotations
 
 import shlex
+import sys
 import time
 from contextlib import suppress
 from dataclasses import asdict
 from functools import reduce
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
 from autopilot import briefing, launch, speed_probe
 from autopilot import campaign as campaigns
-from autopilot.campaign import Campaign, Plan, find_campaign
-from autopilot.ledger import SEED
-from autopilot.proposers.agent_presets import agent_command
-from engines.settings import Key
+from autopilot.campaign import Campaign, find_campaign
 from engines.util.dotted_keys import nest
 from engines.util.files import to_json, write_json
 from lab import formatting
 from lab.cli import common
 from lab.cli.common import ConfigName, Json, Sets
-from lab.cli.run import On, Wandb, assignments
+from lab.cli.run import On, Wandb
 from lab.cli.workspace_flag import current_workspace
 from lab.config import proposals
-from lab.config.coerce import Refused, coerce, parse_seconds
 from lab.config.commands import words_of
-from lab.config.recipes import Recipe, baselines, load_recipe, offered, parse_assignments, starters
+from lab.config.recipes import Recipe, baselines, load_recipe, offered, parse_assignments
 from lab.config.resolve import resolve
 from lab.errors import DONE, FAILED, INTERRUPTED, JobFailed, LabError
-from lab.scheduling import control, follow, placement
+from lab.lifecycle import hook
+from lab.scheduling import control, follow
 from lab.scheduling.drafts import Draft, as_text
 from lab.store import inbox, labbook
 from lab.store.run import Run
 from lab.store.workspace import Workspace
+from lab.system import desktop
 from lab.system.tail import Tail
 
-Positive = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
-Natural = Annotated[int | None, Parameter(validator=validators.Number(gte=0))]
 MANUAL_DELIVERY = """\
 Write your proposal to `{inbox}`. Then `lab run {arguments}` queues it, and
 `lab wait RUN --timeout 100` waits for it."""
@@ -49,7 +46,7 @@ def autopilot(
     config: str | None = None,
     /,
     *,
-    runs: Positive = None,
+    runs: int | None = None,
     proposer: Literal["search", "agent", "watch"] | None = None,
     agent: str | None = None,
     seed: int | None = None,
@@ -58,11 +55,11 @@ def autopilot(
     goal: common.Goal = None,
     knobs: common.Knobs = None,
     sets: Sets = None,
-    confirm: Natural = None,
+    confirm: int | None = None,
     max_time: str | None = None,
     max_steps: str | None = None,
     agent_timeout: str | None = None,
-    retries: Natural = None,
+    retries: int | None = None,
     ask: bool = False,
     on: On = None,
     wandb: Wandb = False,
@@ -106,47 +103,35 @@ def autopilot(
         Start it and return at once.
     """
     workspace = current_workspace()
-    proposer = proposer or ("agent" if agent else None)
-    if (proposer == "agent") != bool(agent):
-        raise LabError("--proposer agent and --agent go together; give --agent codex, claude or a command")
-    plan: dict[str, Any] = {
-        "proposer": proposer,
-        "agent": agent and agent_command(agent),
-        "agent_timeout": agent_timeout and parse_seconds("--agent-timeout", agent_timeout),
-        "max_seconds": max_time and parse_seconds("--max-time", max_time),
-        "max_steps": None if max_steps is None else _steps(max_steps),
-        "retries": retries,
-        "on": placement.choose(workspace, on) if on or not carry_on else None,
-    }
-    plan = {name: value for name, value in plan.items() if value is not None}
-    if accept_changes and not carry_on:
-        raise LabError("--accept-changes is for a campaign that has begun; add --continue")
-    if carry_on:
-        campaign = campaigns.campaign_to_continue(workspace, config)
-        shown = campaign.log.stat().st_size if campaign.state != campaigns.FINISHED else 0
-        if confirm not in (None, campaign.ledger.confirm) or seed not in (None, campaign.ledger.seed) or sets:
-            raise LabError("--confirm, --seed and --set are fixed once a campaign has begun; leave them out")
-        fixed = {"wandb": wandb, "engine": engine, "objective": objective, "goal": goal, "knob": knobs}
-        if flag := next((flag for flag, value in fixed.items() if value), None):
-            raise LabError(f"--{flag} is fixed once a campaign has begun; leave it out")
-        if ask:
-            campaign.request(campaigns.ASK)
-        campaign = launch.resume(workspace, campaign, runs, accept_changes, **plan)
-    elif config is None or runs is None:
-        raise LabError(f"give a config and a budget, as in `lab autopilot {starters()[0]} --runs 30`")
-    else:
-        given = common.with_flags(assignments(sets, wandb), engine, objective, goal)
-        recipe = load_recipe(workspace, config, given, [SEED]).with_knobs(common.knob_table(knobs))
-        campaign, shown = (
-            launch.start(workspace, recipe, Plan(**plan), runs, 5 if confirm is None else confirm, seed, ask),
-            0,
-        )
+    request = launch.Request(
+        config=config,
+        runs=runs,
+        proposer=proposer,
+        agent=agent,
+        seed=seed,
+        engine=engine,
+        objective=objective,
+        goal=goal,
+        knobs=knobs,
+        sets=sets,
+        confirm=confirm,
+        max_time=max_time,
+        max_steps=max_steps,
+        agent_timeout=agent_timeout,
+        retries=retries,
+        ask=ask,
+        on=on,
+        wandb=wandb,
+        carry_on=carry_on,
+        accept_changes=accept_changes,
+    )
+    campaign, shown = launch.begin(workspace, request)
     if detach:
         common.print_result(
             campaign.document(), f"started campaign {campaign.id}; `lab campaign` shows it", as_json
         )
         return DONE
-    campaign = _follow(campaign, shown, as_json)
+    campaign = _follow(workspace, campaign, shown, as_json)
     common.print_result(campaign.document(), "", as_json)
     if campaign.state != campaigns.FINISHED:
         reason = campaign.reason or "its driver is gone"
@@ -154,24 +139,23 @@ def autopilot(
     return {campaigns.FINISHED: DONE, campaigns.STOPPED: INTERRUPTED}.get(campaign.state, FAILED)
 
 
-def _steps(text: str) -> int:
-    try:
-        return int(coerce(Key("--max-steps", int, low=1), text))
-    except Refused as refusal:
-        raise LabError(f"--max-steps: {refusal}") from None
-
-
-def _follow(campaign: Campaign, shown: int, as_json: bool) -> Campaign:
+def _follow(workspace: Workspace, campaign: Campaign, shown: int, as_json: bool) -> Campaign:
     """An interrupt stops the campaign. A closed terminal ends only this process."""
     tail = Tail(campaign.log)
     tail.skip_to(shown)
+    told, method = campaign.event(), workspace.last_valid_settings().notify
     with follow.counting_interrupts() as interrupts:
         while True:
             # A driver writes its last state before it exits, so look at the process first.
             alive, campaign = campaign.alive, Campaign.read(campaign.dir)
+            if ended := not alive or campaign.state != campaigns.RUNNING:
+                hook.wait_briefly(workspace, [campaign.id])
             for line in follow.log_lines(tail, to_the_end=False):
                 common.say(line, as_json)
-            if not alive or campaign.state != campaigns.RUNNING:
+            if (event := campaign.event()) and event != told and not interrupts:
+                desktop.notify(sys.stderr if as_json else sys.stdout, event.text, method)
+            told = event
+            if ended:
                 return campaign
             if interrupts:
                 campaign.request(campaigns.STOP)
@@ -183,6 +167,7 @@ def campaign(
     name: str | None = None,
     /,
     *,
+    why: str | None = None,
     as_json: Json = False,
 ) -> None:
     """Show or steer a campaign.
@@ -193,13 +178,17 @@ def campaign(
         After `ask`, each proposal waits for `approve` or `reject`; `auto` lets it go on again.
     name
         Its id, a part of that, or its baseline. Needed to steer one of several that are running.
+    why
+        With `reject`, the reason, which the next briefing gives.
     """
     workspace = current_workspace()
+    if why is not None and action != campaigns.REJECT:
+        raise LabError("--why is the reason for a rejection; use it as in `lab campaign reject --why TEXT`")
     if action == "show":
         found = find_campaign(workspace, name)
     else:
         found = campaigns.campaign_to_steer(workspace, name)
-        found.steer(action)
+        found.steer(action, why or "")
     while action == "stop" and found.alive:
         time.sleep(follow.POLL_SECONDS)
         found = Campaign.read(found.dir)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from lab.store.run import Run
 from lab.system.tail import Tail
 
+PRUNED = "stopped early: far behind the best runs at the same step"
 Curve = Sequence[tuple[float, float]]
 
 

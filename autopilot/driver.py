@@ -18,7 +18,7 @@ from statistics import fmean
 from typing import Protocol
 
 from autopilot import campaign as requests
-from autopilot.campaign import FINISHED, HALTED, STOPPED, Campaign, campaigns_folder
+from autopilot.campaign import ASKING, FINISHED, HALTED, STOPPED, WAITING, Campaign, campaigns_folder
 from autopilot.fingerprint import changed_files, fingerprint
 from autopilot.ledger import BASELINE, BASELINE_KEY, Trial
 from autopilot.proposals import Halt, ProposalValidator
@@ -31,7 +31,8 @@ from lab.config.recipes import Recipe
 from lab.errors import LabError
 from lab.scheduling import control, follow
 from lab.scheduling.placement import resolve_on
-from lab.store import labbook
+from lab.store import labbook, rejections
+from lab.store.rejections import Rejection
 from lab.store.relocation import WorkspaceHandle
 from lab.store.run import FAILED, Run
 from lab.store.workspace import Workspace
@@ -185,7 +186,7 @@ class Driver:
             ledger.pending and not (campaign.plan.proposer == "search" and campaign.metric)
         ):
             return self._set_activity("training")
-        self._set_activity("waiting for a proposal")
+        self._set_activity(WAITING)
         if trial := self.proposer.propose():
             trial.approved = not campaign.has_request(requests.ASK)
             ledger.trials.append(trial)
@@ -195,30 +196,33 @@ class Driver:
     def _check_approval(self, trial: Trial) -> bool:
         campaign = self.campaign
         if campaign.has_request(requests.REJECT):
-            self.ledger.trials = [other for other in self.ledger.trials if other is not trial]
-            self.validator.save_refused(to_json(nest(trial.changes)), "rejected by the user")
-            labbook.append(
-                self.workspace,
-                "proposal rejected",
-                formatting.assignments(trial.changes),
-                "rejected by the user",
-            )
+            self._reject(trial, campaign.why_rejected)
         elif campaign.has_request(requests.APPROVE) or not campaign.has_request(requests.ASK):
             trial.approved = True
         else:
-            if campaign.activity != "waiting for approval":
+            if campaign.activity != ASKING:
                 changes = formatting.assignments(trial.changes)
                 campaign.say(f"proposed {changes}; `lab campaign approve {campaign.id}` runs it")
-            return self._set_activity("waiting for approval")
+            return self._set_activity(ASKING)
         campaign.request(requests.APPROVE, False)
         campaign.request(requests.REJECT, False)
         campaign.save()
         return True
 
+    def _reject(self, trial: Trial, why: str) -> None:
+        text, outcome = to_json(nest(trial.changes)), "rejected by the user" + (f": {why}" if why else "")
+        self.ledger.trials = [other for other in self.ledger.trials if other is not trial]
+        rejections.record(self.workspace, Rejection(text, why, trial.reason, self.campaign.task))
+        self.validator.save_refused(text, outcome)
+        labbook.append(self.workspace, "proposal rejected", formatting.assignments(trial.changes), outcome)
+
     def _set_activity(self, activity: str) -> bool:
-        if activity != self.campaign.activity or time.monotonic() - self._saved_at > SAVE_SECONDS:
+        changed = activity != self.campaign.activity
+        if changed or time.monotonic() - self._saved_at > SAVE_SECONDS:
             self.campaign.activity, self._saved_at = activity, time.monotonic()
             self.campaign.save()
+        if changed and activity == ASKING:
+            self.campaign.post_event(self.workspace)
         return False
 
     def _interrupted(self) -> bool:
@@ -312,6 +316,7 @@ class Driver:
         )
         campaign.state, campaign.reason, campaign.activity = state, reason, ""
         campaign.save()
+        campaign.post_event(self.workspace)
 
 
 def main(root: str, campaign_id: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import random
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +18,18 @@ from autopilot.campaign import (
     STOP,
     Campaign,
     Plan,
+    campaign_to_continue,
     campaigns_folder,
 )
 from autopilot.fingerprint import fingerprint
-from autopilot.ledger import BASELINE, STEPS, Ledger, Trial
-from lab.config.recipes import Recipe
+from autopilot.ledger import BASELINE, SEED, STEPS, Ledger, Trial
+from autopilot.proposers.agent_presets import agent_command
+from engines.settings import Key
+from lab.cli import common
+from lab.config.coerce import Refused, coerce, parse_seconds
+from lab.config.recipes import Recipe, load_recipe, parse_assignments, starters
 from lab.errors import LabError
-from lab.scheduling import control
+from lab.scheduling import control, placement
 from lab.scheduling.placement import resolve_on
 from lab.scheduling.submit import prepare_submission, reserve_id
 from lab.store import inbox, labbook
@@ -33,13 +38,103 @@ from lab.store.workspace import Workspace
 from lab.system import processes
 from lab.system.processes import Identity
 
+CONFIRM = 5
+
+
+@dataclass(frozen=True)
+class Request:
+    """The flags of `lab autopilot`, which are also the fields of the cockpit's dialog."""
+
+    config: str | None = None
+    runs: int | None = None
+    proposer: str | None = None
+    agent: str | None = None
+    seed: int | None = None
+    engine: str | None = None
+    objective: str | None = None
+    goal: str | None = None
+    knobs: list[str] | None = None
+    sets: list[str] | None = None
+    confirm: int | None = None
+    max_time: str | None = None
+    max_steps: str | None = None
+    agent_timeout: str | None = None
+    retries: int | None = None
+    ask: bool = False
+    on: str | None = None
+    wandb: bool = False
+    carry_on: bool = False
+    accept_changes: bool = False
+
+
+def begin(workspace: Workspace, request: Request) -> tuple[Campaign, int]:
+    """Starts a campaign or picks one up. Also returns where the news begins in its log."""
+    for name, lowest in (("runs", 1), ("confirm", 0), ("retries", 0)):
+        if (value := getattr(request, name)) is not None and value < lowest:
+            raise LabError(f"--{name} is {value}; give a whole number from {lowest}")
+    plan = _plan(workspace, request)
+    if request.carry_on:
+        return _carry_on(workspace, request, plan)
+    if request.accept_changes:
+        raise LabError("--accept-changes is for a campaign that has begun; add --continue")
+    if request.config is None or request.runs is None:
+        raise LabError(f"give a config and a budget, as in `lab autopilot {starters()[0]} --runs 30`")
+    sets = parse_assignments(request.sets or []) | ({"wandb": "true"} if request.wandb else {})
+    given = common.with_flags(sets, request.engine, request.objective, request.goal)
+    recipe = load_recipe(workspace, request.config, given, [SEED]).with_knobs(
+        common.knob_table(request.knobs)
+    )
+    confirm = CONFIRM if request.confirm is None else request.confirm
+    return start(workspace, recipe, Plan(**plan), request.runs, confirm, request.seed, request.ask), 0
+
+
+def _plan(workspace: Workspace, request: Request) -> dict[str, Any]:
+    """The parts of a plan that were given."""
+    proposer = request.proposer or ("agent" if request.agent else None)
+    if (proposer == "agent") != bool(request.agent):
+        raise LabError("--proposer agent and --agent go together; give --agent codex, claude or a command")
+    plan = {
+        "proposer": proposer,
+        "agent": request.agent and agent_command(request.agent),
+        "agent_timeout": request.agent_timeout and parse_seconds("--agent-timeout", request.agent_timeout),
+        "max_seconds": request.max_time and parse_seconds("--max-time", request.max_time),
+        "max_steps": None if request.max_steps is None else _steps(request.max_steps),
+        "retries": request.retries,
+        "on": placement.choose(workspace, request.on) if request.on or not request.carry_on else None,
+    }
+    return {name: value for name, value in plan.items() if value is not None}
+
+
+def _steps(text: str) -> int:
+    try:
+        return int(coerce(Key("--max-steps", int, low=1), text))
+    except Refused as refusal:
+        raise LabError(f"--max-steps: {refusal}") from None
+
+
+def _carry_on(workspace: Workspace, request: Request, plan: dict[str, Any]) -> tuple[Campaign, int]:
+    campaign = campaign_to_continue(workspace, request.config)
+    ledger, shown = campaign.ledger, campaign.log.stat().st_size if campaign.state != FINISHED else 0
+    if (
+        request.confirm not in (None, ledger.confirm)
+        or request.seed not in (None, ledger.seed)
+        or request.sets
+    ):
+        raise LabError("--confirm, --seed and --set are fixed once a campaign has begun; leave them out")
+    for name in ("wandb", "engine", "objective", "goal", "knobs"):
+        if getattr(request, name):
+            raise LabError(f"--{name.removesuffix('s')} is fixed once a campaign has begun; leave it out")
+    if request.ask:
+        campaign.request(ASK)
+    return resume(workspace, campaign, request.runs, request.accept_changes, **plan), shown
+
 
 def start(
     workspace: Workspace,
     recipe: Recipe,
     plan: Plan,
     runs: int,
-    confirm: int = 5,
+    confirm: int = CONFIRM,
     seed: int | None = None,
     ask: bool = False,
 ) -> Campaign:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from autopilot.curves import ScoreCurve, should_prune
+from autopilot.curves import PRUNED, ScoreCurve, should_prune
 from autopilot.ledger import BASELINE, CONTROL, FINALIST, SEARCH, Trial
 from autopilot.proposals import Halt, ProposalValidator
 from lab import formatting
@@ -19,7 +19,6 @@ from lab.store.run import FINISHED, LOST, RUNNING, SHUT_DOWN, STOPPED, Run
 from lab.system import disk_space
 
 CAMPAIGN_STOPPED = "its campaign was stopped"
-PRUNED = "stopped early: far behind the best runs at the same step"
 # A run that keeps crashing its runner must not be retried for ever.
 MAX_INTERRUPTIONS = 5
 

@@ -47,6 +47,8 @@ class Watch:
         proposals.record_briefing(self.workspace, baseline.recipe, campaign.id)
         briefing = brief(self.workspace, baseline, campaign, DELIVERY.format(folder=self.folder))
         write_text(self.folder / "briefing.md", briefing)
+        if not (self._taken.exists() or self.workspace.inbox.exists()):
+            campaign.post_event(self.workspace)
         while self._taken.exists() or self._take(briefing):
             taken, notes = self._taken, self.folder / "notes.txt"
             try:

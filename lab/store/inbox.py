@@ -23,6 +23,7 @@ from lab.system.processes import Identity
 BRIEFING = "briefing.json"
 # A briefing that nobody answered must not claim a proposal that is written by hand weeks later.
 BRIEFING_SECONDS = 24 * 3600
+KEPT_NOTES = ".notes.txt"
 GONE = "that proposal has left the inbox; it was taken or withdrawn meanwhile"
 
 
@@ -91,8 +92,12 @@ def staged_text(workspace: Workspace) -> str:
 
 
 def staged_notes(workspace: Workspace) -> str:
+    return _notes_in(workspace.inbox_notes)
+
+
+def _notes_in(path: Path) -> str:
     try:
-        return decode(workspace.inbox_notes.read_bytes()).strip()
+        return decode(path.read_bytes()).strip()
     except FileNotFoundError:
         return ""
 
@@ -126,8 +131,8 @@ def _clear_with_notes(workspace: Workspace, text: str, notes: str) -> None:
     clear(workspace, text)
 
 
-def set_aside(workspace: Workspace, text: str, reason: str) -> Rejection:
-    """Takes a proposal and its notes out of the inbox, and keeps them beside it."""
+def set_aside(workspace: Workspace, text: str, reason: str) -> Path:
+    """Takes a proposal and its notes out of the inbox, and keeps them beside it. Returns where."""
     kept = workspace.inbox.parent / "rejected" / f"{formatting.now().replace(':', '')}.json"
     with workspace.lock("inbox"):
         if not workspace.inbox.exists():
@@ -136,17 +141,21 @@ def set_aside(workspace: Workspace, text: str, reason: str) -> Rejection:
         kept.parent.mkdir(exist_ok=True)
         write_text(kept, text + "\n")
         if notes:
-            write_text(kept.with_suffix(".notes.txt"), notes + "\n")
+            write_text(kept.with_suffix(KEPT_NOTES), notes + "\n")
         where = f"kept as {kept.relative_to(workspace.root)}"
         labbook.append(workspace, "proposal rejected", reason or NO_REASON, where)
         _clear_with_notes(workspace, text, notes)
-        answered = [one.folder.name for one in briefings(workspace) if one.awaits(text)]
-    return Rejection(text, reason, notes, briefings=answered)
+    return kept
 
 
-def reject(workspace: Workspace, text: str, reason: str) -> None:
+def reject(workspace: Workspace, text: str, reason: str) -> Path:
     """Sets a proposal aside, so that the next briefing names it with the reason, which may be empty."""
-    rejections.record(workspace, set_aside(workspace, text, formatting.plain(reason).strip()))
+    reason = formatting.plain(reason).strip()
+    answered = [one.folder.name for one in briefings(workspace) if one.awaits(text)]
+    kept = set_aside(workspace, text, reason)
+    notes = _notes_in(kept.with_suffix(KEPT_NOTES))
+    rejections.record(workspace, Rejection(text, reason, notes, briefings=answered))
+    return kept
 
 
 @contextmanager
