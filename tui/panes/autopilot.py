@@ -8,38 +8,29 @@ from typing import TYPE_CHECKING, ClassVar, cast
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from autopilot import launch
-from autopilot.campaign import ASK, PAUSE, Campaign, Plan
-from autopilot.proposers.agent_presets import PRESETS, agent_command
+from autopilot.campaign import ASK, PAUSE, REJECT, Campaign
 from lab.analysis.series import Series
 from lab.errors import LabError
-from lab.scheduling.drafts import Draft
+from tui.actions.campaign import Campaigns
 from tui.panes.base import Pane
 from tui.state.view_state import ViewState
 from tui.text import styled
 from tui.widgets.canvas import Paragraphs
 from tui.widgets.chart import Chart, Curve
-from tui.widgets.dialogs import Picker, Prompt
+from tui.widgets.dialogs import Prompt
 from tui.widgets.log_view import LogView
 
 if TYPE_CHECKING:
-    from tui.actions.launch import Launch
     from tui.app import Cockpit
-
-PROPOSERS = [
-    ("search", "Optuna over the config's search space"),
-    *((name, "a coding agent, which must be installed and logged in") for name in PRESETS),
-    ("watch", "whoever writes proposals/next_config.json"),
-]
 
 
 class AutopilotPane(Pane, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("n", "start", "start"),
         Binding("p", "pause", "pause"),
-        Binding("g", "ask", "ask / go on"),
+        Binding("g", "ask", "ask"),
         Binding("a", "steer('approve')", "approve"),
-        Binding("d", "steer('reject')", "reject"),
+        Binding("d", "reject", "reject"),
         Binding("x", "stop", "stop"),
         Binding("r", "resume", "resume"),
         Binding("v", "switch_log", show=False),
@@ -60,12 +51,12 @@ class AutopilotPane(Pane, can_focus=True):
         self.focus()
 
     @property
-    def actions(self) -> Launch:
-        return cast("Cockpit", self.app).launch
+    def actions(self) -> Campaigns:
+        return Campaigns(cast("Cockpit", self.app))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         campaign = self.campaign
-        if action == "steer":
+        if action in ("steer", "reject"):
             return bool(campaign and campaign.alive and campaign.awaiting_approval)
         if action == "resume":
             return bool(campaign and campaign.status in ("stopped", "halted", "interrupted"))
@@ -110,26 +101,25 @@ class AutopilotPane(Pane, can_focus=True):
         self.chart.show_curves(curves, title if scored else None)
 
     def action_start(self) -> None:
-        self.actions.pick_baseline("Tune a baseline", "picks it", self._pick_proposer)
+        self.actions.start()
 
-    def _pick_proposer(self, draft: Draft) -> None:
-        def picked(proposer: str | None) -> None:
-            if proposer:
-                prompt = Prompt("Runs in all, 10 of them for the test", "30")
-                self.app.push_screen(
-                    prompt, lambda runs: self._start(draft, proposer, runs) if runs else None
-                )
+    def action_reject(self) -> None:
+        if campaign := self.campaign:
+            shown = campaign.awaiting_approval
 
-        self.app.push_screen(Picker("Who proposes", PROPOSERS), picked)
+            def reject(why: str) -> None:
+                current = Campaign.read(campaign.dir)
+                if current.awaiting_approval != shown:
+                    raise LabError("that proposal was answered meanwhile; the pane shows what waits now")
+                current.steer(REJECT, why)
 
-    def _start(self, draft: Draft, proposer: str, runs: str) -> None:
-        def start() -> None:
-            if not runs.strip().isdecimal() or int(runs) < 1:
-                raise LabError(f"{runs} is not a number of runs; give a whole number from 1")
-            plan = Plan("agent", agent_command(proposer)) if proposer in PRESETS else Plan(proposer)
-            launch.start(draft.workspace, draft.recipe, plan, int(runs))
+            def answered(why: str | None) -> None:
+                if why is not None:
+                    self.actions.perform(lambda: reject(why))
 
-        self.actions.perform(start)
+            hint = "optional; the next briefing gives it"
+            prompt = Prompt("Why reject it?", keys="enter rejects, esc cancels", placeholder=hint)
+            self.app.push_screen(prompt, answered)
 
     def action_steer(self, action: str) -> None:
         if campaign := self.campaign:
@@ -146,9 +136,8 @@ class AutopilotPane(Pane, can_focus=True):
         self.actions.confirm("Stop the campaign?", lines, "stops it", lambda: self.action_steer("stop"))
 
     def action_resume(self) -> None:
-        if campaign := self.campaign:
-            workspace = self.actions.workspace
-            self.actions.perform(lambda: launch.resume(workspace, Campaign.read(campaign.dir)))
+        if self.campaign:
+            self.actions.carry_on(self.campaign)
 
     def action_switch_log(self) -> None:
         self._other_log = not self._other_log
