@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import json
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -17,7 +16,10 @@ LAST_SCENE_SECONDS = 0.6
 
 
 def show(job: Job, load: Callable[[Checkpoint], PlayEpisode]) -> None:
-    """`load` loads a checkpoint, and returns a function that plays its next episode."""
+    """`load` loads a checkpoint, and returns a function that plays its next episode.
+
+    The viewer sets the pace, since printing waits for it to read.
+    """
     arguments, showing = job.arguments, None
     for _ in range(arguments["episodes"]) if arguments["episodes"] else itertools.count():
         while (path := _newest(job)) != (showing and showing.path) or showing is None:
@@ -27,15 +29,12 @@ def show(job: Job, load: Callable[[Checkpoint], PlayEpisode]) -> None:
             except CheckpointError:
                 if path == _newest(job):  # otherwise training replaced it meanwhile
                     raise
-        label, due = "" if showing.step is None else f"step {showing.step:,}   ", time.monotonic()
+        label = "" if showing.step is None else f"step {showing.step:,}   "
         for scene, next_scene in itertools.pairwise(itertools.chain(episode(), [None])):
             if job.stopping or scene is None:
                 return
             seconds = scene["seconds"] if next_scene else LAST_SCENE_SECONDS
             print(json.dumps({**scene, "caption": label + scene["caption"], "seconds": seconds}))
-            if arguments["live"]:
-                due = max(due + seconds, time.monotonic())
-                time.sleep(max(0.0, due - time.monotonic()))
 
 
 def _newest(job: Job) -> Path:

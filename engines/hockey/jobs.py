@@ -31,6 +31,7 @@ def watch(job: Job) -> None:
     def load(checkpoint: Checkpoint) -> PlayEpisode:
         player, tally = load_player(str(checkpoint.path)), Counter[int]()
         match_settings = match_settings_for(job.config, player)
+        watched = "the policy" if checkpoint.path.is_absolute() else str(checkpoint.path)
         matches = itertools.cycle(
             [
                 (name, Match(player, opponent_player, match_settings, 1, next(seeds)))
@@ -43,9 +44,8 @@ def watch(job: Job) -> None:
 
             def scene() -> Scene:
                 caption = f"v {name}   won {tally[1]}, drew {tally[0]}, lost {tally[-1]}"
-                return rink_scene(
-                    match.games.observations[0, match.results["side"][0]], caption, STEPS_PER_SCENE
-                )
+                seen = match.games.observations[0, match.results["side"][0]]
+                return rink_scene(seen, caption, STEPS_PER_SCENE, (watched, name))
 
             yield from (scene() for _ in itertools.islice(match.round(), 0, None, STEPS_PER_SCENE))
             tally[int(match.results["winner"][0])] += 1

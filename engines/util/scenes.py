@@ -13,7 +13,12 @@ SUPERSAMPLING = 3
 MAX_PICTURE_SIDE = 480
 
 
-class Scene(TypedDict):
+class _Optional(TypedDict, total=False):
+    legend: list[list[Any]]
+    """`[kind, colours, label]`: what the shapes of that kind and those colours are."""
+
+
+class Scene(_Optional):
     view: list[float]
     """Left, bottom, right and top."""
     background: str

@@ -126,6 +126,7 @@ def watch(
     /,
     *,
     gif: Path | None = None,
+    speed: float = 1.0,
     episodes: Count = None,
     seed: Seed = None,
     sets: Sets = None,
@@ -138,9 +139,15 @@ def watch(
     ----------
     gif
         Save it to this file instead.
+    speed
+        Times as fast as real time, such as 0.5 or 4.
     episodes
         How many. The default is no end, or 3 for a GIF.
     """
+    if not playback.SPEEDS[0] <= speed <= playback.SPEEDS[-1]:
+        raise LabError(
+            f"--speed {speed:g} is outside {playback.SPEEDS[0]:g}..{playback.SPEEDS[-1]:g}; 1 is real time"
+        )
     if gif is None and not common.on_terminal():
         raise LabError("there is no terminal to draw in; add --gif FILE")
     if gif and (gif.is_dir() or not gif.parent.is_dir()):
@@ -157,9 +164,9 @@ def watch(
         playback.scenes(resolved, follow=follow, live=not gif, episodes=episodes, seed=seed)
     ) as scenes:
         if gif:
-            common.say(f"wrote {gif}, {playback.save_gif(scenes, gif):.0f} s long")
+            common.say(f"wrote {gif}, {playback.save_gif(scenes, gif, speed):.0f} s long")
         else:
-            _draw(scenes)
+            _draw(playback.Pace(speed).play(scenes))
     if gif and resolved.run and trackers.send_gif(resolved.run, gif):
         common.say(f"sent it to the trackers of run {resolved.run.id}")
 

@@ -20,7 +20,9 @@ def _rectangle(colour: str, left: float, bottom: float, right: float, top: float
 
 def arena_scene(arena: NDArray[Any], caption: str) -> Scene:
     edge = HALF_WIDTH
+    view = [-edge - 0.4, -edge - 0.4, GAUGE_RIGHT + 0.4, edge + 0.4]
     ground = [
+        _rectangle(OUTSIDE, *view),
         _rectangle(FLOOR, -edge, -edge, edge, edge),
         _rectangle(FLOOR, GAUGE_LEFT, -edge, GAUGE_RIGHT, edge),
     ]
@@ -39,5 +41,15 @@ def arena_scene(arena: NDArray[Any], caption: str) -> Scene:
         air.append(
             _rectangle(bright, GAUGE_LEFT + place * lane, -edge, GAUGE_LEFT + (place + 0.9) * lane, height)
         )
-    view = [-edge - 0.4, -edge - 0.4, GAUGE_RIGHT + 0.4, edge + 0.4]
-    return Scene(view=view, background=OUTSIDE, shapes=ground + air, caption=caption, seconds=STEP_SECONDS)
+    brights, dims = zip(*COLOURS[: len(arena)], strict=True)
+    legend = [
+        ["disc", brights, "drones"],
+        ["polygon", [BOX], "boxes"],
+        ["disc", dims, "their pads"],
+        ["line", dims, "to its target"],
+        ["polygon", brights, "heights"],
+    ]
+    shapes = ground + air
+    return Scene(
+        view=view, background=FLOOR, shapes=shapes, caption=caption, seconds=STEP_SECONDS, legend=legend
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,9 @@ _RINK = [
 ]
 
 
-def rink_scene(obs: NDArray[Any], caption: str = "", steps: int = 1) -> Scene:
+def rink_scene(
+    obs: NDArray[Any], caption: str = "", steps: int = 1, players: Sequence[str] = ("player", "opponent")
+) -> Scene:
     """From one player's observation. That player is on the left, in blue."""
     shapes: list[list[Any]] = list(_RINK)
     for side, facing in enumerate((1, -1)):
@@ -39,4 +42,7 @@ def rink_scene(obs: NDArray[Any], caption: str = "", steps: int = 1) -> Scene:
         shapes.append(["polygon", RACKETS[side], 0, outline.round(3).tolist()])
     shapes.append(["disc", PUCK, PUCK_RADIUS, [obs[12:14].tolist()]])
     view = [-4.45, -3.56, 4.45, 3.56]
-    return Scene(view=view, background=ICE, shapes=shapes, caption=caption, seconds=steps * STEP_SECONDS)
+    legend = [["polygon", [colour], name] for colour, name in zip(RACKETS, players, strict=True)]
+    legend.append(["disc", [PUCK], "puck"])
+    seconds = steps * STEP_SECONDS
+    return Scene(view=view, background=ICE, shapes=shapes, caption=caption, seconds=seconds, legend=legend)

@@ -7,10 +7,13 @@ from contextlib import closing
 from itertools import islice
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
+from PIL import Image
 from support import alive
 
-from lab.analysis.playback import scenes
+from engines.envs.hockey.scene import rink_scene
+from lab.analysis.playback import Pace, save_gif, scenes, terminal_lines
 from lab.execution.one_off_job import OneOffJob
 
 WATCH = """
@@ -52,3 +55,69 @@ def test_a_slow_viewer_holds_the_job_back(lab, playing):
     for _ in islice(stream, 500):
         time.sleep(0.001)
     assert not (lab.folder / "all printed").exists()
+
+
+def still(number=0, seconds=0.1):
+    shapes = [["disc", "red", 0.2, [[number / 100, 0.5]]]]
+    return {
+        "view": [0, 0, 1, 1],
+        "background": "black",
+        "shapes": shapes,
+        "caption": number,
+        "seconds": seconds,
+    }
+
+
+class Clock:
+    now = 0.0
+
+    def sleep(self, seconds):
+        self.now += max(seconds, 1e-6)
+
+
+@pytest.mark.parametrize(("speed", "drawn"), [(0.5, 100), (1, 100), (8, 34)])
+def test_speed_scales_the_time_and_passes_over_what_could_not_be_seen(speed, drawn):
+    clock = Clock()
+    pace = Pace(speed, clock=lambda: clock.now, sleep=clock.sleep)
+    assert len(list(pace.play(map(still, range(100))))) == drawn
+    assert clock.now == pytest.approx(10 / speed, abs=0.01)
+
+
+def test_a_pause_reads_nothing_and_is_not_made_up_for():
+    clock, read = Clock(), []
+
+    def sleep(seconds):
+        clock.sleep(seconds)
+        if pace.paused:
+            assert read == [0]
+            pace.paused = clock.now < 60
+
+    pace = Pace(clock=lambda: clock.now, sleep=sleep)
+    played = pace.play(read.append(number) or still(number) for number in range(11))
+    next(played)
+    pace.paused = True
+    assert [scene["caption"] for scene in played] == list(range(1, 11))
+    assert clock.now == pytest.approx(61, abs=0.15)
+
+
+@pytest.mark.parametrize(("width", "height"), [(80, 24), (20, 12), (5, 2)])
+def test_the_legend_fits_under_the_picture_and_a_scene_needs_none(width, height):
+    rink = rink_scene(np.zeros(18), players=("mine", "weak\x1b[2J"))
+    for scene in (rink, still()):
+        lines = ["".join(segment.text for segment in line) for line in terminal_lines(scene, width, height)]
+        assert len(lines) <= height and max(map(len, lines)) <= width
+        words = [word for word in " ".join(lines).split() if word.isascii()]
+        assert words == (["mine", "weak", "puck"] if scene is rink and height > 2 else [])
+
+
+@pytest.mark.parametrize("speed", [0.5, 4, 16])
+def test_a_gif_takes_the_speed(tmp_path, speed):
+    shown = ({**still(number), "caption": ""} for number in range(32))
+    assert save_gif(shown, tmp_path / "play.gif", speed) == pytest.approx(3.2 / speed)
+    with Image.open(tmp_path / "play.gif") as gif:
+        durations = [gif.seek(frame) or gif.info["duration"] for frame in range(gif.n_frames)]
+    assert sum(durations) == 3200 / speed and min(durations) >= 20
+
+
+def test_a_speed_out_of_range_is_refused(lab):
+    assert "--speed 0 is outside" in lab("watch", "--speed", 0, "--gif", "play.gif", code=2).stderr
