@@ -71,15 +71,17 @@ class Launch(Actions):
         """Queues a draft's runs. One that cannot run opens in the editor instead."""
         from lab.config.resolve import InvalidConfig
 
-        def check() -> Prepared | None:
+        def check() -> Prepared | InvalidConfig:
             try:
                 return self._prepare(Catalog(self.workspace), draft)
-            except InvalidConfig:
-                return None
+            except InvalidConfig as invalid:
+                return invalid
 
-        def checked(prepared: Prepared | None) -> None:
-            if prepared is None:
-                self.cockpit.notify("Not queued: the config has errors", severity="error")
+        def checked(prepared: Prepared | InvalidConfig) -> None:
+            if isinstance(prepared, InvalidConfig):
+                # Briefly, since it covers the editor's own account of the errors.
+                text = f"Not queued: mend {prepared.problems[0].key.removeprefix('--')}"
+                self.cockpit.notify(text, severity="error", markup=False, timeout=3)
                 self.cockpit.edit(draft)
             else:
                 self._ask(prepared, then)
@@ -162,6 +164,8 @@ class Launch(Actions):
             if then:
                 then()
             cockpit.show_run(first.id)
+            if total >= MANY_RUNS:
+                cockpit.notify(f"Queueing {total} runs...", timeout=2)
             if total > 1:
                 cockpit.run_worker(queue_the_rest, group=HOLDS_KEYS * (total < MANY_RUNS), thread=True)
 

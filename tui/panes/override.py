@@ -290,6 +290,8 @@ class OverridePane(Pane):
             self.notify(f"Not queued: {self._json_error}", severity="error", markup=False)
         elif self.draft:
             # If the inbox no longer holds the proposal, the draft is queued as an ordinary run.
-            gone = self.draft.proposal and not inbox.holds(self.draft.workspace, self.draft.proposal)
-            self._change(replace(self.draft, proposal=None) if gone else self.draft, self.dirty)
+            if self.draft.proposal and not inbox.holds(self.draft.workspace, self.draft.proposal):
+                self._change(replace(self.draft, proposal=None), self.dirty)
+            elif self._unchecked or not (self.plan and self.plan.sweep.size > 1):  # a sweep is slow to check
+                self._change(self.draft, self.dirty)
             self.post_message(DraftSubmitted(self.draft))

@@ -20,7 +20,7 @@ from tui.text import fitted, styled
 from tui.widgets.virtual_list import VirtualList
 
 LONGEST_NUMBER = len("-1.2345678901234567e-100")
-LONGEST_DEFAULT = 500
+LONGEST_DEFAULT, RANGE_WIDTH = 500, 25
 RUN, TUNABLE, OTHERS = "Run", "Settings", "Closed to proposals"
 HINTS = {TUNABLE: "A, B makes a grid", OTHERS: "ctrl+f adds a key"}
 
@@ -49,7 +49,7 @@ def rows_of(draft: Draft, plan: Plan, config: Config, added: Collection[str]) ->
     values, written = config.values, {canonical(name): name for name in draft.written}
     keys = {name: key for name, key in config.keys.items() if name in written or _applies(key, draft, config)}
     for name in [*draft.written, *added]:
-        if canonical(name) not in keys and name != BASELINE_FIELD:
+        if canonical(name) not in keys and name != BASELINE_FIELD and not name.startswith("knobs."):
             keys[name] = config.keys.get(name, Key(name))
 
     def field(key: Key) -> Field:
@@ -138,16 +138,18 @@ class Form(VirtualList[Field | str], can_focus=False):
         mark = "!" if row.problem else "*" if row.changed else " "
         names, values, baselines = self._widths
         if row.is_option:
-            label = styled(self, (mark + row.label.ljust(names if width >= 70 else 7), role))
-            return fitted(
-                label + styled(self, (row.text, role) if row.text else (row.baseline, "dim")), width
-            )
+            text = styled(self, (mark + row.label.ljust(names if width >= 70 else 7), role))
+            text += styled(self, (row.text, role) if row.text else (row.baseline, "dim"))
+            before_meaning = names + values + baselines + RANGE_WIDTH + 3
+            if width >= 110 and text.cell_len <= before_meaning:
+                text = fitted(text, before_meaning) + styled(self, (f" {row.key.meaning}", "dim"))
+            return fitted(text, width)
         text = styled(self, (f"{mark}{row.label} ".ljust(names + 1), role))
         value = styled(self, (row.text, role or "dim" * row.key.derived))
         if width < 70 or (value.cell_len > values and row.changed):
             return fitted(text + value, width)
         text += fitted(value, values) + " " + fitted(styled(self, (row.baseline, "dim")), baselines) + " "
-        text += fitted(styled(self, (row.key.allowed, "dim")), 25)
+        text += fitted(styled(self, (row.key.allowed, "dim")), RANGE_WIDTH)
         if width >= 110:
             text += styled(self, (f" {row.key.meaning}", "dim"))
         return fitted(text, width)

@@ -25,11 +25,11 @@ class Verdict(Paragraphs):
             "" if field.is_option or not field.baseline else f"baseline {field.baseline}",
         ]
         detail = f" ({'; '.join(filter(None, facts))})" if any(facts) else ""
-        unnamed = "A knob" if field.key.tunable else "A key of your own"
+        unnamed = "A knob" if field.key.tunable else "Passed on as it is"
         return styled(self, field.key.meaning or unnamed, (detail, "dim"))
 
     def judgement(self, plan: Plan, fixable: Problem | None, catalog: Catalog | None) -> list[Text]:
-        """Errors come before all else and warnings after, since there may be no room for every line."""
+        """What matters most comes first, since there may be no room for every line."""
         lines = [
             self._problem(problem, plan, problem is fixable)
             for problem in sorted(plan.problems, key=lambda problem: problem is not fixable)
