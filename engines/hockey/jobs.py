@@ -43,9 +43,9 @@ def watch(job: Job) -> None:
             name, match = next(matches)
 
             def scene() -> Scene:
-                caption = f"v {name}   won {tally[1]}, drew {tally[0]}, lost {tally[-1]}"
+                caption = f"won {tally[1]}, drew {tally[0]}, lost {tally[-1]}"
                 seen = match.games.observations[0, match.results["side"][0]]
-                return rink_scene(seen, caption, STEPS_PER_SCENE, (watched, name))
+                return rink_scene(seen, caption, STEPS_PER_SCENE, (watched, f"v {name}"))
 
             yield from (scene() for _ in itertools.islice(match.round(), 0, None, STEPS_PER_SCENE))
             tally[int(match.results["winner"][0])] += 1

@@ -147,9 +147,20 @@ def save_gif(shown: Iterable[Scene], path: Path, speed: float = 1.0) -> float:
             seconds[-1] += scene["seconds"] / speed
             continue
         width, height = fit(scene, GIF_PIXELS, GIF_PIXELS)
-        frame = Image.new("RGB", (width, height + CAPTION_PIXELS))
+        legend = scene.get("legend", [])
+        frame = Image.new("RGB", (width, height + CAPTION_PIXELS * (1 + bool(legend))))
         frame.paste(paint(scene, width, height))
-        ImageDraw.Draw(frame).text((6, height + 3), scene["caption"], "white", font_size=12)
+        pen, x, y = ImageDraw.Draw(frame), 6.0, height + CAPTION_PIXELS + 3
+        pen.text((x, height + 3), scene["caption"], "white", font_size=12)
+        for kind, colours, label in legend:
+            for colour in colours:
+                inset = 3 * (kind == "line")
+                (pen.ellipse if kind == "disc" else pen.rectangle)(
+                    (x, y + 4 + inset, x + 7, y + 11 - inset), colour
+                )
+                x += 9
+            pen.text((x + 2, y), label, "white", font_size=12)
+            x += pen.textlength(label, font_size=12) + 12
         frames.append(frame.quantize(64, Image.Quantize.FASTOCTREE))
         seconds.append(scene["seconds"] / speed)
     with atomic_write(path) as scratch:

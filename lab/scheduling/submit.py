@@ -320,7 +320,8 @@ def _launch(workspace: Workspace, submission: Submission) -> Launch:
 def reserve_id(folder: Path) -> tuple[str, Path]:
     """A free id, held by a hidden folder in which its files are prepared."""
     stamp = formatting.now()[:19].replace(":", "") + "Z"
-    for run_id in itertools.chain([stamp], (f"{stamp}-{number}" for number in itertools.count(2))):
+    ids = itertools.chain([stamp], (f"{stamp}-{number}" for number in itertools.count(2)))
+    for run_id in (one for one in ids if not (folder / one).exists()):
         prepared = folder / f".{run_id}"
         try:
             prepared.mkdir()

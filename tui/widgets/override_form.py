@@ -144,8 +144,8 @@ class Form(VirtualList[Field | str], can_focus=False):
             if width >= 110 and text.cell_len <= before_meaning:
                 text = fitted(text, before_meaning) + styled(self, (f" {row.key.meaning}", "dim"))
             return fitted(text, width)
-        text = styled(self, (f"{mark}{row.label} ".ljust(names + 1), role))
         value = styled(self, (row.text, role or "dim" * row.key.derived))
+        text = styled(self, (f"{mark}{row.label} ".ljust(min(names + 1, width - value.cell_len)), role))
         if width < 70 or (value.cell_len > values and row.changed):
             return fitted(text + value, width)
         text += fitted(value, values) + " " + fitted(styled(self, (row.baseline, "dim")), baselines) + " "
