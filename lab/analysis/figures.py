@@ -16,15 +16,14 @@ from matplotlib.ticker import EngFormatter
 
 from engines.util.files import atomic_write
 from lab import formatting
+from lab.analysis.bands import MAX_POINTS, thinned
 from lab.analysis.compare import Comparison, Group
-from lab.analysis.seeds import SEED
-from lab.analysis.series import COUNT, HIGH, LOW, STEP, TOTAL, Floats, Series, merged
+from lab.analysis.series import COUNT, HIGH, LOW, STEP, TOTAL, Floats, Series
 
 SUFFIXES = (".png", ".pdf", ".svg")
 # Okabe and Ito's, which the colour-blind can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES: Any = ("-", "--", ":", "-.")
-MAX_POINTS = 200
 STYLE: Any = {
     "axes.grid": True,
     "axes.spines.right": False,
@@ -67,10 +66,7 @@ def save(
 
 def _curve(series: Series) -> Floats:
     """Steps, with the mean, the lowest and the highest value around each."""
-    buckets = series.buckets[:, series.buckets[COUNT] > 0]
-    buckets = buckets[:, np.argsort(buckets[STEP], kind="stable")]
-    if buckets.shape[1] > MAX_POINTS:
-        buckets = merged(buckets, np.arange(0, buckets.shape[1], math.ceil(buckets.shape[1] / MAX_POINTS)))
+    buckets = thinned(series.buckets, MAX_POINTS)
     return np.array([buckets[STEP], buckets[TOTAL] / buckets[COUNT], buckets[LOW], buckets[HIGH]])
 
 
@@ -93,8 +89,7 @@ def _draw(axes: Axes, curves: list[Floats], colour: str, dashes: str) -> None:
 
 def _label(comparison: Comparison, group: Group) -> str:
     first = group.seeds[0]
-    place = comparison.runs.index(first)
-    differing = {name: values[place] for name, values in comparison.differences.items() if name != SEED}
+    differing = {name: comparison.setting(name, first) for name in comparison.varied}
     named = len(group.seeds) == 1 and first.name
     title = named or (
         formatting.assignments(differing) if 0 < len(differing) <= 3 else first.request.baseline

@@ -1,7 +1,8 @@
-"""One training that `lab resume` spread over several runs."""
+"""Where a run came from, and the one training that `lab resume` spread over several runs."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 from engines.util.dotted_keys import flatten
@@ -9,6 +10,60 @@ from engines.util.files import read_object
 from lab import formatting
 from lab.store.catalog import read_run
 from lab.store.run import Run
+
+MAX_GENERATIONS = 50
+
+
+@dataclass(frozen=True)
+class Generation:
+    run: Run
+    link: str
+    """`finishes`, `warm-started from`, `cloned from` or `from the baseline`."""
+    source: str
+    """A run's id, a checkpoint's path or a baseline's name."""
+    gone: bool = False
+    """The source is a run that was removed."""
+
+    def describe_run(self) -> str:
+        run = self.run
+        return "  ".join(
+            filter(None, [formatting.short_id(run.id), run.name, run.describe_score() or run.state])
+        )
+
+    def describe_origin(self, width: float = float("inf")) -> str:
+        request, resume = self.run.request, self.run.resume
+        text = f"{self.link} {formatting.short_id(self.source)}".strip() + " (removed)" * self.gone
+        if resume and isinstance(resume["step"], int):
+            text += f" at step {resume['step']:,}"
+        # Its changes are from the run whose settings it took, which need not be the one with its weights.
+        if request.parent and request.parent != self.source:
+            text += f", cloned from {formatting.short_id(request.parent)}"
+        elif resume and not request.parent:
+            text += f", on the baseline {request.baseline}"
+        return f"{text}: {formatting.changes(request.changes, width)}" if request.changes else text
+
+
+def ancestry(run: Run) -> list[Generation]:
+    """The run and those that it came from, newest first. It follows weights, and without any, settings."""
+    generations: list[Generation] = []
+    current: Run | None = run
+    while current and len(generations) < MAX_GENERATIONS:
+        request, resume = current.request, current.resume
+        earlier_id = resume["run"] if resume else request.parent
+        earlier = _beside(run, earlier_id)
+        if resume:
+            link, source = "finishes" if request.finishing else "warm-started from", resume["checkpoint"]
+        else:
+            link, source = "cloned from" if earlier_id else "from the baseline", request.baseline
+        generations.append(Generation(current, link, earlier_id or source, bool(earlier_id and not earlier)))
+        current = None if any(each.run.id == earlier_id for each in generations) else earlier
+    return generations
+
+
+def describe_ancestry(run: Run, width: float = float("inf")) -> list[str]:
+    """Two lines for each generation. `width` is for its changes."""
+    pairs = ((each.describe_run(), f"  {each.describe_origin(width)}") for each in ancestry(run))
+    return [line for pair in pairs for line in pair]
 
 
 def parts_of(run: Run) -> list[Run]:

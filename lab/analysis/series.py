@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,14 @@ Floats = NDArray[np.float64]
 MAX_BUCKETS = 16_384
 CHUNK_BYTES = 1 << 17
 # The rows of a bucket array. LOW and HIGH are over finite values; NON_FINITE counts the others.
-STEP, LOW, HIGH, TOTAL, COUNT, NON_FINITE = range(6)
+STEP, LOW, HIGH, TOTAL, COUNT, NON_FINITE, TIME = range(7)
 
 
 def merged(buckets: Floats, starts: NDArray[np.intp]) -> Floats:
     """Joins the runs of neighbouring buckets that begin at `starts`."""
     joined = np.add.reduceat(buckets, starts, axis=1)
     joined[STEP] = np.maximum.reduceat(buckets[STEP], starts)
+    joined[TIME] = np.fmax.reduceat(buckets[TIME], starts)
     joined[LOW] = np.minimum.reduceat(buckets[LOW], starts)
     joined[HIGH] = np.maximum.reduceat(buckets[HIGH], starts)
     return joined
@@ -31,18 +33,31 @@ class Series:
     """`buckets` is replaced, never changed, so another thread may read it."""
 
     def __init__(self) -> None:
-        self.buckets: Floats = np.zeros((6, 0))
+        self.buckets: Floats = np.zeros((7, 0))
         self.last = float("nan")
         self._rows_per_bucket = 1
 
-    def extend(self, steps: list[Any], values: list[Any]) -> None:
+    def along(self, time: bool) -> Floats:
+        """The buckets to chart. Against time, their STEP is in seconds."""
+        buckets = self.buckets
+        if time:
+            buckets = buckets[:, np.isfinite(buckets[TIME])]
+            buckets[STEP] = buckets[TIME]
+        return buckets
+
+    def extend(
+        self, steps: list[Any], values: list[Any], times: list[Any] | None = None, most: int = MAX_BUCKETS
+    ) -> None:
         try:
             step, value = np.array([steps, values], dtype=float)
         except (TypeError, ValueError):
             return
+        seconds = np.full(len(step), np.nan)
+        with suppress(TypeError, ValueError):
+            seconds[:] = times
         finite = np.abs(value) < 1e300
         bounds = [np.where(finite, value, otherwise) for otherwise in (np.inf, -np.inf, 0.0)]
-        fresh = np.array([np.nan_to_num(step), *bounds, finite, ~finite])
+        fresh = np.array([np.nan_to_num(step), *bounds, finite, ~finite, seconds])
         buckets, size = self.buckets, self._rows_per_bucket
         # The last bucket is filled up before another begins.
         room = size - int(buckets[COUNT, -1] + buckets[NON_FINITE, -1]) if buckets.size else 0
@@ -50,7 +65,7 @@ class Series:
             buckets, fresh = buckets[:, :-1], np.hstack([buckets[:, -1:], fresh])
         starts = np.arange(room + 1 if room > 0 else size, fresh.shape[1], size)
         buckets = np.hstack([buckets, merged(fresh, np.concatenate([[0], starts]))])
-        while buckets.shape[1] > MAX_BUCKETS:
+        while buckets.shape[1] > most:
             buckets = merged(buckets, np.arange(0, buckets.shape[1], 2))
             self._rows_per_bucket *= 2
         self.buckets, self.last = buckets, float(value[-1])
@@ -73,7 +88,7 @@ class Metrics:
         return self._tail.offset != before
 
 
-def add_rows(series: dict[str, Series], rows: list[dict[str, Any]]) -> None:
+def add_rows(series: dict[str, Series], rows: list[dict[str, Any]], most: int = MAX_BUCKETS) -> None:
     rows_by_keys: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
     for row in rows:
         rows_by_keys[tuple(row)].append(row)
@@ -81,12 +96,15 @@ def add_rows(series: dict[str, Series], rows: list[dict[str, Any]]) -> None:
     for names, group in rows_by_keys.items():
         columns = dict(zip(names, zip(*(row.values() for row in group), strict=True), strict=True))
         for name in names if "step" in columns else ():
-            steps, values = points.setdefault(name, [[], []])
+            steps, values, times = points.setdefault(name, [[], [], []])
             steps += columns["step"]
             values += columns[name]
-    for name, (steps, values) in points.items():
+            times += columns.get("time") or [None] * len(group)
+    for name, (steps, values, times) in points.items():
         if name not in ("step", "time"):
             if len(rows_by_keys) > 1 and all(isinstance(step, int | float) for step in steps):
                 order = sorted(range(len(steps)), key=steps.__getitem__)
-                steps, values = [steps[index] for index in order], [values[index] for index in order]
-            series.setdefault(name, Series()).extend(steps, values)
+                steps, values, times = ([each[index] for index in order] for each in (steps, values, times))
+            if name not in series:
+                series[name] = Series()
+            series[name].extend(steps, values, times, most)

@@ -6,33 +6,36 @@ import time
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.containers import Grid
 from textual.timer import Timer
 
 from lab import formatting
 from lab.config import recipes
 from lab.lifecycle import resume
-from lab.store.run import FAILED, LOST, Run
+from lab.store.run import FAILED, LOST, SELF_REPORTED, TRAINING_AVERAGE, Run
 from tui.panes.base import Pane
 from tui.state.view_state import ViewState
 from tui.text import styled
 from tui.widgets.canvas import Paragraphs
-from tui.widgets.chart import Chart, Curve
+from tui.widgets.chart import ChartGrid, Curve
 from tui.widgets.log_view import LogView
-from tui.widgets.run_list import STATE_ROLES
+from tui.widgets.run_lines import STATE_ROLES
 
 CHART_SECONDS, DEBOUNCE_SECONDS = 3.0, 0.06
 CHART_WIDTH = 38
 TWO_ROWS_HEIGHT = 48
 LISTED_WIDTH = 2000
+SCORE_SOURCES = {
+    SELF_REPORTED: ("own", "the script reported this score; the lab did not evaluate it"),
+    TRAINING_AVERAGE: ("avg", "this score is an average over training, not an evaluation"),
+}
 
 
 class LivePane(Pane):
     def __init__(self) -> None:
         super().__init__()
         self.summary, self.log_view = Paragraphs("summary"), LogView()
-        self.grid = Grid(id="charts")
-        self.charts: list[Chart] = []
+        self.grid = ChartGrid("charts")
+        self.charts = self.grid.charts
         self._view_state: ViewState | None = None
         self._timer: Timer | None = None
         self._charted: object = None
@@ -50,12 +53,7 @@ class LivePane(Pane):
             1 + (self.size.height >= TWO_ROWS_HEIGHT),
         )
         self.grid.set_class(rows == 2, "tall")
-        self.grid.styles.grid_size_columns, self.grid.styles.grid_size_rows = columns, rows
-        while len(self.charts) > columns * rows:
-            await self.charts.pop().remove()
-        added = [Chart() for _ in range(columns * rows - len(self.charts))]
-        self.charts += added
-        await self.grid.mount_all(added)
+        await self.grid.fit(columns, rows)
         if self._view_state:
             self.show_state(self._view_state)
 
@@ -73,7 +71,7 @@ class LivePane(Pane):
         self._view_state, run = view_state, view_state.run
         self.log_view.display = run is not None
         self.summary.max_lines = (
-            max(4, self.size.height // 5) if run and not run.imported else self.size.height
+            max(7, self.size.height // 5) if run and not run.imported else self.size.height
         )
         self.summary.show_text(self._summary(run) if run else self._welcome(view_state))
         self.log_view.open(run.log if run else None)
@@ -101,9 +99,7 @@ class LivePane(Pane):
         self._charted, self._charted_at = (run.id, self.app.theme, len(self.charts)), time.monotonic()
         curves = [Curve("", "accent", view_state.metrics.series(run))]
         curves += [Curve("best behind", "faint", view_state.metrics.series(best)) for best in best_runs]
-        defaults = run.headline_first(curves[0].series)
-        for place, chart in enumerate(self.charts):
-            chart.show_curves(curves, defaults[place] if place < len(defaults) else None)
+        self.grid.show_curves(curves, run.headline_first(curves[0].series))
 
     def _summary(self, run: Run) -> list[Text]:
         total = f"/{formatting.count(run.request.total_steps)}" if run.request.total_steps else ""
@@ -117,9 +113,12 @@ class LivePane(Pane):
             styled(self, (f"! {alert.name}: {alert.message}; ", "warn"), alert.remedy)
             for alert in run.progress.alerts
         ]
+        lines += self._labels(run)
         if run.request.changes:
             since = formatting.short_id(run.request.parent) if run.request.parent else run.request.baseline
             lines.append(styled(self, (f"from {since}: ", "dim"), formatting.changes(run.request.changes)))
+        if run.eval and run.score is not None and run.eval["source"] in SCORE_SOURCES:
+            lines.append(styled(self, ("{}: {}".format(*SCORE_SOURCES[run.eval["source"]]), "dim")))
         if run.progress.metrics and run.imported:
             averages = (f"{name} {formatting.number(value)}" for name, value in run.progress.metrics.items())
             lines.append(styled(self, (formatting.listed(averages, LISTED_WIDTH), "dim")))
@@ -127,9 +126,26 @@ class LivePane(Pane):
             lines.append(styled(self, ("; ".join(resume.describe_resume(run.resume)[:2]), "dim")))
         return lines
 
+    def _labels(self, run: Run) -> list[Text]:
+        """A line each, so that a long reason leaves room for the rest."""
+        filed = [("group", run.group), ("tags", ", ".join(run.labels.tags))]
+        note = run.labels.notes[-1].text if run.labels.notes else None
+        width = max(20, self.size.width - 2) * (1 + (self.size.height >= TWO_ROWS_HEIGHT or run.imported))
+        lines = []
+        for fields in ([("why", run.why)], filed, [("note", note)]):
+            parts = [
+                styled(self, (f"{name}: ", "dim"), formatting.one_line(text[:LISTED_WIDTH]))
+                for name, text in fields
+                if text
+            ]
+            if parts:
+                lines.append(Text("  ").join(parts))
+                lines[-1].truncate(width, overflow="ellipsis")
+        return lines
+
     def _welcome(self, view_state: ViewState) -> list[Text]:
         catalog = view_state.snapshot.catalog
-        if catalog.runs:
+        if catalog.entries:
             return [styled(self, "No run matches the filter. Escape clears it.")]
         press = styled(self, "No runs yet. Press ", ("n", "accent bold"), ", then ", ("enter", "accent bold"))
         lines = [Text(), press + " to train a baseline:"]

@@ -38,7 +38,7 @@ class MetricsStore:
             if run.dir in self._loaded:
                 self._loaded[run.dir] = self._loaded.pop(run.dir)
             else:
-                self._loaded[run.dir] = RunMetrics(run.dir, run.request.headline, self._wake.set)
+                self._loaded[run.dir] = RunMetrics(run, self._wake.set)
         for folder in list(self._loaded)[: -max(MAX_CACHED_RUNS, len(runs))]:
             del self._loaded[folder]
         self._requested = [self._loaded[run.dir] for run in runs]
@@ -47,6 +47,11 @@ class MetricsStore:
     def pause_briefly(self) -> None:
         """Pauses loading, so that the UI thread has the GIL while it handles a key."""
         self._paused_until = time.monotonic() + PAUSE_SECONDS
+
+    def give_way(self) -> None:
+        """Called between chunks by a thread that loads."""
+        if (seconds := self._paused_until - time.monotonic()) > 0:
+            time.sleep(seconds)
 
     def series(self, run: Run) -> Mapping[str, Series]:
         return self._loaded.get(run.dir, {})

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
+from lab.analysis.curves import TrainingTail
 from lab.analysis.series import CHUNK_BYTES, Series, add_rows
-from lab.system.tail import Tail
+from lab.store.run import Run
 
 MAX_PRELOADED, MAX_ASKED = 64, 16
 NOT_METRICS = frozenset(("step", "time"))
@@ -17,10 +17,10 @@ LOADING = Series()
 
 
 class _Reader:
-    """One pass over the file, for some of its metrics."""
+    """One pass over a training's rows, for some of its metrics."""
 
-    def __init__(self, path: Path, kept: frozenset[str]) -> None:
-        self.tail, self.kept = Tail(path), kept
+    def __init__(self, run: Run, kept: frozenset[str]) -> None:
+        self.tail, self.kept = TrainingTail(run), kept
         self.series: dict[str, Series] = {}
 
     def add(self, rows: list[dict[str, Any]]) -> None:
@@ -33,14 +33,14 @@ class _Reader:
 class RunMetrics(Mapping[str, Series]):
     """One thread reads while another looks, so what both use is replaced, never changed."""
 
-    def __init__(self, run_dir: Path, headline: list[str], wake: Callable[[], object]) -> None:
-        self._path, self._headline, self._wake = run_dir / "metrics.jsonl", frozenset(headline), wake
+    def __init__(self, run: Run, wake: Callable[[], object]) -> None:
+        self._run, self._headline, self._wake = run, frozenset(run.request.headline), wake
         self._asked: tuple[str, ...] = ()
         self._start_over()
 
     def _start_over(self) -> None:
         self._names: dict[str, None] = {}
-        self._first, self._others = _Reader(self._path, self._headline), _Reader(self._path, frozenset())
+        self._first, self._others = _Reader(self._run, self._headline), _Reader(self._run, frozenset())
         self._earlier: dict[str, Series] = {}
 
     def __iter__(self) -> Iterator[str]:
@@ -88,7 +88,7 @@ class RunMetrics(Mapping[str, Series]):
             # The other charts keep their curves while the file is read again.
             shown = self._others.series | self._earlier
             self._earlier = {name: shown[name] for name in asked & shown.keys()}
-            self._others = _Reader(self._path, asked)
+            self._others = _Reader(self._run, asked)
         reader, before = self._others, self._others.tail.offset
         if reader.kept:
             reader.add(reader.tail.rows(CHUNK_BYTES))

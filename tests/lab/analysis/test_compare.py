@@ -5,18 +5,19 @@ import pytest
 from msgspec.structs import replace
 from support import eventually, record_run
 
-from lab.analysis import curves, figures, series
+from lab.analysis import compared_text, curves, figures, series
 from lab.analysis.compare import Comparison
 from lab.cli.compare import compare, diff
 from lab.cli.export import export
-from lab.cli.runs import ls, show
+from lab.cli.ls import ls
+from lab.cli.runs import show
 from lab.errors import LabError
 
 TUNED = {"train.lr": 0.4321}
 
 
 def rows(first, last, score):
-    return [{"step": step, "score": score} for step in range(first, last + 1)]
+    return [{"step": step, "time": step - first + 1, "score": score} for step in range(first, last + 1)]
 
 
 def seed(lab, number, **fields):
@@ -44,6 +45,12 @@ def groups(*runs):
     return [(group["runs"], group.get("interrupted", []), group["mean"]) for group in document["groups"]]
 
 
+def table_of(*runs):
+    comparison = Comparison(list(runs))
+    table = compared_text.table(comparison, range(len(comparison.groups)), 200)
+    return [[cell.text for cell in row] for row in table.cells]
+
+
 def test_a_chain_of_resumes_is_one_seed_of_its_group(lab, capsys):
     lab.script()
     whole = seed(lab, 1, score=1, rows=rows(1, 9, 1))
@@ -55,6 +62,7 @@ def test_a_chain_of_resumes_is_one_seed_of_its_group(lab, capsys):
     assert (
         curves.load(last, ["score"])["score"].buckets[series.TOTAL].tolist() == [10] * 3 + [20] * 3 + [30] * 3
     )
+    assert curves.load(last, ["score"])["score"].buckets[series.TIME].tolist() == list(range(1, 10))
     comparison = Comparison([first, whole, last])
     assert "mean and range of 2 seeds" in figures._label(comparison, comparison.groups[0])
 
@@ -70,6 +78,17 @@ def test_a_chain_of_resumes_is_one_seed_of_its_group(lab, capsys):
     assert "toy; lr 0.4321, seed 2" in capsys.readouterr().out
 
 
+def test_a_continuation_that_counts_from_earlier_replaces_what_it_trains_again(lab):
+    lab.script()
+    first = seed(lab, 1, state="stopped", rows=rows(1, 5, 10))
+    follower = curves.Follower(last := resumed(lab, first, 4), ["score"])
+    for written, values in (("", [10] * 4), ('{"step": 3, "score": 20}\n', [10, 10, 20])):
+        (last.dir / "metrics.jsonl").write_text(written)
+        while follower.read_more():
+            pass
+        assert follower.series["score"].buckets[series.TOTAL].tolist() == values
+
+
 def test_a_resume_that_changed_a_setting_is_not_a_seed_of_the_new_setting(lab, capsys):
     lab.script()
     plain = record_run(lab, sets={"train.lr": 0.5, "train.seed": 1}, score=1)
@@ -77,7 +96,7 @@ def test_a_resume_that_changed_a_setting_is_not_a_seed_of_the_new_setting(lab, c
     changed = resumed(lab, first, 3, {"train.lr": (0.4321, 0.5)}, score=3)
     show(changed.id)
     assert "lr 0.01 → 0.5" in capsys.readouterr().out
-    assert ["before resuming", "unset", "lr 0.4321"] in Comparison([plain, changed]).rows()
+    assert ["before resuming", "unset", "lr 0.4321"] in table_of(plain, changed)
     shutil.rmtree(first.dir)
     assert groups(plain, changed) == [([plain.id], [], 1), ([changed.id], [], 3)]
 
@@ -100,7 +119,7 @@ def test_settings_and_scores_are_not_rounded_into_others(lab, capsys):
     lab.script()
     first = record_run(lab, sets={"train.lr": 0.99999991}, score=0.9996)
     second = record_run(lab, sets={"train.lr": 0.99999992}, score=999.7)
-    table = Comparison([first, second]).rows()
+    table = table_of(first, second)
     assert ["lr", "0.99999991", "0.99999992"] in table and ["score", "0.9996", "999.7"] in table
     diff(first.id, second.id)
     assert capsys.readouterr().out.split()[-3:] == ["train.lr", "0.99999991", "0.99999992"]

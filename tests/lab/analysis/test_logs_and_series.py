@@ -117,4 +117,4 @@ def test_compare_groups_seeds_and_lists_what_differs(lab):
     }
     printed = lab("compare", *runs).stdout
     assert "2 [-0.484, 4.48]" in printed
-    assert "9\u2524" in printed
+    assert "8\u2524" in printed and "lr 0.1 (3 seeds)" in printed

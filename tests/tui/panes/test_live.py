@@ -1,6 +1,10 @@
 import math
 
+from msgspec.structs import replace
 from support import record_run
+
+from lab.analysis.series import TOTAL
+from lab.store.labels import Labels, Note
 
 
 def append(path, data):
@@ -63,18 +67,42 @@ async def test_a_chart_has_a_cursor_zoom_smoothing_log_scale_and_any_metric(lab,
         await seat.sees("odd 1", "x 1 NaN")
 
 
-async def test_compare_overlays_marked_runs_above_their_differences(lab, cockpit):
-    lab.script()
-    for lr, score in ((0.1, 0.25), (0.2, 0.75)):
-        record_run(
-            lab, sets={"train.lr": lr}, score=score, rows=[{"step": n, "score": score} for n in (1, 2)]
-        )
+async def test_neighbouring_charts_share_their_steps_zoom_and_time_axis(lab, cockpit):
+    rows = [{"step": n, "time": n / 10, "score": n} | ({"early": 1} if n <= 100 else {}) for n in range(1001)]
+    record_run(lab, lab.script(), rows=rows)
+    async with cockpit((130, 30)) as seat:
+        await seat.sees("score 1000", "early 1")
+        assert [line.count(" 500 ") for line in seat.text.splitlines() if " 1k\u2502" in line] == [2]
+        await seat.press("tab", "plus", "w")
+        await seat.until(lambda: seat.text.count("by time, zoom 2") == 2 == seat.text.count("1m30s"))
+
+
+async def test_a_continuation_is_charted_from_the_first_step_of_the_run_that_it_finishes(lab, cockpit):
+    def rows(first, score):
+        return [{"step": first + n, "time": 2 * n, "score": score} for n in range(1, 61)]
+
+    first = record_run(lab, lab.script(), rows=rows(0, 1), state="stopped")
+    resume = {"run": first.id, "checkpoint": "c", "step": 30, "score": "", "restores": [], "loses": {}}
+    request = replace(first.request, parent=first.id, finishing=True)
+    last = record_run(lab, rows=rows(30, 2), score=2, resume=resume, request=request)
     async with cockpit() as seat:
-        await seat.press("space", "space", "2")
-        await seat.sees("score 0.75 0.25", "Differences", without="pause")
-        assert ["lr", "0.2", "0.1"] in [
-            line.split("\u2502")[-2].split() for line in seat.text.split("\n") if " lr  " in line
-        ]
+        await seat.sees("score 2", "1\u2524")
+        buckets = seat.app.metrics.series(last)["score"].buckets
+        assert buckets[TOTAL].tolist() == [1] * 30 + [2] * 60
+        await seat.press("2")
+        await seat.sees("Ancestry", f"finishes {first.id[5:]} at step 30", "1\u2524")
+        await seat.press("tab", "w", "left")
+        await seat.sees("score 2 at 3:00")
+
+
+async def test_the_summary_says_why_and_what_kind_of_score_it_has(lab, cockpit):
+    run = record_run(lab, lab.script(), score=1)
+    run.eval["source"] = "self-reported"
+    run.save()
+    Labels(tags=("a", "b"), notes=(Note("", "first"), Note("", "[/] latest"))).save(run.dir)
+    (run.dir / "notes.txt").write_text("a hunch\n" * 500)
+    async with cockpit((80, 24)) as seat:
+        await seat.sees("why: a hunch a hunch", "tags: a, b", "note: [/] latest", "own: the script reported")
 
 
 async def test_of_thousands_of_metrics_any_is_charted_and_few_are_loaded(lab, cockpit):
