@@ -144,7 +144,7 @@ def main() -> None:
         print(f"first paint with runs and log: {ours:.2f} s, bare app {bare:.2f} s, ratio {ours / bare:.2f}")
         with Terminal([LAB, "tui"], SIZE) as terminal:
             print(f"a million rows charted after {wait_for(terminal, b'1M'):.1f} s")
-            for key in "2345":
+            for key in "234578":
                 terminal.send(key)
                 drain(terminal, 1)
                 terminal.send("\x1b")
@@ -157,7 +157,7 @@ def main() -> None:
                 (root / "proposals" / "next_config.json").write_text(
                     json.dumps({"train.lr": 0.5 + number / 1000})
                 )
-                delays.append(wait_for(terminal, f"> {0.5 + number / 1000:.3g}".encode()))
+                delays.append(wait_for(terminal, f"\u2192 {0.5 + number / 1000:.3g}".encode()))
                 drain(terminal, 0.3)
             report("proposal to diff", delays)
             (root / "proposals" / "next_config.json").unlink()

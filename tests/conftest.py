@@ -2,7 +2,8 @@ import signal
 from importlib.util import find_spec
 
 import pytest
-from support import Bench, eventually
+from many_runs import Copier, write_sweep
+from support import Bench, eventually, record_run
 
 from lab.scheduling import control
 
@@ -54,3 +55,15 @@ def lab(tmp_path, monkeypatch, user_folders):
         if run.active:
             control.stop(bench.workspace, run, force=True)
     eventually(lambda: not any(control.mark_if_lost(bench.workspace, run).active for run in bench.runs()))
+
+
+@pytest.fixture
+def copier(lab, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("lab.scheduling.control.wake_supervisor", lambda _: None)
+        return Copier(record_run(lab, lab.script()))
+
+
+@pytest.fixture
+def sweep(copier):
+    return write_sweep(copier)

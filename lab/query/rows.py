@@ -209,11 +209,7 @@ def _numbers(prefix: str, metrics: Mapping[str, Any]) -> dict[str, float]:
 
 def _searchable(run: Run) -> str:
     words = [run.id, run.name, run.request.baseline, run.task, run.state, run.reason, run.summary, run.group]
-    words += [run.short_score(), *run.request.changes]
-    words += [
-        lineage.describe_changes(run) if run.request.finishing else "",
-        secrets.masked(run.describe_origin()),
-    ]
+    words += [run.short_score(), run.describe_origin(), *run.request.changes]
     words += [f"tag:{tag} #{tag}" for tag in run.labels.tags]
     return " ".join(filter(None, words)).lower()
 

@@ -20,6 +20,7 @@ from engines.util.files import read_object, to_json, write_json
 from lab import formatting
 from lab.errors import LabError
 from lab.parsing.text import decode
+from lab.store import secrets
 from lab.store.labels import Labels
 from lab.store.run_parts import (
     Attempt,
@@ -272,7 +273,7 @@ class Run(Struct):
 
     def describe_origin(self, old_values: bool = True) -> str:
         """What it started from, and what it changed."""
-        changes, resumed = self.request.changes, self.request.resume_from
+        changes, resumed = secrets.without(self.request.changes), self.request.resume_from
         new = {name: value for name, (_, value) in changes.items()}
         parts = [f"from {formatting.short_id(Path(resumed).name)}"] if resumed else []
         parts += [formatting.changes(changes) if old_values else formatting.assignments(new)] * bool(changes)

@@ -14,7 +14,7 @@ async def test_the_first_run_is_two_keys_away_and_quitting_leaves_it_training(la
         await seat.press("n", "enter")
         await seat.sees("1 running", "33%", '"score": 4')
         await seat.until(
-            lambda: "n/a" not in next(line for line in seat.text.split("\n") if "Mem run" in line)[:20]
+            lambda: "n/a" not in next(line for line in seat.text.split("\n") if "Mem run" in line)[:17]
         )
         await seat.press("q")
     async with cockpit() as seat:
@@ -62,11 +62,11 @@ async def test_runs_are_filtered_and_sorted_and_say_why_they_failed(lab, cockpit
     high, low = record_run(lab, score=0.9), record_run(lab, score=0.1)
     record_run(lab, state="failed", reason="NaN loss [/oops]")
     async with cockpit() as seat:
-        await seat.sees("Runs 3", "NaN loss [/oops]", f"*{short_id(high.id)}", "best 0.9")
+        await seat.sees("Runs 3", "NaN loss [/oops]", f"*{short_id(high.id)}", "best score 0.9")
         await seat.press("s")
-        assert [run.id for run in seat.app.runs.items[:2]] == [high.id, low.id]
+        assert [line.key for line in seat.app.runs.items[:2]] == [high.id, low.id]
         await seat.press("/", *"fail", "enter")
-        await seat.sees("Runs 1 by score /fail")
+        await seat.sees("Runs 1 of 3, /fail, by score")
         await seat.press("escape")
         await seat.sees("Runs 3")
 
@@ -109,7 +109,7 @@ async def test_an_error_while_reading_is_shown_and_updates_go_on(lab, cockpit, m
             patch.setattr(reader, lambda *_: 1 / 0)
             record_run(lab, score=0.25, rows=[{"step": 1, "score": 3}, {"step": 2, "score": 777}])
             await seat.sees(f"cannot read {subject}", "ZeroDivisionError")
-        await seat.sees("best 0.25", "777", without=f"cannot read {subject}")
+        await seat.sees("best score 0.25", "777", without=f"cannot read {subject}")
 
 
 async def test_alerts_come_with_their_remedy(lab, cockpit):
@@ -135,7 +135,7 @@ async def test_help_palette_theme_and_mouse(lab, cockpit):
         await seat.sees("Pause or resume the queue", without="Start a baseline")
         await seat.press("enter")
         await seat.sees("queue paused")
-        assert seat.app.runs.current.id == older.id
+        assert seat.app.runs.current.key == older.id
     control.set_paused(lab.workspace, False)
 
 

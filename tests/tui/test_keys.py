@@ -15,7 +15,7 @@ from tui.widgets.dialogs import Prompt
 
 # Not the keys that quit, nor ctrl+o, which needs a terminal.
 KEYS = [
-    *"neblrxpKJ/!omaEdzt?123456svfgy+-0,.jk",
+    *"neblrxpKJ/!omaEdzt?12345678svfgy+-0,.jkTAuD#RMwc",
     *("space", "tab", "shift+tab", "backspace", "left", "right", "home", "end", "pageup", "pagedown"),
     *("ctrl+s", "ctrl+n", "ctrl+r", "ctrl+t", "ctrl+b", "ctrl+p"),
     *("enter", "escape", "up", "down") * 3,
@@ -71,7 +71,7 @@ async def test_keys_meant_for_an_editor_that_does_not_open_are_not_commands(lab,
         seat.send("e", "p")
         await seat.sees("Your keys wait")
         await seat.press("escape", "?")
-        await seat.sees("Anywhere")
+        await seat.sees("Starting runs")
         answered.set()
         await seat.sees("stale file handle")
         await seat.press("escape", "e", "p")

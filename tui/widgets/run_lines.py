@@ -23,7 +23,7 @@ STATE_ROLES = {
     FAILED: "bad",
     LOST: "bad",
 }
-SCORE_MARKS = {"avg ": "avg: training average", "own ": "own: as the script reported it"}
+SCORE_MARKS = {"avg ": "avg: training average", "own ": "own: self-reported"}
 LONGEST_ID = len("2026-01-31T120000Z-999")
 
 

@@ -148,9 +148,9 @@ class RunTable(RunLines):
 
     def _bar(self, line: Line) -> str:
         """From the worst score of its task that is shown, to the best."""
-        first, score = line.best or line.entries[0], self._rows and Table(self._rows).value(line, SCORE)
+        first = line.best or line.entries[0]
         low, high = self._ranges.get(first.task, (0, 0))
-        if not self._rows or score is None or high <= low:
+        if not self._rows or high <= low or (score := Table(self._rows).value(line, SCORE)) is None:
             return ""
         share = min(1, max(0, (self._rows[first.id].sign * score - low) / (high - low)))
         full, half = divmod(round(2 * BAR_WIDTH * share), 2)
