@@ -248,10 +248,10 @@ class Comparison:
         return [self.verdict(league[0], rival) for league in self.leagues[:1] for rival in league[1:]]
 
     def seeds_wanted(self) -> dict[int, int]:
-        """By the group's place: for the leader, and for the closest rivals that seeds could tell from it."""
+        """By the group's place: for the leader and its closest rivals, if seeds could tell them apart."""
         counts: dict[int, int] = {}
-        for verdict in [verdict for verdict in self.against_leader() if verdict.more_seeds][:MAX_RIVALS]:
-            for place, more in zip((verdict.a, verdict.b), verdict.more_seeds or (), strict=True):
+        for verdict in [verdict for verdict in self.against_leader() if not verdict.clear][:MAX_RIVALS]:
+            for place, more in zip((verdict.a, verdict.b), verdict.more_seeds or (), strict=False):
                 counts[place] = max(counts.get(place, 0), more)
         return counts
 

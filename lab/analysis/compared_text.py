@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lab import formatting
 from lab.analysis import welch
-from lab.analysis.compare import Comparison, Group, Verdict
+from lab.analysis.compare import MAX_RIVALS, Comparison, Group, Verdict
 from lab.analysis.reach import Reach
 from lab.store.run import EVALUATED
 
@@ -23,8 +23,8 @@ class Said(NamedTuple):
     tone: str = ""
 
 
-def answer(comparison: Comparison, rivals: int = 3) -> list[Said]:
-    """Which config is best and how sure that is, with what casts doubt on it, then the closest `rivals`."""
+def answer(comparison: Comparison) -> list[Said]:
+    """Which config is best and how sure that is, then its closest rivals, and what casts doubt on it."""
     verdicts = comparison.against_leader()
     if not verdicts:
         return [*_without_rivals(comparison), *_caveats(comparison)]
@@ -45,7 +45,7 @@ def answer(comparison: Comparison, rivals: int = 3) -> list[Said]:
             text = f"{leader} leads, but is not clearly better than any of {others}."
         elif unclear:
             text = f"{leader} leads, and is clearly better than {len(verdicts) - len(unclear)} of {others}."
-        details = [Said(_against(comparison, one), DETAIL) for one in (unclear or verdicts)[:rivals]]
+        details = [Said(_against(comparison, one), DETAIL) for one in (unclear or verdicts)[:MAX_RIVALS]]
     lines = [Said(text, UNCLEAR if unclear else CLEAR), *details, *_caveats(comparison)]
     if any(verdict.interval for verdict in verdicts):
         allowance = f", widened for {comparison.comparisons:,} comparisons" * (comparison.comparisons > 1)
@@ -69,7 +69,7 @@ def _caveats(comparison: Comparison) -> list[Said]:
     lines = []
     if len(comparison.leagues) > 1:
         kinds = (_kind(comparison, comparison.groups[league[0]]) for league in comparison.leagues)
-        lines.append(f"Scores of different kinds are not compared: {formatting.listed(kinds, 100)}.")
+        lines.append(f"Some scores are not comparable: {formatting.listed(kinds, 100)}.")
     lacking = {place: group for place in comparison.ranked if (group := comparison.groups[place]).unscored}
     if count := sum(len(group.unscored) for group in lacking.values()):
         whose = (
@@ -228,7 +228,7 @@ def _results(
 
 def _verdict_cell(comparison: Comparison, place: int, verdicts: dict[int, Verdict]) -> Said:
     if any(place in league for league in comparison.leagues[1:]):
-        return Said("not comparable", CAVEAT)
+        return Said("other kind", CAVEAT)
     if (verdict := verdicts.get(place)) is None:
         return Said("leader" if verdicts and place == comparison.ranked[0] else "", METHOD)
     return Said("worse") if verdict.clear else Said("unclear", UNCLEAR)

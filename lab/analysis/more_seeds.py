@@ -67,7 +67,7 @@ def _why_none(comparison: Comparison) -> str:
         return "there are no two configs with scores that compare"
     if all(verdict.clear for verdict in verdicts):
         return "the leader is clearly better already"
-    return "the configs are too close for any reasonable number of seeds to tell"
+    return "no reasonable number of seeds would tell the leader from its closest rivals"
 
 
 def _config_of(run: Run) -> str:

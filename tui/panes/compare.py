@@ -9,6 +9,7 @@ from rich.text import Text
 from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
+from textual.timer import Timer
 
 from lab import formatting
 from lab.analysis import compared_text, reach
@@ -62,6 +63,7 @@ class ComparePane(Pane):
         self._answered: Question | None = None
         self._score: float | None = None
         self._theme = ""
+        self._timer: Timer | None = None
 
     @property
     def cockpit(self) -> Cockpit:
@@ -96,7 +98,9 @@ class ComparePane(Pane):
             self._answered = None
             self._say("There is no run to compare.")
         elif self._entries != before:
-            self.set_timer(STALE_SECONDS, self._clear_if_stale)
+            if self._timer:
+                self._timer.stop()
+            self._timer = self.set_timer(STALE_SECONDS, self._clear_if_stale)
         self._ask()
         if self._theme != self.app.theme:
             self._show()
@@ -166,7 +170,7 @@ class ComparePane(Pane):
             table = findings.tables[self.grid.charts[0].view.time]
             colours = [roles.get(place, "") for place in findings.listed]
             self.box.show_table(table, colours, [] if roomy else findings.sentences[1:], width)
-        room = height // 2 if roomy else SHORT_BOX
+        room = 2 * height // 5 if roomy or findings.ancestry else SHORT_BOX
         self.box.styles.height = min(len(self.box.pages[0]) + 2, room) if self.grid.display else "1fr"
 
     def _answer(self, findings: Findings, roomy: bool) -> list[Text]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -146,7 +147,7 @@ class Chart(Canvas, can_focus=True):
             tint = self.background_colors[1]
             for pen in reversed(range(len(curves))):
                 if shade >> pen & 1 and (colour := pens[pen].color):
-                    tint = tint.blend(Color.from_rich_color(colour), BAND_OPACITY)
+                    tint = tint.blend(Color.from_rich_color(colour), BAND_OPACITY / shade.bit_count() ** 0.5)
             tints[shade] = Style(bgcolor=tint.rich_color)
         return [
             [Segment(text, pens[pen] + tints[shade]) for (text, pen), shade in zip(*pair, strict=True)]
@@ -231,18 +232,30 @@ class ChartGrid(Grid):
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
         self.charts: list[Chart] = []
+        self._columns = 1
 
     async def fit(self, columns: int, rows: int) -> None:
-        self.styles.grid_size_columns, self.styles.grid_size_rows = columns, rows
+        self._columns = columns
         removed = self.charts[columns * rows :]
         added = [Chart() for _ in range(columns * rows - len(self.charts))]
         self.charts[:] = self.charts[: columns * rows] + added
         for chart in added:
             chart.neighbours, chart.view = self.charts, replace(self.charts[0].view, smoothing=0.0, log=False)
+        self._use(len(self.charts))
         await self.mount_all(added)
         await self.remove_children(removed)
 
+    def _use(self, count: int) -> None:
+        """Fewer metrics than charts share the room."""
+        rows = math.ceil(count / self._columns)
+        self.styles.grid_size_columns, self.styles.grid_size_rows = math.ceil(count / rows), rows
+        for place, chart in enumerate(self.charts):
+            chart.display = place < count
+
     def show_curves(self, curves: list[Curve], defaults: Sequence[str]) -> None:
+        count = min(len(defaults), len(self.charts))
+        if count and count != sum(chart.display for chart in self.charts):
+            self._use(count)
         for place, chart in enumerate(self.charts):
             chart.curves, chart.default = curves, defaults[place] if place < len(defaults) else None
         for chart in self.charts:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support import record_run
 
+from lab.analysis.bands import Band
 from lab.analysis.braille_chart import NON_FINITE_MARK, View, plot
 from lab.analysis.series import COUNT, MAX_BUCKETS, TOTAL, Metrics, Series
 from lab.system.log_reader import LogFile
@@ -79,8 +80,10 @@ def test_one_spike_and_one_nan_among_many_points_stay_visible(width):
 )
 @pytest.mark.parametrize("view", [View(), View(0.25, True, (0.5, 0.501), 0.5)])
 def test_awkward_series_still_draw(values, view):
-    lines = plot([series_of(values).buckets], 40, 8, view).lines
-    assert [sum(len(text) for text, _ in line) for line in lines] == [40] * 8
+    series = series_of(values)
+    curves = [series.buckets, Band([series, series], finished=True).buckets]
+    for drawn in (plot(curves[:1], 40, 8, view), plot(curves, 40, 8, view, banded=[1])):
+        assert [sum(len(text) for text, _ in line) for line in drawn.lines] == [40] * 8
 
 
 def read_all(metrics):

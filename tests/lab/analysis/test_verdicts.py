@@ -134,7 +134,7 @@ def test_lower_is_better_where_that_is_the_goal_and_other_kinds_of_score_stay_ap
         run.save()
     (verdict,) = Comparison(runs + own).verdicts()
     assert (verdict.a, verdict.b, verdict.difference, verdict.clear) == (1, 0, -20, True)
-    assert "not compared" in compared(capsys, "sweep")
+    assert "not comparable" in compared(capsys, "sweep")
     text = compared(capsys, *(run.id for run in runs[:4]))
     assert "lr 0.2 is clearly better than lr 0.1, by 20 [16.96, 23.04]" in text
 
