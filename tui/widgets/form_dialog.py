@@ -54,7 +54,6 @@ class Choice(Widget, can_focus=True):
 
 class FormDialog(Dialog[None]):
     DEFAULT_CSS = """
-    FormDialog .dialog #fields { height: auto; }
     FormDialog Horizontal { height: 1; }
     FormDialog Label { width: 16; color: $foreground 70%; }
     FormDialog Label.current { color: $text-primary; text-style: bold; }
@@ -87,6 +86,7 @@ class FormDialog(Dialog[None]):
             id="fields",
             can_focus=False,
         )
+        self.rows.styles.height = len(fields)
         self.remark, self.mistake = Static(id="remark"), ""
 
     def compose(self) -> ComposeResult:
@@ -123,7 +123,7 @@ class FormDialog(Dialog[None]):
         width = min(100, self.size.width * 9 // 10) - 4
         room = self.size.height * 92 // 100 - 2 - len(text.wrap(self.app.console, max(1, width)))
         self.remark.styles.margin = (int(room > len(self.fields)), 0, 0, 0)
-        self.rows.styles.max_height = min(len(self.fields), max(4, room))
+        self.rows.styles.height = min(len(self.fields), max(4, room))
         if self.focused:
             self.call_after_refresh(self.focused.scroll_visible, animate=False)
 
