@@ -159,17 +159,13 @@ def reject(workspace: Workspace, text: str, reason: str) -> Path:
 
 
 @contextmanager
-def taking(workspace: Workspace, text: str | None, notes: str | None = None) -> Iterator[None]:
-    """Clears a proposal and its notes after the block queues it. Raises if it has been taken already.
-
-    `notes` are those that went with the run, if the caller read them some time ago.
-    """
+def taking(workspace: Workspace, text: str | None) -> Iterator[None]:
+    """Clears a proposal and its notes after the block queues it. Raises if it has been taken already."""
     with workspace.lock("inbox"):
         if text and not staged_text(workspace):
             raise LabError(GONE)
-        if text and notes is None:
-            notes = staged_notes(workspace)
+        notes = staged_notes(workspace) if text else ""
         yield
         if text:
-            _clear_with_notes(workspace, text, notes or "")
+            _clear_with_notes(workspace, text, notes)
             close_briefings(workspace, text)

@@ -26,10 +26,6 @@ def test_notes_leave_with_their_proposal_only_once_it_is_queued(workspace):
 def test_notes_that_were_rewritten_stay(workspace):
     with inbox.taking(workspace, FIRST):
         workspace.inbox_notes.write_text("second idea")
-    assert inbox.staged_notes(workspace) == "second idea"
-    workspace.inbox.write_text(FIRST)
-    with inbox.taking(workspace, FIRST, notes="first idea"):
-        pass
     assert not workspace.inbox.exists() and inbox.staged_notes(workspace) == "second idea"
 
 
