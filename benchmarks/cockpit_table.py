@@ -91,9 +91,8 @@ def main() -> None:
         with Terminal(cockpit, SIZE) as terminal:
             print(f"with no cache yet: first paint {wait_for(terminal, *words):.2f} s", end=", ")
             terminal.send("7")
-            print(
-                f"the table {wait_for(terminal, b'ent_coef', b'fold seeds'):.2f} s later, {megabytes(terminal):.0f} MB"
-            )
+            later = wait_for(terminal, b"ent_coef", b"fold seeds")
+            print(f"the table {later:.2f} s later, {megabytes(terminal):.0f} MB")
             terminal.send("q")
             drain(terminal, 1)
         pairs = [(first_paint(cockpit, *words), first_paint(bare_app, b"the bare app")) for _ in range(9)]
@@ -119,9 +118,8 @@ def main() -> None:
                 until_painted(terminal, LEFT)
             folds = [until_painted(terminal, "f") for _ in range(9)]
             for name, seconds in {"sort": sorts, "filter": time_filters(terminal), "fold": folds}.items():
-                print(
-                    f"{name}: median {statistics.median(seconds) * 1e3:.0f} ms, worst {max(seconds) * 1e3:.0f} ms"
-                )
+                median, worst = 1e3 * statistics.median(seconds), 1e3 * max(seconds)
+                print(f"{name}: median {median:.0f} ms, worst {worst:.0f} ms")
             for key in "A8214\x1b7":
                 terminal.send(key)
                 drain(terminal, 4)

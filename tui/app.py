@@ -5,8 +5,7 @@ from __future__ import annotations
 import gc
 import importlib
 import threading
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -17,14 +16,13 @@ from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 
 from engines import registry
-from lab import formatting
 from lab.query import views
-from lab.query.lines import GROUP
 from lab.store.run import Run
 from lab.store.run_index import Entry
 from lab.store.workspace import Workspace
 from lab.system.log_reader import ERROR_WORDS
 from tui import keys, notifications
+from tui.actions.browse import Browse
 from tui.actions.launch import Launch
 from tui.actions.manage import Manage
 from tui.panes.base import DraftSubmitted, Pane, RunRequested
@@ -41,8 +39,7 @@ from tui.state.workspace_watcher import (
     Snapshot,
     WorkspaceWatcher,
 )
-from tui.widgets.dialogs import Picker, Prompt, Reader
-from tui.widgets.filter_prompt import FilterPrompt
+from tui.widgets.dialogs import Prompt, Reader
 from tui.widgets.gauges import Gauges
 from tui.widgets.key_hints import KeyHints
 from tui.widgets.proposal_banner import ProposalBanner
@@ -66,7 +63,6 @@ PANES = {
     "Table": "tui.panes.table:TablePane",
     "Impact": "tui.panes.impact:ImpactPane",
 }
-ALL_TASKS = "all tasks"
 
 
 class Cockpit(App[None]):
@@ -87,7 +83,7 @@ class Cockpit(App[None]):
         if (view := views.load(workspace)).filter:
             self.watcher.read_rows()
         self.browser = Browser(self.watcher.snapshot, view)
-        self.launch, self.manage = Launch(self), Manage(self)
+        self.browse, self.launch, self.manage = Browse(self), Launch(self), Manage(self)
         self.key_queue = KeyQueue(self, super().on_event)
         self.status, self.tabs, self.banner = StatusLine(), TabRow(list(PANES)), ProposalBanner()
         self.runs, self.gauges, self.live = RunList(self.browser), Gauges(), LivePane()
@@ -227,19 +223,12 @@ class Cockpit(App[None]):
             if run:
                 lines.select(run.id)
 
-    def _with_rows(self, then: Callable[[], object]) -> None:
-        """Keys wait meanwhile, as they are meant for what opens then."""
-        if self.snapshot.rows is None:
-            self.manage.perform(lambda: None, lambda _: then())
-        else:
-            self.call_later(then)
-
     async def action_pane(self, place: int) -> None:
         title = list(PANES)[place]
         if title == "Override" and title not in self.panes:
             self.action_edit()
         elif title in ("Table", "Impact"):
-            self._with_rows(partial(self.open, title))
+            self.browse.with_rows(partial(self.open, title))
         else:
             await self.open(title)
 
@@ -261,7 +250,7 @@ class Cockpit(App[None]):
 
     async def action_back(self) -> None:
         if self.lines.has_focus and self.browser.view.filter:
-            self._keep_filter("")
+            self.browse.keep_filter("")
         elif self.lines is not self.runs:
             await self.open("Live")
         else:
@@ -286,32 +275,10 @@ class Cockpit(App[None]):
             prompt = Prompt("Search the labbook", labbook.filter, labbook.search)
             self.push_screen(prompt, lambda text: labbook.search(text or ""))
         else:
-            self._with_rows(self._ask_filter)
-
-    def _ask_filter(self) -> None:
-        self.push_screen(FilterPrompt(self.browser.view.filter, self._try_filter), self._keep_filter)
-
-    def _try_filter(self, text: str) -> str:
-        error = self.browser.try_filter(text)
-        self.show_runs()
-        return error
-
-    def _keep_filter(self, text: str | None) -> None:
-        self._try_filter(text or "")
-        self.browser.remember()
+            self.browse.ask_filter()
 
     def action_switch_task(self) -> None:
-        def picked(task: str | None) -> None:
-            if task:
-                self.browser.view.task = None if task == ALL_TASKS else task
-                self.browser.refilter()
-                self.browser.remember()
-                self.show_runs()
-
-        counts = Counter(entry.task for entry in reversed(self.snapshot.catalog.entries) if entry.task)
-        options = [(task, formatting.counted(count, "run")) for task, count in counts.items()]
-        options.insert(0 if self.browser.view.task else len(options), (ALL_TASKS, ""))
-        self.push_screen(Picker("Task", options, "shows its runs"), picked)
+        self.browse.pick_task()
 
     def mark(self, run_ids: Iterable[str], marked: bool = True) -> None:
         self.browser.mark(run_ids, marked)
@@ -389,14 +356,8 @@ class Cockpit(App[None]):
             self.launch.finish(run)
 
     def action_stop(self) -> None:
-        marked, line, run = self.browser.marked, self.lines.current, self._selected()
-        if any(entry.active for entry in marked):
-            self.manage.stop_several(marked, f"the {formatting.counted(len(marked), 'marked run')}")
-        elif line and len(line.entries) > 1:
-            group = line.entries[0].group if line.kind == GROUP else None
-            self.manage.stop_several(line.entries, group or "this config", group)
-        elif run:
-            self.manage.stop(run)
+        if self._selected() and (line := self.lines.current):
+            self.manage.stop(self.browser.marked, line)
 
     def action_remove(self) -> None:
         if targets := self._targets():
@@ -420,22 +381,11 @@ class Cockpit(App[None]):
     def action_note(self, attached: bool = True) -> None:
         self.manage.add_note(self._targets() if attached and self.lines.current else [])
 
-    def _with_proposal(self, then: Callable[[Draft], object]) -> None:
-        proposal = self.banner.checked
-        if proposal and proposal.draft:
-            then(proposal.draft)
-        elif proposal and proposal.candidates:
-            self.launch.pick_proposal_baseline(proposal.text, proposal.candidates, then)
-
     def action_accept(self) -> None:
-        campaign = self.snapshot.campaign
-        if self.banner.checked and campaign and campaign.alive and campaign.plan.proposer == "watch":
-            self.notify("The campaign takes this proposal when its next run is due")
-        else:
-            self._with_proposal(self.launch.start)
+        self.launch.accept(self.banner.checked)
 
     def action_edit_proposal(self) -> None:
-        self._with_proposal(self.edit)
+        self.launch.with_proposal(self.banner.checked, self.edit)
 
     def action_reject(self) -> None:
         if self.banner.checked:

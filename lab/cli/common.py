@@ -17,7 +17,6 @@ from lab.config.coerce import Refused, expand_prefix
 from lab.config.commands import parse_knobs
 from lab.config.recipes import parse_assignments
 from lab.formatting import plain
-from lab.parsing.text import decode
 
 Json = Annotated[
     bool, Parameter(name="--json", help="Print one JSON document, and all else on standard error.")
@@ -87,11 +86,6 @@ def with_flags(
 
 def knob_table(knobs: list[str] | None) -> dict[str, dict[str, Any]]:
     return parse_knobs(parse_assignments(knobs or [], "--knob"))
-
-
-def decoded(argument: str) -> str:
-    """If the locale cannot decode an argument, it arrives as surrogate-escaped bytes."""
-    return decode(argument.encode(errors="surrogateescape"))
 
 
 def load(target: str) -> Any:

@@ -13,6 +13,7 @@ from lab.cli.common import Json
 from lab.cli.workspace_flag import current_workspace
 from lab.errors import LabError
 from lab.lifecycle import labelling
+from lab.parsing.text import decode_argument
 from lab.query.selection import select
 from lab.scheduling import control
 from lab.store import labbook
@@ -32,7 +33,7 @@ def note(
     run
         Attach it to this run too, or to a group's runs; repeat for more.
     """
-    written = common.decoded(" ".join(text))
+    written = decode_argument(" ".join(text))
     if not formatting.one_line(written):
         raise LabError('the note is empty; write it in quotes, as in lab note "lower entropy helps"')
     workspace = current_workspace()

@@ -8,6 +8,7 @@ from lab.cli.common import Json, RunNames, Task, Where
 from lab.cli.workspace_flag import current_workspace
 from lab.errors import LabError
 from lab.lifecycle import labelling
+from lab.parsing.text import decode_argument
 from lab.query.selection import select_some
 from lab.scheduling import control
 from lab.store import labels
@@ -41,7 +42,7 @@ def tag(
     catalog = control.open_catalog(workspace)
     entries = select_some(catalog, runs, where, task, "lab tag best --add keep")
     run_ids = [entry.id for entry in entries]
-    added, removed = (labels.checked_tags(map(common.decoded, tags or ())) for tags in (add, remove))
+    added, removed = (labels.checked_tags(map(decode_argument, tags or ())) for tags in (add, remove))
     if absent := [one for one in removed if not any(one in entry.tags for entry in entries)]:
         common.say(f"warning: none of these runs has the tag {absent[0]}", as_json=True)
     if group:
@@ -51,9 +52,9 @@ def tag(
     if added or removed or name is not None or group is not None:
         control.prepare(workspace)
     if name is not None:
-        labelling.rename(workspace, run_ids, common.decoded(name))
+        labelling.rename(workspace, run_ids, decode_argument(name))
     if group is not None:
-        labelling.regroup(workspace, run_ids, common.decoded(group))
+        labelling.regroup(workspace, run_ids, decode_argument(group))
     if added or removed:
         labelling.tag(workspace, run_ids, added, removed)
     found = [read_run(workspace.runs / run_id) for run_id in run_ids]

@@ -124,13 +124,17 @@ def stop(
     """
     workspace = current_workspace()
     found, single = _named(workspace, runs, where, task, "lab stop latest")
-    active = [run for run in found if run.active]
-    # Or a campaign would take its runs for failures, and queue further ones.
-    groups = [] if single else [name.removeprefix(GROUP_PREFIX) for name in runs if where is None]
+    named = {
+        name.removeprefix(GROUP_PREFIX) for name in runs if not single and where is None and task is None
+    }
+    groups = sorted(named & {run.group for run in found if run.group})
     campaigns = _stop_campaigns(workspace, groups)
-    control.stop_all(
-        workspace, [run for run in active if force or run.request.campaign not in campaigns], force=force
-    )
+    if any(run.active for run in found) and groups:
+        found = list({run.id: run for run in (*found, *control.close_groups(workspace, groups))}.values())
+    active = [run for run in found if run.active]
+    # A campaign stops its own runs, so that it knows to go on with them later.
+    ours = [run for run in active if force or run.request.campaign not in campaigns]
+    control.stop_all(workspace, ours, force=force)
     timeout = workspace.last_valid_settings().stop_grace_seconds + 30
     found = deque(until_ended(workspace, found, timeout), 1)[0]
     asked = {run.id for run in active}

@@ -19,6 +19,11 @@ def decode(data: bytes) -> str:
     return unix_lines(ENCODED.sub(lambda part: str(_read(part[0]).unicode_markup).encode(), data).decode())
 
 
+def decode_argument(argument: str) -> str:
+    """If the locale cannot decode an argument, it arrives as surrogate-escaped bytes."""
+    return decode(argument.encode(errors="surrogateescape"))
+
+
 def encoding_of(data: bytes) -> str:
     return str(_read(data).original_encoding) if ENCODED.search(data) else "utf-8"
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from operator import itemgetter
 from statistics import fmean
 from typing import Any
 
@@ -10,7 +11,7 @@ from engines.scores import mean_interval
 from lab import formatting
 from lab.analysis import seeds
 from lab.query.lines import CONFIG, GROUP, Line, by_group, by_run
-from lab.query.rows import FIELDS, FINAL, LAST, Rows, is_number, varied
+from lab.query.rows import FIELDS, FINAL, LAST, Rows, varied
 from lab.store.run import TRAIN, score_mark
 from lab.store.run_index import Entry
 
@@ -67,19 +68,21 @@ class Table:
         if sort is None:
             return lines
         key, reverse = sort.removeprefix("-"), sort.startswith("-")
-        valued: list[tuple[Any, Line]] = []
-        others = []
-        order = self._by_score(lines, reverse) if key == "score" else _by_value
+        numbers: list[tuple[Any, Line]] = []
+        texts, others = [], []
+        order = self._by_score(reverse) if key == "score" else None
         for line in lines:
             value = self.value(line, key)
-            if value is None or value != value or value in ([], "") or type(value) is Several:
+            if type(value) in (int, float) and value == value:
+                numbers.append((order(line, value) if order else value, line))
+            elif type(value) in (float, Several) or value in (None, "", []):
                 others.append(line)
             else:
-                valued.append((order(line, value), line))
-        valued.sort(key=lambda pair: pair[0], reverse=reverse)
-        return [line for _, line in valued] + others
+                texts.append((str(value).lower(), line))
+        parts = (sorted(part, key=itemgetter(0), reverse=reverse) for part in (numbers, texts))
+        return [line for part in parts for _, line in part] + others
 
-    def _by_score(self, lines: list[Line], reverse: bool) -> Callable[[Line, Any], Any]:
+    def _by_score(self, reverse: bool) -> Callable[[Line, Any], Any]:
         """Best first. Scores compare only within a task, so each has its own stretch, the newest first."""
         newest = {entry.task: entry.created_at for row in self.rows.values() if (entry := row.entry).rank}
         places = {
@@ -139,12 +142,6 @@ class Table:
         scored = len(self.scores(line))
         return (f"{scored} of " if 0 < scored < total else "") + f"{total} seed" + "s" * (total > 1)
 
-    def searchable(self, entry: Entry, columns: Iterable[tuple[str, str]]) -> str:
-        """What a list or a table with these columns and their labels shows of a run, in lower case."""
-        row = self.rows[entry.id]
-        cells = (f"{label} {shown(key, row.get(key))}" for key, label in columns if key != "score")
-        return f"{row.facts.text} {' '.join(cells).lower()}"
-
 
 def shown(key: str, value: Any) -> str:
     if value is None:
@@ -160,7 +157,3 @@ def shown(key: str, value: Any) -> str:
     if key.endswith("_at"):
         return str(value)[:16].replace("T", " ")
     return formatting.one_line(", ".join(value) if key == "tags" else str(value))
-
-
-def _by_value(_: Line, value: Any) -> tuple[bool, Any]:
-    return (False, value) if is_number(value) else (True, str(value).lower())

@@ -6,7 +6,8 @@ import sys
 import time
 from contextlib import suppress
 
-from engines.util.files import write_text
+from engines.util.files import read_object, write_json, write_text
+from lab import formatting
 from lab.errors import LabError
 from lab.lifecycle import finalize
 from lab.scheduling.local_launcher import local
@@ -19,6 +20,7 @@ from lab.store.workspace import Workspace
 from lab.system import disk_space, processes
 
 FORCE = "force"
+CLOSED_GROUPS = "closed-groups.json"
 ON_REQUEST = "stopped on request"
 CANCELLED = "cancelled before it started"
 # A runner writes its record every second.
@@ -103,6 +105,19 @@ def stop_all(workspace: Workspace, runs: list[Run], reason: str = ON_REQUEST, fo
     finally:
         for run in claimed:
             _close_cancelled(workspace, run)
+
+
+def close_groups(workspace: Workspace, groups: list[str]) -> list[Run]:
+    """Ends any queueing of sweeps into these groups, and returns their active runs."""
+    with workspace.lock("sweeps"):
+        closed = read_object(workspace.internals / CLOSED_GROUPS) or {}
+        with suppress(OSError):  # on a full disk, runs must still stop
+            write_json(workspace.internals / CLOSED_GROUPS, closed | dict.fromkeys(groups, formatting.now()))
+    return [run for run in Catalog(workspace).active if run.group in groups]
+
+
+def last_closed(workspace: Workspace, group: str | None) -> object:
+    return (read_object(workspace.internals / CLOSED_GROUPS) or {}).get(group or "")
 
 
 def set_paused(workspace: Workspace, paused: bool) -> None:

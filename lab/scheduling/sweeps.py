@@ -14,7 +14,7 @@ from lab.config.lists import unquoted
 from lab.config.recipes import Recipe, parse_assignments
 from lab.config.resolve import Config
 from lab.errors import LabError
-from lab.parsing.text import decode
+from lab.parsing.text import decode_argument
 from lab.scheduling import control, placement
 from lab.scheduling.submit import Submission, capture_code, submit
 from lab.store import inbox
@@ -98,10 +98,10 @@ class Labelling:
         why: str | None = None,
     ) -> Labelling:
         return cls(
-            checked_name(name and _readable(name)),
-            checked_name(group and _readable(group), "--group"),
-            checked_tags(map(_readable, tags or ())),
-            _readable(why or "").strip(),
+            checked_name(name and decode_argument(name)),
+            checked_name(group and decode_argument(group), "--group"),
+            checked_tags(map(decode_argument, tags or ())),
+            decode_argument(why or "").strip(),
         )
 
     def apply(self, catalog: Catalog, submissions: Sequence[Submission], swept: bool = False) -> None:
@@ -120,8 +120,9 @@ class Labelling:
 def submit_all(
     workspace: Workspace, submissions: Sequence[Submission], proposal: str | None = None, notes: str = ""
 ) -> Iterator[Run]:
-    """Queues them in turn. The first takes the staged `proposal`, whose notes join the reason of each.
+    """Queues them in turn, until their group is stopped.
 
+    The first takes the staged `proposal`, whose notes join the reason of each.
     `notes` are those that were read with the proposal, and serve if the inbox has them no longer.
     """
 
@@ -129,6 +130,7 @@ def submit_all(
         return replace(submission, why="\n\n".join(dict.fromkeys(filter(None, [submission.why, notes]))))
 
     control.prepare(workspace)
+    closed = control.last_closed(workspace, submissions[0].group)
     capture_code(workspace, list(submissions))
     with inbox.taking(workspace, proposal):
         if proposal and inbox.holds(workspace, proposal):
@@ -138,14 +140,14 @@ def submit_all(
     if len(submissions) > 1:
         # Until a supervisor has started, each waking starts another.
         try:
-            yield from (submit(workspace, explained(other), wake=False) for other in submissions[1:])
+            for other in submissions[1:]:
+                with workspace.lock("sweeps"):
+                    if control.last_closed(workspace, other.group) != closed:
+                        return
+                    run = submit(workspace, explained(other), wake=False)
+                yield run
         finally:
             control.wake_supervisor(workspace)
-
-
-def _readable(text: str) -> str:
-    """If the locale cannot decode an argument, it arrives as surrogate-escaped bytes."""
-    return decode(text.encode(errors="surrogateescape"))
 
 
 def _new_group(catalog: Catalog) -> str:

@@ -20,6 +20,7 @@ from tui.widgets.review import EDIT, QUEUE, Review
 if TYPE_CHECKING:
     from lab.scheduling.drafts import Draft
     from lab.scheduling.submit import Submission
+    from tui.widgets.proposal_banner import ProposalBanner
 
 POLL_SECONDS = 0.05
 # From this many on, it asks first, and keys do not wait while they are queued.
@@ -55,17 +56,26 @@ class Launch(Actions):
 
         self.perform(lambda: Draft.cloning(self.workspace, run), then)
 
-    def pick_proposal_baseline(
-        self, text: str, candidates: list[str], then: Callable[[Draft], object]
-    ) -> None:
+    def with_proposal(self, proposal: ProposalBanner.Checked | None, then: Callable[[Draft], object]) -> None:
+        """Asks first which baseline it is for, where that is unclear."""
         from lab.scheduling.drafts import Draft
 
         def picked(name: str | None) -> None:
-            if name:
-                self.perform(lambda: Draft.of_proposal(Catalog(self.workspace), text, name), then)
+            if name and proposal:
+                self.perform(lambda: Draft.of_proposal(Catalog(self.workspace), proposal.text, name), then)
 
-        options = [(name, "") for name in candidates]
-        self.cockpit.push_screen(Picker("Which baseline is the proposal for?", options), picked)
+        if proposal and proposal.draft:
+            then(proposal.draft)
+        elif proposal and proposal.candidates:
+            options = [(name, "") for name in proposal.candidates]
+            self.cockpit.push_screen(Picker("Which baseline is the proposal for?", options), picked)
+
+    def accept(self, proposal: ProposalBanner.Checked | None) -> None:
+        campaign = self.cockpit.snapshot.campaign
+        if proposal and campaign and campaign.alive and campaign.plan.proposer == "watch":
+            self.cockpit.notify("The campaign takes this proposal when its next run is due")
+        else:
+            self.with_proposal(proposal, self.start)
 
     def start(self, draft: Draft, then: Callable[[], object] | None = None) -> None:
         """Queues a draft's runs. One that cannot run opens in the editor instead."""
@@ -157,7 +167,7 @@ class Launch(Actions):
                 text = f"Only {queued} of the {total} runs of {group} were queued: {error_text(error)}"
                 cockpit.notify(text, severity="error", markup=False, timeout=30)
             else:
-                cockpit.notify(f"Queued {total} runs as the group {group}", markup=False)
+                cockpit.notify(f"Queued {queued} runs as the group {group}", markup=False)
             cockpit.watcher.poll()
 
         def submitted(first: Run) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from autopilot.campaign import STOP, read_campaigns
 from lab import formatting
 from lab.lifecycle import labelling
+from lab.query.lines import GROUP, Line
 from lab.scheduling import control
 from lab.store import labels, queue
 from lab.store.catalog import Catalog, read_run
@@ -30,7 +31,22 @@ def _named(entries: Sequence[Entry]) -> str:
 
 
 class Manage(Actions):
-    def stop(self, run: Run) -> None:
+    def stop(self, marked: Sequence[Entry], line: Line) -> None:
+        """The marked runs, if any of them is active, or else those of the line."""
+        if any(entry.active for entry in marked):
+            self._stop_several(marked, f"the {formatting.counted(len(marked), 'marked run')}")
+        elif len(line.entries) > 1:
+            group = line.entries[0].group if line.kind == GROUP else None
+            # With a filter, the line may hold only some of its group.
+            whole = len(line.entries) == sum(
+                one.group == group for one in self.cockpit.snapshot.catalog.entries
+            )
+            what = group if group and whole else f"these {len(line.entries)} runs"
+            self._stop_several(line.entries, what, group if whole else None)
+        else:
+            self._stop_one(self.cockpit.snapshot.catalog.run_of(line.leader))
+
+    def _stop_one(self, run: Run) -> None:
         if not run.active:
             self.cockpit.notify(f"Run {formatting.short_id(run.id)} is already {run.state}", markup=False)
             return
@@ -50,7 +66,7 @@ class Manage(Actions):
             lambda: self.perform(lambda: control.stop(self.workspace, run, force=force)),
         )
 
-    def stop_several(self, entries: Sequence[Entry], what: str, group: str | None = None) -> None:
+    def _stop_several(self, entries: Sequence[Entry], what: str, group: str | None = None) -> None:
         """If `group` is a campaign that is running, that is stopped, or it would queue further runs."""
         campaign = next(
             (one for one in read_campaigns(self.workspace) if one.id == group and one.alive), None
@@ -76,6 +92,7 @@ class Manage(Actions):
 
         def stop() -> None:
             runs = [read_run(self.workspace.runs / entry.id) for entry in active]
+            runs = control.close_groups(self.workspace, [group]) if group else runs
             control.stop_all(self.workspace, runs, force=force)
 
         verb = "kills them" if force else "stops them"

@@ -237,11 +237,13 @@ class RunTable(RunLines):
             self._fit()
             self.refresh()
 
-    def _changed(self, to_top: bool = False) -> None:
+    def _changed(self, to_top: bool = False, columns: bool = False) -> None:
         self._arranged = None
         self.browser.remember()
-        if self.browser.view.filter:
+        if columns and self.browser.view.filter:
             self.browser.refilter()  # its words may be in a column that came or went
+        elif columns:
+            self.run_worker(self.browser.prepare_filter, thread=True, exit_on_error=False)
         self.update()
         self.move_to(0 if to_top else self.cursor)
 
@@ -263,7 +265,7 @@ class RunTable(RunLines):
                 layout, self.column = self.layout_, key
                 layout.hidden = [other for other in layout.hidden if other != key]
                 layout.added = [*layout.added, key]
-                self._changed()
+                self._changed(columns=True)
 
         if rows := self._rows:
             keys = Keys(rows[entry.id] for entry in self.browser.shown)
@@ -281,12 +283,12 @@ class RunTable(RunLines):
             self.action_column(1 if key != self.keys[-1] else -1)
             layout.hidden, layout.added = [*layout.hidden, key], [one for one in layout.added if one != key]
             layout.sort = None if layout.sort in (key, f"-{key}") else layout.sort
-            self._changed()
+            self._changed(columns=True)
 
     def action_reset(self) -> None:
         self.browser.view.layouts[self.browser.view.task or ""] = Layout()
         self.column, self.keys = SCORE, []
-        self._changed(to_top=True)
+        self._changed(to_top=True, columns=True)
 
     def on_click(self, event: events.Click) -> None:
         offset, edge = event.get_content_offset(self), 2

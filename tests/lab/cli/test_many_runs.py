@@ -2,6 +2,7 @@
 
 import csv
 import io
+from dataclasses import replace
 
 import pytest
 from support import SLOW, eventually, flags
@@ -11,6 +12,8 @@ from lab.lifecycle import labelling
 from lab.query import views
 from lab.query.selection import select
 from lab.scheduling import control
+from lab.scheduling.submit import prepare_submission
+from lab.scheduling.sweeps import submit_all
 from lab.store.catalog import Catalog
 
 
@@ -128,3 +131,16 @@ def test_a_campaign_is_a_group_and_stopping_it_queues_no_more(lab):
     assert [run["group"] for run in lab.json("stop", campaign)] == [campaign]
     eventually(lambda: lab.json("campaign")["state"] == "stopped")
     assert [run.state for run in lab.runs()] == ["stopped"]
+
+
+def test_a_sweep_that_is_stopped_while_it_is_being_queued_queues_no_more(lab):
+    control.set_paused(lab.workspace, True)
+    catalog, config = Catalog(lab.workspace), lab.resolve(lab.script())
+    for expected in (2, 6):  # a later sweep into the same group is not held back
+        runs = submit_all(lab.workspace, [replace(prepare_submission(catalog, config), group="g")] * 4)
+        next(runs), next(runs)
+        if expected == 2:
+            lab("stop", "g")
+        list(runs)
+        assert len(lab.runs()) == expected
+    assert [run.state for run in lab.runs()] == ["stopped"] * 2 + ["queued"] * 4
