@@ -148,8 +148,9 @@ class Impact:
         if effect.verdict == TOO_FEW:
             return f"Too few runs to tell whether {name} matters. {self._remedy(levels)}"
         if not (outcomes := self.outcomes(key)):
-            beyond = " beyond the stronger settings" * (self.effects[0].verdict == CLEAR)
-            return f"{name} has no clear effect{beyond} in {_runs(counted)}."
+            if self.effects[0].verdict != CLEAR:
+                return f"No setting has a clear effect in {_runs(counted)}; more runs may tell."
+            return f"{name} has no clear effect beyond the stronger settings in {_runs(counted)}."
         return f"{_contrast(name, metric, outcomes)} {self._caveat(effect)}".rstrip()
 
     def _remedy(self, levels: Levels) -> str:

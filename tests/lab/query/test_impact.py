@@ -49,6 +49,7 @@ def test_the_command_prints_the_ranking_the_lesson_and_the_plot(lab):
     assert few["lesson"].startswith("Too few runs to tell whether lr matters")
 
 
+@pytest.mark.slow
 def test_the_command_keeps_to_one_task_and_says_what_is_wrong(lab):
     assert "no training run yet" in lab("impact", code=2).stderr
     first, second = (record_run(lab, lab.script(name=name), score=1) for name in ("toy", "other"))
@@ -105,6 +106,15 @@ def test_runs_without_a_difference_teach_nothing(lab, score, lesson):
     for lr in RATES:
         record_run(lab, sets={"train.lr": lr}, score=score)
     assert impact_of(lab).lesson("train.lr") == lesson
+
+
+def test_noise_gets_no_lesson(lab):
+    lab.script()
+    for place, score in enumerate([4, 9, 1, 6, 8, 2, 7, 0, 5, 3]):
+        record_run(lab, sets={"train.lr": (place + 1) / 100}, score=score)
+    impact = impact_of(lab)
+    assert impact.lesson("train.lr") == "No setting has a clear effect in 10 runs; more runs may tell."
+    assert impact.outcomes("train.lr") == []
 
 
 def test_scores_of_different_kinds_get_a_warning(lab):
