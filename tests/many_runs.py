@@ -34,6 +34,7 @@ class Copier:
             name: (config.get(name), value) for name, value in sets.items() if value != config.get(name)
         }
         asked = {name: fields.pop(name) for name in list(fields) if hasattr(self.run.request, name)}
+        asked = {"total_steps": rows[-1]["step"] if rows else None} | asked
         run = replace(self.run, dir=folder, request=replace(self.run.request, changes=changes, **asked))
         run.progress = replace(run.progress, metrics={})
         run.created_at = run.started_at = f"{started.isoformat()}Z"

@@ -94,7 +94,7 @@ class Cockpit(App[None]):
         self.panes: dict[str, Any] = {"Live": self.live}
         self.pane: Pane = self.live
         self.side, self.main = Vertical(self.runs, self.gauges, id="side"), Vertical(self.live, id="main")
-        self.hints = KeyHints()
+        self.hints = KeyHints(lambda: self.pane.hints())
 
     @property
     def snapshot(self) -> Snapshot:
@@ -255,6 +255,10 @@ class Cockpit(App[None]):
             await self.open("Live")
         else:
             self.runs.focus()
+
+    async def action_compare(self, action: str) -> None:
+        if self.pane is self.panes.get("Compare"):
+            await self.pane.run_action(action)
 
     def action_enlarge(self) -> None:
         if self.screen.maximized:

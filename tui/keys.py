@@ -49,6 +49,11 @@ SECTIONS = {
         Command("R", "rename", "Name a run, or the group of several"),
         Command("m", "note", "Attach a note, which goes in the labbook too"),
     ),
+    "In Compare": (
+        Command("S", "compare('more_seeds')", "Queue the seeds that would tell"),
+        Command("w", "compare('against')", "Compare against time, or steps"),
+        Command("g", "compare('reach')", "Set the score to reach"),
+    ),
     "A proposal": (
         Command("a", "accept", "Accept the proposal"),
         Command("E", "edit_proposal", "Edit the proposal"),
@@ -84,6 +89,11 @@ OTHER_KEYS = {
         ("+ - 0", "Add a column; hide it; reset the table"),
         ("f", "Fold the seeds of each config, or groups"),
     ),
+    "Impact": (
+        ("up down, enter", "Pick a ranked setting; any other"),
+        ("v", "Explain a metric in place of the score"),
+        ("s y", "Log scale for the setting; for the score"),
+    ),
     "Log": (
         ("f, home", "Follow the end; go to the top"),
         (", .", "Earlier and later match"),
@@ -93,10 +103,12 @@ OTHER_KEYS = {
         ("enter, up down", "Pick the metric"),
         ("left right", "Move the cursor"),
         ("+ - 0", "Zoom in, out, and reset"),
-        ("s y", "Smooth; log scale"),
+        ("s y w", "Smooth; log scale; against time or steps"),
     ),
     "Override": (
         ("up down, enter", "Pick a key; step through its choices"),
+        ("A, B", "Several values in a key make a grid"),
+        ("ctrl+f", "Find a key, or add one"),
         ("ctrl+s", "Queue it"),
         ("ctrl+n, ctrl+r", "Nearest valid value; the baseline's"),
         ("ctrl+t, ctrl+o", "Edit as JSON; in $EDITOR"),
@@ -106,9 +118,10 @@ OTHER_KEYS = {
         ("n, r", "Start a campaign; pick one up again"),
         ("p, x", "Pause it; stop it"),
         ("g", "Ask before each run, or let it go on"),
-        ("a, d", "Approve or reject its proposal"),
+        ("a, d", "Approve its proposal; reject it, with a reason"),
         ("v", "Show the agent's output or the campaign's"),
     ),
+    "Watch": (("space", "Pause or play"), ("+ -", "Faster; slower"), ("up down", "Watch another run")),
     "Labbook": (("enter", "Go to the entry's run"), ("v", "Show the entry, notes.md or notes.txt")),
 }
 ALWAYS_OFFERED = {"question_mark": Hint("?", "help"), "q": Hint("q", "quit")}

@@ -16,7 +16,7 @@ MAX_CUTS = 40
 # A range with two ends has more ways to fit by chance, so it must do this much better than one with one.
 TWO_ENDS = 1.15
 # A side is cut again only if that explains this share of its ranks, and this many runs' worth of them.
-SECOND_CUT_SHARE, SECOND_CUT_RUNS = 0.2, 6
+SECOND_CUT_SHARE, SECOND_CUT_RUNS = 0.2, 5
 
 
 class Range(NamedTuple):

@@ -52,6 +52,7 @@ def _details(run: Run) -> str:
         ("steps", f"{run.progress.steps:,}{total} in {formatting.duration(run.seconds)}"),
         ("score", run.describe_score()),
         ("summary", run.summary),
+        *_ancestry(run),
         *(("resume", line) for line in (resume.describe_resume(run.resume) if run.resume else ())),
         *(("alert", f"{alert.message}; {alert.remedy}") for alert in run.progress.alerts),
         ("alert", f"run.json is damaged; copy {SPARE}, shown here, over it" if run.from_spare else None),
@@ -68,6 +69,11 @@ def _lines(label: str, text: str) -> list[tuple[str, str]]:
     lines = [line for line in text.splitlines() if line.strip()]
     lines[MAX_WHY_LINES:] = ["... `--json` has the rest"] * (len(lines) > MAX_WHY_LINES)
     return [("" if place else label, line) for place, line in enumerate(lines)]
+
+
+def _ancestry(run: Run) -> list[tuple[str, str]]:
+    lines = lineage.describe_ancestry(run, 70)[1:] if run.request.parent or run.resume else []
+    return [("" if place else "ancestry", line) for place, line in enumerate(lines)]
 
 
 def _metric_rows(run: Run) -> list[tuple[str, str]]:

@@ -68,7 +68,7 @@ class Impact:
         scored = np.flatnonzero(~np.isnan(self.values)).tolist()
         self.best = max(scored, key=self._order, default=None)
 
-        settings = _varied(self.rows)
+        settings = varied(self.rows, seed=True)
         table = zip(*(list(map(row.settings.get, settings)) for row in self.rows), strict=True)
         self._levels = dict(zip(settings, map(Levels.of, table), strict=True))
         columns = {key: self.levels(key).at(self.counted) for key in settings if key != SEED}
@@ -253,12 +253,6 @@ class Impact:
     def legend(self, drawn: scatter.Scatter) -> scatter.Line:
         names = {scatter.BEST: f" {self._top}", scatter.SELECTED: " selected"}
         return [(mark + names.get(pen, ""), pen) for mark, pen in drawn.legend]
-
-
-def _varied(rows: list[Row], at_once: int = 500) -> list[str]:
-    """In parts, since counting the values of ten thousand runs at once takes much memory."""
-    parts = ([rows[0], *rows[start : start + at_once]] for start in range(0, len(rows), at_once))
-    return list(dict.fromkeys(key for part in parts for key in varied(part, seed=True)))
 
 
 def bar(effect: Effect, width: int) -> tuple[str, str]:

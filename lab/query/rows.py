@@ -220,24 +220,25 @@ def is_number(value: Any) -> bool:
 
 def varied(rows: Iterable[Row], seed: bool = False) -> list[str]:
     """The settings that differ among the rows: training's first, and those with the most values."""
-    values: dict[str, set[Any]] = {}
     by_shape: dict[str, list[Row]] = {}
     for row in rows:
         by_shape.setdefault(row.facts.shape, []).append(row)
-    shapes = [members[0].shape for members in by_shape.values()]
-    for shape, members in zip(shapes, by_shape.values(), strict=True):
-        own: dict[str, list[Any]] = {name: [] for name in shape.settings}
+    values: dict[str, list[Any]] = {}
+    for members in by_shape.values():
+        usual = members[0].shape.settings
+        own: dict[str, list[Any]] = {name: [] for name in usual}
         for row in members:
             for name, value in row.facts.settings.items():
                 own[name].append(value)
         for name, found in own.items():
-            found += [shape.settings[name]] * (len(found) < len(members))
-            values.setdefault(name, set()).update(_hashable(found))
-    for name, distinct in values.items():
-        if any(name not in shape.settings for shape in shapes):
-            distinct.add(None)
-    names = [name for name in values if len(values[name]) > 1 and name not in FIELDS]
-    names.sort(key=lambda name: (name == SEED, not name.startswith("train."), -len(values[name])))
+            values.setdefault(name, []).extend(found + [usual[name]] * (len(found) < len(members)))
+    shapes = [members[0].shape for members in by_shape.values()]
+    counts = {
+        name: len(_hashable(found + [None] * any(name not in shape.settings for shape in shapes)))
+        for name, found in values.items()
+    }
+    names = [name for name, count in counts.items() if count > 1 and name not in FIELDS]
+    names.sort(key=lambda name: (name == SEED, not name.startswith("train."), -counts[name]))
     return [name for name in names if seed or name != SEED]
 
 

@@ -145,7 +145,7 @@ def _in_settings(config: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         # A placeholder in braces is filled in from another key.
         named = [(key, value), *((name, text) for name, text in options if "{" not in text)]
         yield from ((key, found) for name, found in named if _is_secret_setting(name, found))
-        text = ascii(value).encode()
+        text = ascii(value).encode() if isinstance(value, str | list) else b""
         yield from ((key, text[start:end].decode()) for start, end in _spans(text, ()))
 
 

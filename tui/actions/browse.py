@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from lab import formatting
+from lab.store.run import Run
 from tui.actions.base import Actions
 from tui.widgets.dialogs import Picker
 from tui.widgets.filter_prompt import FilterPrompt
@@ -23,14 +24,19 @@ class Browse(Actions):
 
     def ask_filter(self) -> None:
         def ask() -> None:
-            prompt = FilterPrompt(self.cockpit.browser.view.filter, self._try_filter)
+            run = self.cockpit.lines.run
+            prompt = FilterPrompt(self.cockpit.browser.view.filter, lambda text: self._try_filter(text, run))
             self.cockpit.push_screen(prompt, self.keep_filter)
 
         self.with_rows(ask)
 
-    def _try_filter(self, text: str) -> str:
-        error = self.cockpit.browser.try_filter(text)
-        self.cockpit.show_runs()
+    def _try_filter(self, text: str, selected: Run | None = None) -> str:
+        """The cursor returns to `selected`, which half a filter may have hidden."""
+        cockpit = self.cockpit
+        error = cockpit.browser.try_filter(text)
+        cockpit.show_runs()
+        if selected and cockpit.lines.current and cockpit.lines.current.leader.id != selected.id:
+            cockpit.lines.select(selected.id, unfolding=False)
         return error
 
     def keep_filter(self, text: str | None) -> None:

@@ -9,6 +9,7 @@ from textual.containers import Vertical
 from textual.message import Message
 
 from lab.store.run import Run
+from tui.keys import Hint
 from tui.state.view_state import ViewState
 
 if TYPE_CHECKING:
@@ -36,6 +37,10 @@ class Pane(Vertical):
 
     def show_state(self, view_state: ViewState) -> None:
         raise NotImplementedError
+
+    def hints(self) -> list[Hint]:
+        """For the footer: its keys that work wherever the focus is."""
+        return []
 
     def enter(self) -> None:
         """Called when the pane opens. Interactive panes take the focus here."""

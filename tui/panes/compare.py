@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import threading
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import TYPE_CHECKING, cast
 
 from rich.text import Text
 from textual import on
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.timer import Timer
 
 from lab import formatting
@@ -20,6 +19,7 @@ from lab.errors import LabError
 from lab.query.rows import Rows
 from lab.store.catalog import Catalog, read_run
 from lab.store.run_index import Entry
+from tui.keys import Hint
 from tui.panes.base import Pane
 from tui.state.comparer import MAX_RUNS, Compared, Comparer, Findings, Question
 from tui.state.run_metrics import LOADING
@@ -43,15 +43,6 @@ STALE_SECONDS = 0.4
 
 
 class ComparePane(Pane):
-    DEFAULT_CSS = """
-    ComparePane #answer, ComparePane #legend { height: 1; padding: 0 1; }
-    ComparePane ChartGrid { height: 1fr; }
-    """
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("S", "more_seeds", "seeds"),
-        Binding("g", "reach", "reach"),
-    ]
-
     def __init__(self) -> None:
         super().__init__()
         self.answer, self.grid, self.legend = Paragraphs("answer"), ChartGrid(), Paragraphs("legend")
@@ -138,7 +129,6 @@ class ComparePane(Pane):
         if compared.error:
             self._say(f"Cannot compare these runs: {compared.error}", "bad")
         self._show()
-        self.refresh_bindings()
 
     def _say(self, text: str, role: str = "dim") -> None:
         self.findings, self.grid.display, self.box.styles.height = None, False, "1fr"
@@ -147,6 +137,7 @@ class ComparePane(Pane):
         self.legend.show_text([])
 
     def _show(self) -> None:
+        self.call_later(self.cockpit.hints.redraw)
         self._theme = self.app.theme
         if (findings := self.findings) is None or not self.grid.charts:
             return
@@ -198,13 +189,17 @@ class ComparePane(Pane):
         lines = compared_text.wrapped([entry.cell_len for entry in entries], self.size.width - 2)
         return [Text(" " * GAP).join(entries[place] for place in line) for line in lines]
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        findings = self.findings
-        if self._entries and not self._up_to_date:  # keys may be typed ahead
-            return True
-        if action == "reach":
-            return bool(findings and findings.scoring and not findings.ancestry)
-        return action != "more_seeds" or bool(findings and findings.comparison.seeds_to_queue())
+    def hints(self) -> list[Hint]:
+        if (findings := self.findings) is None or findings.ancestry:
+            return []
+        hints = [Hint("S", "more seeds")] * bool(findings.comparison.seeds_to_queue())
+        if self.grid.display and self.grid.charts:
+            hints.append(Hint("w", "steps" if self.grid.charts[0].view.time else "time"))
+        return hints + [Hint("g", "reach")] * bool(findings.scoring)
+
+    def action_against(self) -> None:
+        for chart in self.grid.charts[:1]:
+            chart.action_against(not chart.view.time)
 
     def action_reach(self) -> None:
         def typed(text: str | None) -> None:

@@ -88,9 +88,6 @@ class Plot(Canvas, can_focus=True):
 
 
 class ImpactPane(Pane):
-    DEFAULT_CSS = """
-    ImpactPane Paragraphs { padding: 0 1; }
-    """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "pick_setting", "setting", priority=True),
         Binding("v", "pick_metric", "metric"),

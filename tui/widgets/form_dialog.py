@@ -53,14 +53,6 @@ class Choice(Widget, can_focus=True):
 
 
 class FormDialog(Dialog[None]):
-    DEFAULT_CSS = """
-    FormDialog Horizontal { height: 1; }
-    FormDialog Label { width: 16; color: $foreground 70%; }
-    FormDialog Label.current { color: $text-primary; text-style: bold; }
-    FormDialog Horizontal > Input, FormDialog Choice { width: 1fr; height: 1; background: $background; }
-    FormDialog Horizontal > Input:focus { background: $primary 15%; }
-    FormDialog #remark { height: auto; }
-    """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "app.focus_previous", show=False, priority=True),
         Binding("down", "app.focus_next", show=False, priority=True),

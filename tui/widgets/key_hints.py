@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from rich.text import Text
 from textual import events
 
@@ -10,12 +12,13 @@ from tui.text import spread, styled
 from tui.widgets.canvas import Canvas
 from tui.widgets.run_lines import RunLines
 
-KEY_NAMES = {"escape": "esc"}
+KEY_NAMES = {"escape": "esc", "enter": "enter"}
 
 
 class KeyHints(Canvas):
-    def __init__(self) -> None:
+    def __init__(self, of_pane: Callable[[], list[Hint]]) -> None:
         super().__init__()
+        self._of_pane = of_pane
         self._places: list[tuple[int, int, str]] = []
 
     def on_mount(self) -> None:
@@ -32,10 +35,13 @@ class KeyHints(Canvas):
                 hints.setdefault(
                     active.binding.action, Hint(active.binding.key, active.binding.description, display)
                 )
-        return [*hints.values(), *(focused.hints() if isinstance(focused, RunLines) else ())], always
+        of_runs = focused.hints() if isinstance(focused, RunLines) else []
+        return list(
+            {hint.key: hint for hint in (*self._of_pane(), *hints.values(), *of_runs)}.values()
+        ), always
 
     def _words(self, hint: Hint) -> Text:
-        key = hint.display or KEY_NAMES.get(hint.key, hint.key)
+        key = KEY_NAMES.get(hint.key) or hint.display or hint.key
         return styled(self, (f" {key}", "accent bold"), f" {hint.label} ")
 
     def draw(self, width: int, height: int) -> list[Text]:

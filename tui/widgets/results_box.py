@@ -21,7 +21,6 @@ MARGINS = 5
 class ResultsBox(VerticalScroll):
     """Columns that do not fit are on further pages, since a number cut short reads as another."""
 
-    DEFAULT_CSS = "ResultsBox > Static { padding: 0 1; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("right", "turn(1)", "columns", key_display="\u2190\u2192"),
         Binding("left", "turn(-1)", show=False),

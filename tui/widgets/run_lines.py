@@ -69,10 +69,10 @@ class RunLines(VirtualList[Line]):
         else:
             self.show_items(lines, place)
 
-    def select(self, run_id: str) -> None:
+    def select(self, run_id: str, unfolding: bool = True) -> None:
         """Unfolds the line that holds it, unless the run stands for that line anyway."""
         place = _place_of(self.items, run_id)
-        if place is not None and self.items[place].leader.id != run_id:
+        if unfolding and place is not None and self.items[place].leader.id != run_id:
             self.browser.unfolded.add(self.items[place].key)
             self._show_lines()
             place = _place_of(self.items, run_id)
@@ -147,7 +147,7 @@ class RunLines(VirtualList[Line]):
             return [*hints, Hint("n", "new")]
         targets = browser.marked or line.entries
         if browser.marked:
-            hints += [Hint("2", "compare"), Hint("u", "unmark"), Hint("#", "tag"), Hint("D", "remove")]
+            hints += [Hint("u", "unmark"), Hint("#", "tag"), Hint("D", "remove")]
         if line.kind != RUN:
             hints.append(Hint("enter", "fold" if line.key in browser.unfolded else "unfold"))
         if any(entry.active for entry in (*line.entries, *targets)):

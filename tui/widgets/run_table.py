@@ -130,7 +130,9 @@ class RunTable(RunLines):
 
     def _cell(self, table: Table, line: Line, key: str) -> Cell:
         if key == TITLE:
-            return "\u2502 " * line.nested + self.title_of(line).rstrip(), "" if line.kind == RUN else "bold"
+            # Ids stand under each other, whether or not an arrow goes before them.
+            lead = "\u2502 " if line.nested else "  " * (line.kind == RUN and self.layout_.fold != RUNS)
+            return lead + self.title_of(line).rstrip(), "" if line.kind == RUN else "bold"
         if key == NAME and line.kind != RUN:
             group = "" if line.kind == GROUP else table.common_value(line, "group")
             return f"{table.describe_size(line)} {group or ''}".strip(), "dim"

@@ -26,7 +26,13 @@ class TabRow(Canvas):
                 if place == self.active:
                     tabs.append(styled(self, (f"{number} {title} ", "accent bold reverse")))
                 else:
-                    tabs.append(styled(self, (number, "accent"), (name + gap, "dim")))
+                    tabs.append(
+                        styled(
+                            self,
+                            (number, "accent"),
+                            (name + (" " if place + 1 == self.active else gap), "dim"),
+                        )
+                    )
             if sum(tab.cell_len for tab in tabs) <= self.size.width:
                 break
         return tabs

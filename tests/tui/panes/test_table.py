@@ -57,6 +57,13 @@ async def test_a_filter_is_words_on_the_screen_or_a_condition(sweep, cockpit):
         await seat.sees("Runs 1 of 11", "NaN loss", "Gauges")
 
 
+async def test_the_cursor_keeps_its_run_while_a_filter_is_half_typed(sweep, cockpit):
+    async with cockpit() as seat:
+        await seat.press("7", *["down"] * 6, "/", *"train.lr in (0.01, 0.1)", "enter")
+        await seat.sees("Runs 6 of 11")
+        assert seat.app.lines.run.name == "rates-5"
+
+
 async def test_the_view_is_remembered_for_each_task(sweep, copier, cockpit):
     copier.add({"train.width": 64}, 12.5, learning_curve(12, 0), task="maze-0a1b2c")
     async with cockpit() as seat:
