@@ -15,9 +15,10 @@ Curve = Sequence[tuple[float, float]]
 class ScoreCurve:
     """The objective by step: from evaluations if the run has any, else from its training metrics."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, scored_as: Run | None = None) -> None:
         self._tail = Tail(run.dir / "metrics.jsonl")
-        metric = run.request.objective.metric if run.request.objective else ""
+        objective = (scored_as or run).request.objective
+        metric = objective.metric if objective else ""
         self._points: dict[str, list[tuple[float, float]]] = {f"eval/{metric}": [], metric: []}
 
     def read(self) -> list[tuple[float, float]]:

@@ -16,7 +16,7 @@ from engines.scores import mean_interval
 from engines.util.dotted_keys import flatten
 from engines.util.files import read_object, to_json
 from lab import formatting
-from lab.analysis import seeds
+from lab.analysis import lineage, seeds
 from lab.config.resolve import Config
 from lab.query.rows import LAST, Row, Rows
 from lab.store import secrets
@@ -50,7 +50,7 @@ class History:
         self.task = baseline.task if baseline.engine.objective else next(guessed, baseline.task)
         env_name = baseline.engine.settings.env_name
         trained = [entry for entry in catalog.entries if entry.trains]
-        self.entries = [entry for entry in trained if entry.task == self.task] or [
+        self.entries = [entry for entry in trained if self.task in (entry.task, catalog.task_of(entry))] or [
             entry for entry in trained if entry.imported and entry.env_name == env_name
         ]
         rows = Rows(catalog) if self.entries else {}
@@ -167,7 +167,7 @@ class History:
         )
 
     def _remarks(self, config: Seeds) -> list[str]:
-        runs = list(map(self._run, config))
+        runs = [part for row in config for part in lineage.parts_of(self._run(row))]
         reasons = [*dict.fromkeys(filter(None, (run.why for run in runs)))]
         notes = sorted((note for run in runs for note in run.labels.notes), key=lambda note: note.time)
         texts = [*dict.fromkeys(note.text for note in notes)]
@@ -214,7 +214,11 @@ def _failure(row: Row) -> str | None:
 
 
 def _training(run: Run, whose: str) -> Iterator[str]:
-    if points := ScoreCurve(run).read():
+    points: list[tuple[float, float]] = []
+    for part in lineage.parts_of(run):
+        later = ScoreCurve(part, run).read()
+        points = [point for point in points if not later or point[0] < later[0][0]] + later
+    if points:
         picked = dict.fromkeys(round(n * (len(points) - 1) / (CURVE_POINTS - 1)) for n in range(CURVE_POINTS))
         curve = (f"{formatting.count(points[n][0])}: {formatting.number(points[n][1])}" for n in picked)
         yield f"  curve{whose}: {', '.join(curve)}"

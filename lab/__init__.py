@@ -50,11 +50,15 @@ def load_policy(
     from lab.analysis import policies
 
     target = os.path.abspath(run) if isinstance(run, os.PathLike) else run  # noqa: PTH100
-    return policies.load_policy(_catalog(workspace), target, task)
+    return policies.load_policy(_catalog(workspace, required=False), target, task)
 
 
-def _catalog(workspace: str | os.PathLike[str] | None) -> Catalog:
+def _catalog(workspace: str | os.PathLike[str] | None, required: bool = True) -> Catalog:
+    from lab.errors import LabError
     from lab.store.catalog import Catalog
     from lab.store.workspace import Workspace
 
-    return Catalog(Workspace.find(None if workspace is None else os.fspath(workspace)))
+    found = Workspace.find(None if workspace is None else os.fspath(workspace))
+    if required and not found.root.is_dir():
+        raise LabError(f"there is no workspace at {found.root}; name its folder with workspace=")
+    return Catalog(found)

@@ -39,7 +39,7 @@ class Group:
 
     seeds: list[Run] = field(default_factory=list)
     interrupted: list[Run] = field(default_factory=list)
-    """Runs that one of the seeds resumed. They are part of that seed, and count for nothing themselves."""
+    """Runs that one of the seeds resumed or replaced. They count for nothing themselves."""
     config: str = ""
     """A digest. Two groups have the same if a seed was repeated."""
 
@@ -73,9 +73,14 @@ class Group:
         scored = self.scored
         return list(mean_interval(self.scores)) if len(scored) > 1 else scored[0].interval if scored else None
 
+    @property
+    def first(self) -> Run:
+        """With a score if any has one, since a script's run may have no objective until then."""
+        return (self.scored or self.seeds)[0]
+
     @cached_property
     def kind(self) -> Kind:
-        first = self.seeds[0]
+        first = self.first
         sources = frozenset(run.eval["source"] for run in self.scored if run.eval)
         return Kind(first.task, first.kind, first.request.objective, sources)
 
@@ -143,7 +148,7 @@ class Comparison:
         self._verdicts: dict[tuple[int, int], Verdict] = {}
         trainings = self._read_settings()
         self.groups = [
-            Group(self._runs_of(ids), self._runs_of(interrupted), trainings[ids[0]].config)
+            Group(self._runs_of(ids), self._runs_of(interrupted), _config_of([trainings[one] for one in ids]))
             for ids, interrupted in seeds.fold(trainings)
         ]
         kinds: dict[Kind, list[int]] = {}
@@ -175,6 +180,10 @@ class Comparison:
                     if name not in differences:
                         differences[name] = [first.get(name)] * len(self.runs)
                     differences[name][place] = config.get(name)
+        for name in differences.keys() & seeds.SCORING_KEYS:
+            given = zip(self.runs, differences[name], strict=True)
+            if len({str(value) for run, value in given if run.request.objective}) < 2:
+                del differences[name]  # the others have yet to have theirs guessed
         self.differences = {name: differences[name] for name in first | differences if name in differences}
         return trainings
 
@@ -269,11 +278,12 @@ class Comparison:
 
     def document(self) -> dict[str, Any]:
         names = dict.fromkeys(name for group in self.groups for name in group.secondary)
+        guessed = {run.request.unguessed_task: run.task for run in self.runs}
         return {
             "runs": [run.id for run in self.runs],
             "groups": [group.document() for group in self.groups],
             "differences": self.differences,
-            "comparable": len({run.task for run in self.runs}) == 1,
+            "comparable": len({guessed.get(run.task, run.task) for run in self.runs}) == 1,
             "verdicts": [dict(vars(verdict)) for verdict in self.verdicts()],
             "comparisons": self.comparisons,
             "labels": self.labels,
@@ -305,6 +315,10 @@ def shortlist(
             return [entry for entry in entries if entry.id in kept], left_out
         kept.update(*config)
     return list(entries), LeftOut()
+
+
+def _config_of(trainings: list[Training]) -> str:
+    return min(trainings, key=lambda training: training.awaits_objective).config
 
 
 def _mean(values: Iterable[Any]) -> float | None:

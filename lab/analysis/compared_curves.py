@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from lab.analysis import reach
+from lab.analysis import lineage, reach
 from lab.analysis.bands import Band
 from lab.analysis.compare import Comparison, Group
 from lab.analysis.curves import Follower
@@ -88,6 +88,8 @@ class ComparedCurves:
     def _curves(self, group: Group, metric: str) -> list[tuple[Run, Series]]:
         """A seed that ended without the curve has an empty one: it did not get there."""
         read = [(run, self._series(run, [metric]).get(metric)) for run in _read_of(group)]
+        # Without its first part, a seed would seem to have got there only when it was resumed.
+        read = [(run, series) for run, series in read if not lineage.parts_of(run)[0].request.finishing]
         if not any(series for _, series in read):
             return []
         return [(run, series or Series()) for run, series in read if series or not run.active]

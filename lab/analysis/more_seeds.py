@@ -71,13 +71,14 @@ def _why_none(comparison: Comparison) -> str:
 
 
 def _config_of(run: Run) -> str:
-    parts = lineage.parts_of(run)
-    return seeds.training_of(parts, seeds.with_history(parts)).config
+    return seeds.training_of_run(run).config
 
 
 def _seeds_used(catalog: Catalog, task: str) -> set[object]:
     """By any config of the task, so that all sides get the same fresh ones."""
-    runs = (Run(catalog.workspace.runs / entry.id) for entry in catalog.entries if entry.task == task)
+    runs = (
+        Run(catalog.workspace.runs / entry.id) for entry in catalog.entries if catalog.task_of(entry) == task
+    )
     return {seed for run in runs if isinstance(seed := seeds.settings_of(run).get(SEED), int)}
 
 

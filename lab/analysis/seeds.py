@@ -13,12 +13,15 @@ from msgspec import Struct
 from engines.util.dotted_keys import flatten
 from engines.util.files import read_object
 from lab import formatting
+from lab.analysis import lineage
 from lab.store.run import FINISHED, Run
 
 SEED, CODE, EARLIER = "train.seed", "code", "before resuming"
 # These choose where a run is logged, and do not affect training.
 TRACKER_KEYS = ("wandb", "wandb_project", "wandb_entity", "wandb_group", "tensorboard")
 SIZED_KEYS = ("train.total_timesteps", "train.hold_steps")
+SCORING_KEYS = ("objective", "goal", "objective_window")
+"""Unless a script is given these, they are guessed when its run finishes."""
 
 
 class Training(Struct, array_like=True, gc=False):
@@ -27,6 +30,11 @@ class Training(Struct, array_like=True, gc=False):
     seed: str
     resumed: tuple[str, ...]
     """The unfinished runs that it went on from. One that finished is a result of its own."""
+    broke_off: bool
+    """It ended before it had a score."""
+    unscored_config: str
+    """The digest without the scoring keys."""
+    awaits_objective: bool
 
 
 class Seeds(NamedTuple):
@@ -34,6 +42,7 @@ class Seeds(NamedTuple):
 
     seeds: list[str]
     interrupted: list[str]
+    """Those that one of the seeds resumed, or that broke off on a seed which was run again."""
 
 
 def settings_of(run: Run) -> dict[str, Any]:
@@ -55,7 +64,8 @@ def with_history(parts: list[Run]) -> dict[str, Any]:
         parts = [parts[0], *parts]
     for part, (before, after) in zip(parts, pairwise(configs), strict=False):
         # Steps that `--for` had yet to settle were never trained to.
-        ignored = (SEED, *SIZED_KEYS) if part.request.unsized else (SEED,)
+        ignored: tuple[str, ...] = (SEED, *SIZED_KEYS) if part.request.unsized else (SEED,)
+        ignored += SCORING_KEYS if part.request.objective is None else ()
         changed = {
             name: before.get(name)
             for name in sorted(before | after)
@@ -67,11 +77,25 @@ def with_history(parts: list[Run]) -> dict[str, Any]:
 
 def training_of(parts: list[Run], config: dict[str, Any]) -> Training:
     """`parts` are a run's `lineage.parts_of`, and `config` is their `with_history`."""
-    rest = {name: value for name, value in config.items() if name != SEED}
-    identity = json.dumps([rest, _start(parts[0], config)], sort_keys=True)
-    seed = (config if len(parts) == 1 else settings_of(parts[0])).get(SEED)
-    resumed = tuple(part.id for part in parts[:-1] if part.state != FINISHED)
-    return Training(hashlib.sha256(identity.encode()).hexdigest()[:16], str(seed), resumed)
+    run, start = parts[-1], _start(parts[0], config)
+
+    def digest(*ignored: str) -> str:
+        rest = {name: value for name, value in config.items() if name not in ignored}
+        return hashlib.sha256(json.dumps([rest, start], sort_keys=True).encode()).hexdigest()[:16]
+
+    return Training(
+        config=(whole := digest(SEED)),
+        seed=str((config if len(parts) == 1 else settings_of(parts[0])).get(SEED)),
+        resumed=tuple(part.id for part in parts[:-1] if part.state != FINISHED),
+        broke_off=not (run.active or run.state == FINISHED) and run.score is None,
+        unscored_config=digest(SEED, *SCORING_KEYS) if config.keys() & SCORING_KEYS else whole,
+        awaits_objective=run.request.objective is None,
+    )
+
+
+def training_of_run(run: Run) -> Training:
+    parts = lineage.parts_of(run)
+    return training_of(parts, with_history(parts))
 
 
 def _start(first: Run, config: dict[str, Any]) -> str | None:
@@ -84,19 +108,30 @@ def _start(first: Run, config: dict[str, Any]) -> str | None:
 def fold(trainings: Mapping[str, Training]) -> list[Seeds]:
     """Gathers runs, by id, into configs. A run that another resumed is part of that seed."""
     resumed = {earlier for training in trainings.values() for earlier in training.resumed}
+    guessed = {one.unscored_config: one.config for one in trainings.values() if not one.awaits_objective}
+    tries = {
+        run_id: (
+            guessed.get(one.unscored_config, one.config) if one.awaits_objective else one.config,
+            one.seed,
+        )
+        for run_id, one in trainings.items()
+        if run_id not in resumed
+    }
+    whole = {seed for run_id, seed in tries.items() if not trainings[run_id].broke_off}
+    last = {seed: run_id for run_id, seed in tries.items()}
     configs: dict[tuple[str, int], Seeds] = {}
     repeats: dict[tuple[str, str], int] = {}
     placed = set()
-    for run_id, training in trainings.items():
-        if run_id in resumed:
-            continue
-        # A repeated seed is not an independent sample, so it goes in a separate group.
-        pair = training.config, training.seed
-        repeat = repeats[pair] = repeats.get(pair, -1) + 1
-        if (seeds := configs.get((training.config, repeat))) is None:
-            seeds = configs[training.config, repeat] = Seeds([], [])
-        seeds.seeds.append(run_id)
-        for earlier in training.resumed:
+    for run_id, seed in tries.items():
+        superseded = trainings[run_id].broke_off and (seed in whole or last[seed] != run_id)
+        repeat = 0
+        if not superseded:
+            # A repeated seed is not an independent sample, so it goes in a separate group.
+            repeat = repeats[seed] = repeats.get(seed, -1) + 1
+        if (seeds := configs.get((seed[0], repeat))) is None:
+            seeds = configs[seed[0], repeat] = Seeds([], [])
+        (seeds.interrupted if superseded else seeds.seeds).append(run_id)
+        for earlier in trainings[run_id].resumed:
             if earlier in trainings and earlier not in placed:
                 placed.add(earlier)
                 seeds.interrupted.append(earlier)

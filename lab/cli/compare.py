@@ -90,8 +90,8 @@ def diff(first: RunName, second: RunName, /, *, task: Task = None, as_json: Json
 def _read_curves(
     comparison: Comparison, metric: str | None, score: float | None, chart: bool
 ) -> tuple[tuple[str, list[Charted]], Reach | None]:
-    places, wanted = comparison.ranked[:MAX_CHARTED], [metric] if metric else []
-    leader = comparison.groups[places[0]].seeds[0]
+    places, wanted = comparison.ranked[:MAX_CHARTED], [metric] if metric and chart else []
+    leader = comparison.groups[places[0]].first
     names = reported.metric_names([run for place in places for run in comparison.groups[place].seeds], wanted)
     reported.require(wanted, names)
     scoring = score_curve(leader, names)

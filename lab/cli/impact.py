@@ -59,13 +59,13 @@ def impact(
     if not trained:
         cause = "no training run matches" if runs or where or task else "there is no training run yet"
         raise LabError(f"{cause}; `lab ls` lists the runs, and `lab run CONFIG --grid KEY=A,B` makes some")
-    tasks = sorted({row.entry.task for row in trained})
+    tasks = sorted({row.task for row in trained})
     if len(tasks) > 1:
         listed = formatting.listed(tasks, 200)
         if runs:
             raise LabError(f"scores of different tasks cannot be compared; name runs of one of {listed}")
-        last = max(trained, key=lambda row: row.entry.started_at).entry.task
-        trained = [row for row in trained if row.entry.task == last]
+        last = max(trained, key=lambda row: row.entry.started_at).task
+        trained = [row for row in trained if row.task == last]
         common.say(f"note: this is the task trained last; --task takes any of {listed}", as_json=True)
     found = Impact(trained, metric)
     key = found.keys.resolve(key) if key else next((effect.key for effect in found.effects), None)

@@ -16,11 +16,13 @@ from lab.config import proposals
 from lab.config.coerce import parse_seconds
 from lab.config.recipes import load_recipe, parse_assignments
 from lab.errors import DONE, LabError
+from lab.query.selection import is_single
 from lab.scheduling import control, follow, placement
 from lab.scheduling.submit import Submission, prepare_rerun, prepare_resume, prepare_submission
 from lab.scheduling.sweeps import Labelling, Sweep, submit_all
 from lab.store import inbox, queue
-from lab.store.catalog import read_run
+from lab.store.catalog import Catalog, read_run
+from lab.store.labels import GROUP_PREFIX
 from lab.store.workspace import Workspace
 
 Headless = Annotated[bool, Parameter(help="Follow it here to its end. Implied without a terminal.")]
@@ -176,8 +178,7 @@ def start(
     for queued in runs:
         common.say(f"queued {queued.id} ({queued.name or queued.request.baseline})", as_json)
     if len(runs) > 1 and (group := runs[0].group):
-        stop = shlex.join(["lab", "stop", group])
-        common.say(f"these {len(runs)} runs are the group {group}; `{stop}` stops them all", as_json)
+        common.say(_describe_group(Catalog(workspace), group, len(runs)), as_json)
     if queue.read(workspace).paused:
         common.say("the queue is paused; `lab queue resume` lets it go on", as_json)
     code = DONE
@@ -196,3 +197,10 @@ def start(
     reports = [ended.document() for ended in runs]
     common.print_result(reports if listed else reports[0], "", as_json)
     return code
+
+
+def _describe_group(catalog: Catalog, group: str, added: int) -> str:
+    earlier = sum(entry.group == group for entry in catalog.entries) - added
+    belong = f"join {earlier} earlier ones in" if earlier > 0 else "are"
+    stop = shlex.join(["lab", "stop", GROUP_PREFIX * is_single(catalog, group) + group])
+    return f"these {added} runs {belong} the group {group}; `{stop}` stops them all"

@@ -8,20 +8,20 @@ from typing import Annotated, Literal
 from cyclopts import Parameter, validators
 
 from lab import formatting
-from lab.analysis import lineage
+from lab.analysis import lineage, seeds
 from lab.cli import common
 from lab.cli.common import Json, RunName, RunNames, Task, Where
 from lab.cli.ls import listing
 from lab.cli.workspace_flag import current_workspace
 from lab.errors import TIMED_OUT, LabError
 from lab.lifecycle import resume
-from lab.query.selection import is_single, select_some
+from lab.query.selection import is_single, select
 from lab.scheduling import control
 from lab.scheduling.follow import exit_code, log_lines, until_ended
 from lab.store import queue
 from lab.store.catalog import Catalog
 from lab.store.labels import GROUP_PREFIX
-from lab.store.run import QUEUED, RUNNING, SPARE, Run
+from lab.store.run import FINISHED, QUEUED, RUNNING, SPARE, Run
 from lab.store.workspace import Workspace
 from lab.system.tail import Tail
 
@@ -130,10 +130,13 @@ def stop(
     """
     workspace = current_workspace()
     found, single = _named(workspace, runs, where, task, "lab stop latest")
-    named = {
-        name.removeprefix(GROUP_PREFIX) for name in runs if not single and where is None and task is None
-    }
+    named = {name.removeprefix(GROUP_PREFIX) for name in runs if not single}
     groups = sorted(named & {run.group for run in found if run.group})
+    if groups and (where is not None or task):  # a group is stopped as such only if none of it goes on
+        chosen = {run.id for run in found}
+        going_on = {run.group for run in Catalog(workspace).active if run.id not in chosen}
+        stopping = {run.group for run in found if run.active}
+        groups = [group for group in groups if group in stopping - going_on]
     campaigns = _stop_campaigns(workspace, groups)
     if any(run.active for run in found) and groups:
         found = list({run.id: run for run in (*found, *control.close_groups(workspace, groups))}.values())
@@ -147,7 +150,7 @@ def stop(
     lines = [f"run {run.id} is {run.state}" for run in found if single or run.id in asked]
     lines += [f"{len(found) - len(asked)} had ended already"] * (not single and len(asked) < len(found))
     lines += [f"campaign {campaign} stops too" for campaign in campaigns]
-    _print_runs(found, single, lines, as_json)
+    _print_runs(found, single, lines or ["no run matches"], as_json)
 
 
 def _stop_campaigns(workspace: Workspace, groups: list[str]) -> list[str]:
@@ -174,7 +177,7 @@ def wait(
         Give up after this many seconds, with exit code 124.
     """
     workspace = current_workspace()
-    if runs or where is not None:
+    if named := bool(runs or where is not None):
         found, single = _named(workspace, runs, where, task, "lab wait latest")
     else:
         found, single = control.open_catalog(workspace).active, False
@@ -184,7 +187,16 @@ def wait(
         for ended in found
     ]
     _print_runs(found, single, lines or ["no run is active"], as_json)
-    return TIMED_OUT if any(run.active for run in found) else exit_code(found)
+    return TIMED_OUT if any(run.active for run in found) else exit_code(_outcomes(found) if named else found)
+
+
+def _outcomes(runs: list[Run]) -> list[Run]:
+    """Without those that another of them resumed or replaced."""
+    if len(runs) < 2 or all(run.state == FINISHED for run in runs):
+        return runs
+    configs = seeds.fold({run.id: seeds.training_of_run(run) for run in runs})
+    counted = {run_id for config in configs for run_id in config.seeds}
+    return [run for run in runs if run.id in counted]
 
 
 def _named(
@@ -195,7 +207,9 @@ def _named(
     if one and Catalog(workspace).get(names[0]):
         return [control.open_run(workspace, names[0])], True
     catalog = control.open_catalog(workspace)
-    found = [catalog.run_of(entry) for entry in select_some(catalog, names, where, task, example)]
+    if not names and where is None:
+        raise LabError(f"name the runs, as in `{example}`; a group, tag:T, a glob or --where names several")
+    found = [catalog.run_of(entry) for entry in select(catalog, names, where, task)]
     return found, one and is_single(catalog, names[0])
 
 

@@ -44,7 +44,9 @@ def of_run(run: Run) -> Event | None:
     if run.active and not stall:
         return None
     outcome = "stalled" if run.active else run.state
-    changes = formatting.changes(secrets.without(run.request.changes), 60)
+    changed = secrets.without(run.request.changes)
+    order = sorted(changed, key=lambda name: (not name.startswith("train."), name == "train.seed"))
+    changes = formatting.changes({name: changed[name] for name in order}, 60)
     details = [stall] if run.active else [run.summary or run.describe_score(), run.reason]
     opening = f"{run.name or run.request.baseline or 'a run'} {outcome}"
     return Event.about("run", outcome, opening, [*details, changes], run.id)

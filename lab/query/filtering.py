@@ -23,7 +23,7 @@ class Filter:
 
     def apply(self, text: str, rows: Rows, entries: Sequence[Entry], layout: Layout) -> list[Entry]:
         if where.is_condition(text):
-            test = where.parse(text, Keys(rows.values()))
+            test = where.parse(text, rows)
             return [entry for entry in entries if test(rows[entry.id])]
         texts, found = self.texts(rows, entries, layout), list(entries)
         for word in text.lower().split():

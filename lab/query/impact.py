@@ -11,7 +11,7 @@ import numpy as np
 
 from engines.scores import percent, usual_goal
 from lab import formatting
-from lab.analysis import scatter
+from lab.analysis import scatter, seeds
 from lab.analysis.importance import CLEAR, ENOUGH, FOLLOWS, TOO_FEW, UNCLEAR, Effect, rank_settings
 from lab.analysis.levels import Levels
 from lab.analysis.ranges import ranges_of
@@ -42,16 +42,23 @@ class Impact:
     """`rows` are training runs of one task, oldest first."""
 
     def __init__(self, rows: Sequence[Row], metric: str = SCORE) -> None:
-        self.keys, self.task = Keys(rows), rows[0].entry.task
+        self.keys, self.task = Keys(rows), rows[0].task
         self.metric = self.keys.resolve(metric)
         if self.metric not in self.metrics:
             raise LabError(f"{metric} is no metric; give one, or {', '.join(NUMERIC_FIELDS)}")
-        resumed = {earlier for row in rows for earlier in row.training.resumed}
+        configs = seeds.fold({row.id: row.training for row in rows})
+        resumed = {run_id for config in configs for run_id in config.interrupted}
         self.rows = [row for row in rows if row.id not in resumed]
         self.resumed = len(rows) - len(self.rows)
         self.places = {row.id: place for place, row in enumerate(self.rows)}
         lower = self.metric == "time" or usual_goal(self.metric) == "min"
-        self.sign = rows[-1].sign if self.metric == SCORE else -1 if lower else 1
+        self.sign = (
+            max(reversed(rows), key=lambda row: row.entry.scored).sign
+            if self.metric == SCORE
+            else -1
+            if lower
+            else 1
+        )
 
         results = [self._result(row) for row in self.rows]
         self.failed = np.array([result is not None and not math.isfinite(result) for result in results])

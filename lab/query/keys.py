@@ -32,6 +32,8 @@ class Keys:
         return meant[0]
 
     def resolve_sort(self, typed: str) -> str:
+        if typed == "-":
+            raise LabError("--sort - lacks its key; write it as --sort -train.lr")
         return "-" * typed.startswith("-") + self.resolve(typed.removeprefix("-"))
 
     def _candidates(self, typed: str) -> list[str]:

@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from lab import formatting
 from lab.analysis import lineage, seeds
-from lab.analysis.seeds import SEED, Training
+from lab.analysis.seeds import SCORING_KEYS, SEED, Training
 from lab.store import run_index, secrets
 from lab.store.catalog import REINDEX_AFTER, Catalog, read_run
 from lab.store.run import Run
@@ -65,6 +65,7 @@ class Row(Struct, gc=False):
     facts: Facts
     shape: Shape
     runs_folder: Any
+    task: str
 
     @property
     def id(self) -> str:
@@ -114,7 +115,7 @@ FIELDS: dict[str, Callable[[Row], Any]] = {
     "reason": attrgetter("facts.reason"),
     "kind": attrgetter("facts.kind"),
     "engine": attrgetter("facts.engine"),
-    "task": attrgetter("entry.task"),
+    "task": attrgetter("task"),
     "baseline": attrgetter("entry.baseline"),
     "parent": attrgetter("facts.parent"),
     "score": attrgetter("entry.score"),
@@ -138,12 +139,13 @@ class Rows(dict[str, Row]):
         unsaved = 0
         for entry in catalog.entries:
             row = earlier.get(entry.id) if earlier else None
-            if row is None or row.entry is not entry:
+            task = catalog.task_of(entry)
+            if row is None or row.entry is not entry or row.task != task:
                 facts = row.facts if row else cache.facts.get(entry.id)
                 if facts is None or facts.stamp != entry.stamp:
                     facts = self._read(read_run(folder / entry.id), entry.stamp)
                     unsaved += entry.settled
-                row = Row(entry, facts, self._shapes[facts.shape], folder)
+                row = Row(entry, facts, self._shapes[facts.shape], folder, task)
             self[entry.id] = row
         if unsaved >= REINDEX_AFTER:
             # A resume's facts also depend on the runs that it went on from.
@@ -237,7 +239,7 @@ def varied(rows: Iterable[Row], seed: bool = False) -> list[str]:
         name: len(_hashable(found + [None] * any(name not in shape.settings for shape in shapes)))
         for name, found in values.items()
     }
-    names = [name for name, count in counts.items() if count > 1 and name not in FIELDS]
+    names = [name for name, count in counts.items() if count > 1 and name not in (*FIELDS, *SCORING_KEYS)]
     names.sort(key=lambda name: (name == SEED, not name.startswith("train."), -counts[name]))
     return [name for name in names if seed or name != SEED]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -16,6 +17,8 @@ from lab.store.run_index import Entry
 if TYPE_CHECKING:
     from lab.query.rows import Rows
 
+LIKE_AN_ID = re.compile(r"\dT|T\d|^\d{4}-")
+
 
 def select(
     catalog: Catalog,
@@ -29,17 +32,20 @@ def select(
     `task` narrows all but single runs. They come as named, and those of one name oldest first.
     """
     within = task and catalog.task_named(task)
-    pool = [entry for entry in catalog.entries if entry.task == within] if within else catalog.entries
+    pool = (
+        [entry for entry in catalog.entries if within in (entry.task, catalog.task_of(entry))]
+        if within
+        else catalog.entries
+    )
     found = {entry.id: entry for name in names for entry in _named(catalog, pool, name, task)}
     entries = list(found.values()) if names else pool
     if where is None or not catalog.entries:
         return entries
-    from lab.query.keys import Keys
     from lab.query.rows import Rows
     from lab.query.where import parse
 
     rows = rows or Rows(catalog)
-    test = parse(where, Keys(rows.values()))
+    test = parse(where, rows)
     return [entry for entry in entries if test(rows[entry.id])]
 
 
@@ -86,12 +92,16 @@ def _named(catalog: Catalog, pool: list[Entry], name: str, task: str | None) -> 
         known = {entry.group for entry in pool if entry.group}
     else:
         wanted, known = name, {entry.name for entry in pool if entry.name}
-        found = [
-            one for one in pool if any(fnmatchcase(text or "", name) for text in (one.name, one.id) if text)
-        ]
+        found = [entry for entry in pool if _matches(entry, name)]
         kind = "name"
     if not found:
         listed = f"the {kind}s are {formatting.listed(sorted(known), 200)}" if known else "none has any"
         whose = f" of task {task}" if task else ""
         raise LabError(f"no run{whose} has the {kind} {wanted}; {suggestion(wanted, known, listed)}")
     return found
+
+
+def _matches(entry: Entry, pattern: str) -> bool:
+    """`*64*` is meant for names, and must not take in a run that began at such a second."""
+    by_id = pattern == "*" or LIKE_AN_ID.search(pattern) or not LIKE_AN_ID.match(entry.id)
+    return any(text and fnmatchcase(text, pattern) for text in (entry.name, entry.id if by_id else None))

@@ -33,7 +33,7 @@ def default_columns(rows: Rows, entries: Sequence[Entry], fold: str = RUNS) -> l
     trained = [row for entry in entries if (row := rows[entry.id]).facts.kind == TRAIN]
     tasks: dict[str, list[Any]] = {}
     for row in reversed(trained):
-        tasks.setdefault(row.entry.task, []).append(row)
+        tasks.setdefault(row.task, []).append(row)
     settings = (name for members in tasks.values() for name in varied(members, seed=fold == RUNS))
     return [*["task"] * (len(tasks) > 1), *dict.fromkeys(settings), *RESULTS]
 
@@ -47,7 +47,7 @@ class Table:
         if fold == SEEDS:
             return self._sorted(self._by_config(entries), sort)
         lines = self._sorted(by_run(entries), sort)
-        return by_group(line.entries[0] for line in lines) if fold == GROUPS else lines
+        return self._sorted(by_group(line.entries[0] for line in lines), sort) if fold == GROUPS else lines
 
     def _by_config(self, entries: Sequence[Entry]) -> list[Line]:
         rows, lines = self.rows, []
@@ -89,23 +89,26 @@ class Table:
             task: n for n, task in enumerate(sorted(newest, key=newest.__getitem__, reverse=not reverse))
         }
 
-        def order(line: Line, score: float) -> tuple[int, float, float]:
-            first = line.entries[0]
+        def order(line: Line, score: float) -> tuple[int, bool, float, float]:
+            first = line.entries[0] if len(line.entries) == 1 else line.best or line.entries[0]
             tie = first.rank[1] if first.rank and len(line.entries) == 1 else 0
-            return places.get(first.task, 0), -self.rows[first.id].sign * score, -tie
+            # An evaluation is never the best of its task.
+            return places.get(first.task, 0), first.trains == reverse, -self.rows[first.id].sign * score, -tie
 
         return order
 
     def value(self, line: Line, key: str) -> Any:
-        """A config's measures are the means over its seeds, and a group's are those of its best run."""
+        """A config's measures are the means over its scored seeds, and a group's are those of its best run."""
         if len(line.entries) == 1:
             return self.rows[line.entries[0].id].get(key)
         if line.kind == GROUP and is_measure(key):
             return (best := line.best) and self.rows[best.id].get(key)
-        values = [self.rows[entry.id].get(key) for entry in line.counted]
         if is_measure(key):
-            known = [value for value in values if value is not None]
+            scored = [entry for entry in line.counted if entry.score is not None]
+            found = (self.rows[entry.id].get(key) for entry in scored or line.counted)
+            known = [value for value in found if value is not None]
             return sum(known) / len(known) if known else None
+        values = [self.rows[entry.id].get(key) for entry in line.counted]
         distinct = len(set(map(repr, values)))
         return values[0] if distinct == 1 else Several(distinct)
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import reduce
 from typing import Any, NamedTuple, NoReturn
 
@@ -12,7 +14,7 @@ from lab import formatting
 from lab.config.coerce import UNSET, WITH_COMMA, Refused, expand_prefix, parse_seconds
 from lab.errors import LabError, suggestion
 from lab.query.keys import Keys
-from lab.query.rows import FIELDS, Row, is_number
+from lab.query.rows import FIELDS, Row, Rows, is_number
 from lab.store.run import STATES
 
 Test = Callable[[Row], bool]
@@ -35,6 +37,10 @@ MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 COMPARISONS = (*ORDERS, "=", "!=", "~", "in")
 NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?inf")
 CLOCK = re.compile(r"\d{1,9}(:\d\d){1,2}")
+DATE = re.compile(
+    r"(\d{4})(?:-(\d\d?)(?:-(\d\d?)(?:[T ](\d\d?)(?::(\d\d)(?::(\d\d))?)?(Z|[+-]\d\d:\d\d)?)?)?)?"
+)
+DATES = ("created_at", "started_at", "ended_at")
 NUMERIC_FIELDS = ("score", "steps", "time", "sps")
 LOOKS_LIKE_ONE = re.compile(r"[<>=~]|\bin *[(\[]")
 EXAMPLE = "as in 'train.lr < 0.01 and score > 0.5'"
@@ -59,13 +65,15 @@ def is_condition(text: str) -> bool:
     return bool(LOOKS_LIKE_ONE.search(text.translate(TYPESET)))
 
 
-def parse(text: str, keys: Keys) -> Test:
-    return _Parser(text, keys).whole()
+def parse(text: str, rows: Rows) -> Test:
+    """The rows are all those of the workspace. They tell which keys and values can be meant."""
+    return _Parser(text, rows).whole()
 
 
 class _Parser:
-    def __init__(self, text: str, keys: Keys) -> None:
-        self.text, self.keys = text.strip().translate(TYPESET), keys
+    def __init__(self, text: str, rows: Rows) -> None:
+        self.text, self.keys = text.strip().translate(TYPESET), Keys(rows.values())
+        self.rows = rows
         self.tokens: list[Token] = []
         self.place = self.depth = end = 0
         while end < len(self.text):
@@ -150,7 +158,9 @@ class _Parser:
         if sign == "~":
             part = self._operand("a value").text.lower()
             return lambda row: (value := row.get(key)) is not None and part in _as_text(value).lower()
-        test = self._equal(key, self._list() if sign == "in" else [self._operand("a value")])
+        values = self._list() if sign == "in" else [self._operand("a value")]
+        self._check_values(key, values, excluding=bool(negated) or sign == "!=")
+        test = self._equal(key, values)
         if not negated and sign != "!=":
             return test
         # Or `optimizer != adam` would take in every run of every other task.
@@ -183,29 +193,55 @@ class _Parser:
     def _ordered(self, key: str, sign: str, token: Token) -> Test:
         """A run without the key, or with NaN for it, is neither above nor below anything."""
         compare, text = ORDERS[sign], token.text
-        if key == "run_id" or key.endswith("_at"):
-            if not re.match(r"\d{4}(-\d\d|$)", text):
-                self._fail(f"{text} is not a date", "write it as 2026-01-31 or 2026-01-31T18:00, in UTC")
-            # Only as much is compared as was given, so that `<=` takes in the whole day.
-            moment = text.replace(" ", "T")
+        if key in DATES:
+            moment = self._moment(token)
             return lambda row: bool(value := row.get(key)) and compare(value[: len(moment)], moment)
         number = self._number(key, token)
         if number is None:
             self._fail(f"{text} is not a number", f"{sign} compares numbers and dates; use = or ~ for text")
         return lambda row: is_number(value := row.get(key)) and compare(value, number)
 
+    def _moment(self, token: Token) -> str:
+        """In UTC, and only as exact as it was given, so that `<=` and `=` take in the whole day."""
+        if match := DATE.fullmatch(token.text):
+            *parts, zone = match.groups()
+            given = [int(part) for part in parts if part]
+            with suppress(ValueError, OverflowError):
+                local = "{:04}-{:02}-{:02}T{:02}:{:02}:{:02}".format(
+                    *given, *[0, 1, 1, 0, 0, 0][len(given) :]
+                )
+                moment = datetime.fromisoformat(local + (zone or "Z")).astimezone(UTC)
+                return moment.isoformat()[: 1 + 3 * len(given)]
+        self._fail(f"{token.text} is not a date", "write it as 2026-01-31 or 2026-01-31T18:00, in UTC")
+
+    def _check_values(self, key: str, tokens: list[Token], excluding: bool) -> None:
+        """A slip in what is excluded would choose every run."""
+        if key in DATES:
+            return
+        valued = [one for one in tokens if one.kind != "word" or one.text.lower() not in (*UNSET, "nan")]
+        words = [one.text for one in valued if self._number(key, one) is None]
+        found = [value for row in self.rows.values() if (value := row.get(key)) is not None] if words else []
+        if words and (key in NUMERIC_FIELDS or (found and all(type(one) in (int, float) for one in found))):
+            self._fail(f"{key} is a number", "compare it with one")
+        items = (item for value in found for item in (value if isinstance(value, list) else [value]))
+        known = dict.fromkeys(STATES if key == "state" else map(_as_text, items))
+        for word in words if excluding or key in ("state", "task") else ():
+            if word not in known and word.lower() not in ("true", "false"):
+                alike = [f"did you mean {text}?" for text in known if word in text]
+                listed = f"there are {formatting.listed(known, 100)}" if known else "none has any"
+                self._fail(
+                    f"no run's {key} is {word}", alike[0] if alike else suggestion(word, known, listed)
+                )
+
     def _equal(self, key: str, tokens: list[Token]) -> Test:
         """A list, such as the tags, equals each of its items."""
+        valued = [token for token in tokens if token.kind != "word" or token.text.lower() not in UNSET]
+        if key in DATES and valued:
+            moments = tuple(map(self._moment, valued))
+            return lambda row: (row.get(key) or "").startswith(moments)
         texts = {token.text for token in tokens}
         words = {token.text.lower() for token in tokens if token.kind == "word"}
-        valued = [token for token in tokens if token.kind != "word" or token.text.lower() not in UNSET]
-        numeric = key in NUMERIC_FIELDS or key in self.keys.metrics
         numbers = {self._number(key, token) for token in valued if token.text.lower() != "nan"}
-        if numeric and None in numbers:
-            self._fail(f"{key} is a number", "compare it with one")
-        if key == "state" and (unknown := sorted(texts - set(STATES))):
-            remedy = suggestion(unknown[0], STATES, f"the states are {', '.join(STATES)}")
-            self._fail(f"{unknown[0]} is not a state", remedy)
 
         def equals(value: Any) -> bool:
             if value is None or value == []:

@@ -60,6 +60,7 @@ class _Listing:
             self.by_task.setdefault(entry.task, []).append(entry)
         self.by_name = {entry.name: entry for entry in self.entries if entry.name}
         self.imported = [entry for entry in trained if entry.imported]
+        self.guessed = {entry.unguessed_task: entry.task for entry in trained if entry.unguessed_task}
         self.runs: list[Run] | None = None
 
 
@@ -152,6 +153,10 @@ class Catalog:
     @property
     def tasks(self) -> list[str]:
         return sorted({entry.task for entry in self.entries if entry.task})
+
+    def task_of(self, entry: Entry) -> str:
+        """For a run whose objective is not guessed yet, the task that the last such run came to."""
+        return self._listed.guessed.get(entry.task, entry.task)
 
     def named(self, name: str) -> Run | None:
         """The newest run with this `--name`."""

@@ -126,7 +126,7 @@ async def test_help_palette_theme_and_mouse(lab, cockpit):
         await seat.pilot.click("#runs", offset=(5, 3))
         await seat.sees("the older log")
         await seat.pilot.click("TabRow", offset=(12, 0))
-        await seat.sees("Mark runs in the list")
+        await seat.sees("marks runs to compare with this one")
         await seat.press("?")
         await seat.sees("Continue from the task's best")
         await seat.press("escape", "t")

@@ -53,7 +53,8 @@ class Browse(Actions):
                 browser.remember()
                 self.cockpit.show_runs()
 
-        counts = Counter(entry.task for entry in reversed(browser.snapshot.catalog.entries) if entry.task)
+        catalog = browser.snapshot.catalog
+        counts = Counter(catalog.task_of(entry) for entry in reversed(catalog.entries) if entry.task)
         options = [(task, formatting.counted(count, "run")) for task, count in counts.items()]
         options.insert(0 if browser.view.task else len(options), (ALL_TASKS, ""))
         self.cockpit.push_screen(Picker("Task", options, "shows its runs"), picked)

@@ -264,7 +264,8 @@ def _rows_of(view_state: ViewState) -> tuple[list[Row], bool]:
     marked = {entry.id for entry in view_state.marked if entry.trains}
     several = len(marked) > 1
     entries = [entry for entry in view_state.shown if entry.trains and (not several or entry.id in marked)]
-    task = view_state.run.task if view_state.run else None
-    if entries and all(entry.task != task for entry in entries):
-        task = entries[-1].task
-    return [rows[entry.id] for entry in entries if entry.task == task and entry.id in rows], several
+    shown = [rows[entry.id] for entry in entries if entry.id in rows]
+    task = rows[view_state.run.id].task if view_state.run and view_state.run.id in rows else None
+    if shown and all(row.task != task for row in shown):
+        task = shown[-1].task
+    return [row for row in shown if row.task == task], several

@@ -11,7 +11,7 @@ from textual.timer import Timer
 from lab import formatting
 from lab.config import recipes
 from lab.lifecycle import resume
-from lab.store.run import FAILED, LOST, SELF_REPORTED, TRAINING_AVERAGE, Run
+from lab.store.run import FAILED, LOST, Run
 from tui.panes.base import Pane
 from tui.state.view_state import ViewState
 from tui.text import styled
@@ -24,10 +24,6 @@ CHART_SECONDS, DEBOUNCE_SECONDS = 3.0, 0.06
 CHART_WIDTH = 38
 TWO_ROWS_HEIGHT = 48
 LISTED_WIDTH = 2000
-SCORE_SOURCES = {
-    SELF_REPORTED: ("own", "the script reported this score; the lab did not evaluate it"),
-    TRAINING_AVERAGE: ("avg", "this score is an average over training, not an evaluation"),
-}
 
 
 class LivePane(Pane):
@@ -45,6 +41,7 @@ class LivePane(Pane):
         yield from (self.summary, self.grid, self.log_view)
 
     def on_resize(self) -> None:
+        self.summary.least_lines = 1
         self.set_timer(DEBOUNCE_SECONDS, self._fit_charts)
 
     async def _fit_charts(self) -> None:
@@ -74,6 +71,9 @@ class LivePane(Pane):
             max(7, self.size.height // 5) if run and not run.imported else self.size.height
         )
         self.summary.show_text(self._summary(run) if run else self._welcome(view_state))
+        if run and not run.imported:
+            # It keeps the room that it has needed, so that the charts hold still from run to run.
+            self.summary.least_lines = len(self.summary.lines)
         self.log_view.open(run.log if run else None)
         if run is None:
             self.grid.display = False
@@ -117,8 +117,6 @@ class LivePane(Pane):
         if run.request.changes:
             since = formatting.short_id(run.request.parent) if run.request.parent else run.request.baseline
             lines.append(styled(self, (f"from {since}: ", "dim"), formatting.changes(run.request.changes)))
-        if run.eval and run.score is not None and run.eval["source"] in SCORE_SOURCES:
-            lines.append(styled(self, ("{}: {}".format(*SCORE_SOURCES[run.eval["source"]]), "dim")))
         if run.progress.metrics and run.imported:
             averages = (f"{name} {formatting.number(value)}" for name, value in run.progress.metrics.items())
             lines.append(styled(self, (formatting.listed(averages, LISTED_WIDTH), "dim")))

@@ -36,8 +36,8 @@ class Browser:
             self.refilter()
 
     def _of_task(self) -> list[Entry]:
-        entries, task = self.snapshot.catalog.entries, self.view.task
-        return [entry for entry in entries if entry.task == task] if task else entries
+        catalog, task = self.snapshot.catalog, self.view.task
+        return [one for one in catalog.entries if catalog.task_of(one) == task] if task else catalog.entries
 
     def refilter(self) -> None:
         shown, rows, self.error = self._of_task(), self.snapshot.rows, ""

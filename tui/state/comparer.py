@@ -135,7 +135,7 @@ class Comparer:
         due = time.monotonic() + PATIENCE_SECONDS
         comparison = question.compare(self._read)
         places, listed = comparison.ranked[: question.most_charted], comparison.ranked[:MAX_LISTED]
-        leader = comparison.groups[places[0]].seeds[0]
+        leader = comparison.groups[places[0]].first
         names = reported.metric_names([run for place in places for run in comparison.groups[place].seeds])
         scoring = reach.score_curve(leader, names)
         names = list(dict.fromkeys([*filter(None, [scoring]), *leader.headline_first(names)]))

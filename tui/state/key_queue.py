@@ -97,6 +97,7 @@ class KeyQueue:
 async def _flush(node: DOMNode) -> None:
     """Waits until the node has handled the messages that it has now, or has been removed."""
     handled = asyncio.get_running_loop().create_future()
-    if node.call_later(handled.set_result, None):
+    # Not the method itself: Textual inspects a callback, and for a built-in that copies `sys.modules`.
+    if node.call_later(lambda: handled.set_result(None)):
         while not handled.done() and node.is_attached:
             await asyncio.wait([handled], timeout=0.05)

@@ -88,7 +88,7 @@ class Paragraphs(Canvas):
     def __init__(self, id: str | None = None, max_lines: int = 8) -> None:
         super().__init__(id)
         self.paragraphs: list[Text] = []
-        self.max_lines = max_lines
+        self.least_lines, self.max_lines = 1, max_lines
 
     def show_text(self, paragraphs: list[Text]) -> None:
         self.paragraphs = paragraphs
@@ -97,6 +97,6 @@ class Paragraphs(Canvas):
 
     def draw(self, width: int, height: int) -> list[Text]:
         lines = [line for text in self.paragraphs for line in text.wrap(self.app.console, width)]
-        lines = lines[: self.max_lines]
+        lines = (lines + [Text()] * (self.least_lines - len(lines)))[: self.max_lines]
         self.styles.height = max(1, len(lines)) + self.styles.gutter.height
         return lines

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -68,7 +69,7 @@ class Chart(Canvas, can_focus=True):
         self.neighbours: Sequence[Chart] = (self,)
         """The charts that share its horizontal axis, with its zoom and cursor. It is among them."""
         self._gutter = GUTTER
-        self._drawn: tuple[object, list[object], list[Line]] = None, [], []
+        self._drawn: tuple[object, list[weakref.ref[Floats]], list[Line]] = None, [], []
 
     @property
     def names(self) -> list[str]:
@@ -98,9 +99,10 @@ class Chart(Canvas, can_focus=True):
             self.set_titles(styled(self, metric))
             return [styled(self, (" loading" if self.waiting else " no values yet", "dim"))]
         beside = [series for chart in self.neighbours for _, series in chart._loaded()]
-        buckets: list[object] = [series.buckets for series in (*beside, *(series for _, series in shown))]
-        inputs = width, height, metric, self.view, self.app.theme, [(c.label, c.role) for c, _ in shown]
-        if inputs != self._drawn[0] or list(map(id, buckets)) != list(map(id, self._drawn[1])):
+        extent = braille_chart.extent_of([series.along(self.view.time) for series in beside])
+        buckets, pens = [series.buckets for _, series in shown], [(c.label, c.role) for c, _ in shown]
+        inputs = width, height, metric, self.view, self.app.theme, pens, extent
+        if inputs != self._drawn[0] or [*map(id, buckets)] != [id(kept()) for kept in self._drawn[1]]:
             curves = [series.along(self.view.time) for _, series in shown]
             drawn = braille_chart.plot(
                 curves,
@@ -109,13 +111,18 @@ class Chart(Canvas, can_focus=True):
                 self.view,
                 banded=[pen for pen, (_, series) in enumerate(shown) if isinstance(series, Band)],
                 fill="\u00b7" if self.app.no_color else " ",
-                extent=braille_chart.extent_of([series.along(self.view.time) for series in beside]),
+                extent=extent,
             )
             self._gutter = drawn.gutter
             if self.has_focus and self._drawn[0] is None:
                 self.refresh_bindings()
             self._set_captions(metric, shown, drawn)
-            self._drawn = inputs, buckets, self._coloured(drawn, [curve for curve, _ in shown], curves)
+            # Weakly, or a chart that is out of view would keep a copy of its curves from long ago.
+            self._drawn = (
+                inputs,
+                list(map(weakref.ref, buckets)),
+                self._coloured(drawn, [curve for curve, _ in shown], curves),
+            )
         return self._drawn[2]
 
     def _set_captions(self, metric: str, shown: list[tuple[Curve, Series]], drawn: Plot) -> None:

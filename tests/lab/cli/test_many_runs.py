@@ -2,6 +2,8 @@
 
 import csv
 import io
+import os
+import sys
 from dataclasses import replace
 
 import pytest
@@ -144,3 +146,39 @@ def test_a_sweep_that_is_stopped_while_it_is_being_queued_queues_no_more(lab):
         list(runs)
         assert len(lab.runs()) == expected
     assert [run.state for run in lab.runs()] == ["stopped"] * 2 + ["queued"] * 4
+
+
+def test_a_glob_of_digits_means_names_and_not_the_time_in_ids(lab, copier):
+    named, other = copier.add(name="wide07"), copier.add()
+    catalog = Catalog(lab.workspace)
+    assert "07" in other.id and [entry.id for entry in select(catalog, ["*07*"])] == [named.id]
+    assert [entry.id for entry in select(catalog, ["*T0907*"])] == [other.id]
+
+
+@pytest.mark.slow
+def test_a_script_whose_objective_is_guessed_keeps_its_failed_and_resumed_seeds(lab):
+    source = """
+        import argparse, json, os, pathlib, sys
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--lr", type=float)
+        parser.add_argument("--seed", type=int)
+        given = parser.parse_args()
+        print(json.dumps({"step": 1, "reward": given.lr + given.seed / 100}))
+        if given.lr > 0.5 or (given.seed == 2 and not os.environ.get("MENDED")):
+            sys.exit("diverged")
+    """
+    lab.write("train.py", source)
+    command = ("--", sys.executable, "train.py", "--lr", 0.1, "--seed", 1)
+    lab("run", "--name", "sw", "--grid", "train.lr=0.1,0.9", "--seeds", 2, *command, code=1)
+    assert [line["scored"] for line in lab.json("ls", "--fold")] == [1, 0]
+    assert lab("ls", "--table").stdout.split()[:5] == ["run", "name", "state", "lr", "seed"]
+    impact = lab.json("impact", "sw")
+    assert (impact["runs"], impact["failed"]) == (4, 3)
+    assert "diverged" in lab("brief").stdout.partition("Known failures")[2].partition("## Re")[0]
+    lab("rerun", "sw-2", "--group", "sw", env=os.environ | {"MENDED": "1"})
+    compared = lab.json("compare", "sw")
+    assert [len(group["runs"]) for group in compared["groups"]] == [2, 2] and compared["comparable"]
+    assert (
+        compared["groups"][0]["mean"] == pytest.approx(0.115) and "objective" not in compared["differences"]
+    )
+    lab("wait", "sw", "--where", "lr < 0.5")

@@ -58,6 +58,21 @@ def test_a_folded_config_counts_a_resumed_seed_once_and_says_what_is_missing(lab
     assert table.describe_size(line) == "2 of 3 seeds"
     assert table.cell(line, "score") == "2 [-10.7, 14.7]"
     assert table.rows[resumed.id].get("time") == 30
+    assert table.value(line, "time") == (75 + 30) / 2
+
+
+def test_a_seed_that_was_cancelled_or_failed_gives_way_to_its_second_try(lab, copier):
+    for seed, state in ((1, "stopped"), (2, "failed"), (3, "failed"), (3, "failed")):
+        copier.add({"train.seed": seed}, state=state)
+    for seed, score in ((1, 1.0), (2, 3.0), (2, 9.0)):
+        copier.add({"train.seed": seed}, score)
+    catalog = Catalog(lab.workspace)
+    table = Table(Rows(catalog))
+    lines = table.lines(catalog.entries, fold="seeds")
+    assert [(table.describe_size(line), table.value(line, "score")) for line in lines] == [
+        ("2 of 3 seeds", 2),
+        ("1 run", 9),
+    ]
 
 
 def test_best_first_follows_the_goal_and_keeps_tasks_apart(lab, copier):
@@ -85,7 +100,9 @@ def test_a_notebook_gets_flat_rows(lab, sweep):
     assert rows[-1]["metrics.loss"] == sweep[-1].progress.metrics["loss"]
     assert not any(isinstance(value, dict) for row in rows for value in row.values())
     assert len(package.load_runs(workspace=lab.workspace.root)) == len(sweep)
-    assert package.load_runs(workspace=lab.folder / "empty") == []
+    assert package.load_runs(workspace=lab.folder) == []
+    with pytest.raises(LabError, match="there is no workspace at"):
+        package.load_runs(workspace=lab.folder / "typo")
     with pytest.raises(LabError, match="did you mean score"):
         package.load_runs("scor > 1")
 

@@ -3,7 +3,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from lab.errors import LabError
-from lab.query.keys import Keys
 from lab.query.rows import Rows
 from lab.query.where import parse
 from lab.store.catalog import Catalog
@@ -24,7 +23,7 @@ def matching(lab, copier):
     rows = Rows(Catalog(lab.workspace))
 
     def names(text):
-        test = parse(text, Keys(rows.values()))
+        test = parse(text, rows)
         return "".join(row.get("name") for row in rows.values() if test(row))
 
     return names
@@ -69,6 +68,11 @@ CONDITIONS = {
     "why ~ hunch": "c",
     "created_at <= 2026-03-14": "abc",
     "created_at > '2026-03-14 09:07'": "c",
+    "created_at < 2026-3-14T9:07": "a",
+    "created_at >= 2026-03-14T11:07+02:00": "bc",
+    "created_at = 2026-03-14": "abc",
+    "created_at != 2026-03": "",
+    "tag = none_has": "",
 }
 MISTAKES = {
     "lrr < 1": "did you mean lr",
@@ -83,6 +87,11 @@ MISTAKES = {
     "score = high": "score is a number",
     "steps > 2m": "write 2M",
     "created_at > yesterday": "is not a date",
+    "created_at < 2026-13-01": "is not a date",
+    "tag != y": "no run's tags is y; did you mean",
+    "opt not in (adm)": "did you mean adam",
+    "task = toy": "did you mean toy-",
+    "lr != O.1": "train.lr is a number",
     "": "a key is missing",
     "(" * 5000: "too much is nested",
     "__import__('os').system('touch ran') > 0": "no run has a field, setting or metric called __import__",

@@ -54,5 +54,5 @@ def test_a_change_behind_the_index_is_seen(lab, reads):
     shutil.rmtree(record.parent)
     assert best() == "copy40"
     for damage in (b"", b"\x91\x01", b"\xff" * 9):
-        run_index._file(lab.workspace).write_bytes(damage)
+        run_index._file(lab.workspace, run_index.Entry.__struct_fields__).write_bytes(damage)
         assert best() == "copy40"
