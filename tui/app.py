@@ -17,13 +17,14 @@ from textual.screen import Screen
 
 from engines import registry
 from lab.query import views
+from lab.query.lines import GROUP
 from lab.store.run import Run
 from lab.store.run_index import Entry
 from lab.store.workspace import Workspace
 from lab.system.log_reader import ERROR_WORDS
 from tui import keys, notifications
 from tui.actions.browse import Browse
-from tui.actions.launch import Launch
+from tui.actions.launch import QUEUEING, Launch
 from tui.actions.manage import Manage
 from tui.panes.base import DraftSubmitted, Pane, RunRequested
 from tui.panes.live import LivePane
@@ -89,8 +90,8 @@ class Cockpit(App[None]):
         self.runs, self.gauges, self.live = RunList(self.browser), Gauges(), LivePane()
         self.lines: RunLines = self.runs
         """The list of runs, or the table while that takes its place."""
-        self._awaited = run_id
-        """A run to select as soon as it appears."""
+        self._awaited, self._alone = run_id, False
+        """A run to select as soon as it appears, and whether its group's line will not do."""
         self.panes: dict[str, Any] = {"Live": self.live}
         self.pane: Pane = self.live
         self.side, self.main = Vertical(self.runs, self.gauges, id="side"), Vertical(self.live, id="main")
@@ -162,7 +163,7 @@ class Cockpit(App[None]):
             self.browser.reveal(arrived)
         self.lines.update()
         if arrived:
-            self.lines.select(arrived)
+            self.lines.select(arrived, unfolding=self._alone)
         self.show_state()
 
     @on(VirtualList.Moved, "#runs, #table")
@@ -215,13 +216,13 @@ class Cockpit(App[None]):
 
     def _use_lines(self, lines: RunLines) -> None:
         """The cursor stays on its run from the list to the table, and back."""
-        run, before, self.lines = self.lines.run, self.lines, lines
+        line, before, self.lines = self.lines.current, self.lines, lines
         self.side.display = lines is self.runs
         self.runs.focus()
         if lines is not before:
             lines.update()
-            if run:
-                lines.select(run.id)
+            if line:
+                lines.select(line.leader.id, unfolding=line.kind != GROUP)
 
     async def action_pane(self, place: int) -> None:
         title = list(PANES)[place]
@@ -232,10 +233,10 @@ class Cockpit(App[None]):
         else:
             await self.open(title)
 
-    def show_run(self, run_id: str) -> None:
+    def show_run(self, run_id: str, alone: bool = True) -> None:
         async def show() -> None:
             await self.open("Live")
-            self._awaited = run_id
+            self._awaited, self._alone = run_id, alone
             self.show_runs()
 
         self.call_later(show)
@@ -264,7 +265,8 @@ class Cockpit(App[None]):
         if self.screen.maximized:
             self.screen.minimize()
         elif self.focused:
-            self.screen.maximize(self.focused, container=False)
+            whole = self.pane.ENLARGES_WHOLE and self.pane.has_focus_within
+            self.screen.maximize(self.pane if whole else self.focused, container=False)
 
     def action_help(self) -> None:
         self.push_screen(Reader("Keys", keys.help_text(self)))
@@ -304,7 +306,9 @@ class Cockpit(App[None]):
             self.notify("The labbook has no entry for this run yet")
 
     async def action_quit(self) -> None:
-        if "Override" in self.panes and self.panes["Override"].dirty:
+        if any(worker.group == QUEUEING and worker.is_running for worker in self.workers):
+            self.notify("A sweep is still being queued; quit when it is, or stop it with x")
+        elif "Override" in self.panes and self.panes["Override"].dirty:
             self.manage.confirm("Quit?", ["The override you edited was not queued."], "quits", self.exit)
         else:
             self.exit()

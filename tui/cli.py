@@ -5,6 +5,7 @@ from __future__ import annotations
 from lab.cli import common
 from lab.cli.workspace_flag import current_workspace
 from lab.errors import JobFailed, LabError
+from lab.store.catalog import Catalog
 from lab.store.workspace import Workspace
 
 
@@ -27,6 +28,6 @@ def open_cockpit(workspace: Workspace, run_id: str | None = None) -> None:
     cockpit.run()
     if cockpit.return_code:
         raise JobFailed("the cockpit crashed, as shown above; runs go on, and `lab tui` opens it again")
-    active = sum(entry.active for entry in cockpit.snapshot.catalog.entries)
+    active = sum(entry.active for entry in Catalog(workspace).entries)
     if active:
         common.say(f"{active} run(s) go on; `lab tui` picks them up, and `lab stop RUN` stops one")

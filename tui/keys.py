@@ -80,7 +80,7 @@ OTHER_KEYS = {
         ("space", "Mark or unmark the line"),
         ("enter", "Unfold a group, or go to a run's log"),
         ("s", "Sort by time, score or state"),
-        ("*", "marks the highest score of a task"),
+        ("*", "marks the best score of a task"),
         ("own, avg", "mark a score that the script reported itself, and"),
         ("", "a training average; the rest are evaluations"),
     ),

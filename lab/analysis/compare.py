@@ -256,10 +256,13 @@ class Comparison:
         """In the largest league, from the runner-up down."""
         return [self.verdict(league[0], rival) for league in self.leagues[:1] for rival in league[1:]]
 
+    def closest_rivals(self) -> list[Verdict]:
+        return [verdict for verdict in self.against_leader() if not verdict.clear][:MAX_RIVALS]
+
     def seeds_wanted(self) -> dict[int, int]:
         """By the group's place: for the leader and its closest rivals, if seeds could tell them apart."""
         counts: dict[int, int] = {}
-        for verdict in [verdict for verdict in self.against_leader() if not verdict.clear][:MAX_RIVALS]:
+        for verdict in self.closest_rivals():
             for place, more in zip((verdict.a, verdict.b), verdict.more_seeds or (), strict=False):
                 counts[place] = max(counts.get(place, 0), more)
         return counts

@@ -23,6 +23,8 @@ class Plan:
     submissions: list[Submission] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
     """What it queues or, if nothing, why."""
+    left_out: list[str] = field(default_factory=list)
+    """The close rivals that get none, and why."""
 
 
 def plan(catalog: Catalog, comparison: Comparison) -> Plan:
@@ -36,7 +38,10 @@ def plan(catalog: Catalog, comparison: Comparison) -> Plan:
     own = (seeds.settings_of(run).get(SEED) for place in counts for run in comparison.groups[place].seeds)
     after = max((seed for seed in own if isinstance(seed, int)), default=0)
     why = "More seeds, to tell apart: " + "; ".join(comparison.labels[place] for place in counts)
-    made = Plan()
+    hopeless = (one.b for one in comparison.closest_rivals() if one.more_seeds is None)
+    made = Plan(
+        left_out=[f"{comparison.labels[one]} gets none: too many would be needed" for one in hopeless]
+    )
     for place, more in counts.items():
         group, label = comparison.groups[place], comparison.labels[place]
         if (more := more - elsewhere.pop(group.config, 0)) <= 0:

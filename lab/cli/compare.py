@@ -156,8 +156,8 @@ def _queue_seeds(catalog: Catalog, comparison: Comparison, as_json: bool) -> lis
         common.say(f"no seeds were queued: {plan.lines[0]}", as_json)
         return []
     queued = [run.id for run in submit_all(catalog.workspace, plan.submissions)]
-    for line in plan.lines:
-        common.say(f"queued {line}", as_json)
+    for line in (*(f"queued {line}" for line in plan.lines), *plan.left_out):
+        common.say(line, as_json)
     if queue.read(catalog.workspace).paused:
         common.say("the queue is paused; `lab queue resume` lets it go on", as_json)
     return queued

@@ -184,7 +184,8 @@ def _observation(run: Run) -> str:
 
 def _outcome(run: Run, is_best: bool) -> str:
     result = run.summary or run.describe_score()
-    parts = [result, _compare_with_parent(run), "highest of its task" if is_best else "", run.reason]
+    extreme = "lowest" if run.request.objective and run.request.objective.sign < 0 else "highest"
+    parts = [result, _compare_with_parent(run), f"{extreme} of its task" if is_best else "", run.reason]
     return "; ".join(filter(None, parts)) or ("no score" if run.kind == TRAIN else "done")
 
 

@@ -7,9 +7,11 @@ from collections.abc import Callable, Collection, Sequence
 
 from msgspec.structs import replace
 
+from engines.util.files import read_object
 from lab import formatting
 from lab.errors import LabError
 from lab.store import labbook, labels
+from lab.store.catalog import read_run
 from lab.store.labels import Labels, Note
 from lab.store.workspace import Workspace
 
@@ -26,20 +28,27 @@ def tag(workspace: Workspace, run_ids: Sequence[str], add: Sequence[str], remove
 def rename(workspace: Workspace, run_ids: Sequence[str], name: str) -> None:
     if len(run_ids) > 1:
         raise LabError(f"a name is for one run, and {len(run_ids)} are named; --group names them together")
-    checked = labels.checked_name(name)
+    checked = labels.checked_name(name, "the name")
     _edit(workspace, run_ids, lambda old: replace(old, name=checked))
 
 
 def regroup(workspace: Workspace, run_ids: Sequence[str], group: str) -> None:
     """An empty name takes them out of their group, or back into their campaign's."""
-    checked = labels.checked_name(group, "--group") if group else None
+    checked = labels.checked_name(group, "the group") if group else None
+    for campaign in {read_run(workspace.runs / run_id).request.campaign for run_id in run_ids} - {None}:
+        record = read_object(workspace.root / "campaigns" / str(campaign) / "campaign.json") or {}
+        if checked and record.get("state") == "running":
+            raise LabError(
+                f"campaign {campaign} would go on in its old group; tag its runs, or wait for its end"
+            )
     _edit(workspace, run_ids, lambda old: replace(old, group=checked))
 
 
 def add_note(workspace: Workspace, text: str, run_ids: Sequence[str] = ()) -> labbook.Entry:
     """To the labbook, and to these runs."""
     note = Note(formatting.now()[:19] + "Z", formatting.plain(text).strip())
-    _edit(workspace, run_ids, lambda old: replace(old, notes=(*old.notes, note)))
+    remaining = [run_id for run_id in run_ids if (workspace.runs / run_id).is_dir()]
+    _edit(workspace, remaining, lambda old: replace(old, notes=(*old.notes, note)))
     return labbook.add_note(workspace, text, f"on {formatting.listed(run_ids, 200)}" if run_ids else "")
 
 

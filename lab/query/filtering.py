@@ -13,6 +13,8 @@ from lab.query.table import default_columns, shown
 from lab.query.views import Layout
 from lab.store.run_index import Entry, Stamp
 
+EDGE = "\n"
+
 
 class Filter:
     """Keeps each run's text, since a filter is applied again with every letter typed."""
@@ -26,9 +28,18 @@ class Filter:
             test = where.parse(text, rows)
             return [entry for entry in entries if test(rows[entry.id])]
         texts, found = self.texts(rows, entries, layout), list(entries)
-        for word in text.lower().split():
+        for word in self._phrases(text.lower(), Keys(rows.values())):
             found = [entry for entry in found if word in texts[entry.id][1]]
         return found
+
+    def _phrases(self, text: str, keys: Keys) -> list[str]:
+        """A column's label and a number mean that cell, and a change is looked for whole."""
+        labels, phrases = {keys.label(key).lower() for key in self._texts[0]}, list[str]()
+        for word in [" ".join(text.split())] if "\u2192" in text else text.split():
+            if phrases and phrases[-1] in labels and word.lstrip("-")[:1].isdigit():
+                word = f"{EDGE}{phrases.pop()} {word}{EDGE}"
+            phrases.append(word)
+        return phrases
 
     def texts(self, rows: Rows, entries: Sequence[Entry], layout: Layout) -> dict[str, tuple[Stamp, str]]:
         """What the list and the table show of each run. Any thread may call it, to have them ready."""
@@ -40,7 +51,7 @@ class Filter:
         keys = Keys(rows.values())
         cells = [_cells(stale, key, keys.label(key)) for key in columns]
         for row, *own in zip(stale, *cells, strict=True):
-            known[row.id] = row.entry.stamp, " ".join([row.facts.text, *own])
+            known[row.id] = row.entry.stamp, EDGE.join([row.facts.text, *own, ""])
         self._texts = columns, known
         return known
 

@@ -69,6 +69,15 @@ def by_group(entries: Iterable[Entry]) -> list[Line]:
     ]
 
 
+def whole_groups(entries: Iterable[Entry], run_ids: Collection[str]) -> set[str]:
+    """The groups that have all their runs among these."""
+    inside: dict[str, bool] = {}
+    for entry in entries:
+        if entry.group:
+            inside[entry.group] = inside.get(entry.group, True) and entry.id in run_ids
+    return {group for group, whole in inside.items() if whole}
+
+
 def unfolded(lines: list[Line], keys: Collection[str]) -> list[Line]:
     if not keys:
         return lines

@@ -24,6 +24,7 @@ from lab.store.run_index import Entry, Stamp
 
 LAST, FINAL = "metrics.", "final."
 """Before a metric's name: its last value in training, and its value in the final evaluation."""
+SHOWN_OF_WHY = 200
 
 
 class Shape(Struct):
@@ -212,6 +213,7 @@ def _numbers(prefix: str, metrics: Mapping[str, Any]) -> dict[str, float]:
 def _searchable(run: Run) -> str:
     words = [run.id, run.name, run.request.baseline, run.task, run.state, run.reason, run.summary, run.group]
     words += [run.short_score(), run.describe_origin(), *run.request.changes]
+    words += [formatting.one_line((run.why or "")[:SHOWN_OF_WHY])]
     words += [f"tag:{tag} #{tag}" for tag in run.labels.tags]
     return " ".join(filter(None, words)).lower()
 

@@ -98,7 +98,7 @@ class Table:
         return order
 
     def value(self, line: Line, key: str) -> Any:
-        """A config's measures are the means over its scored seeds, and a group's are those of its best run."""
+        """A config's measures are means over its scored seeds, and a group's are those of its best run."""
         if len(line.entries) == 1:
             return self.rows[line.entries[0].id].get(key)
         if line.kind == GROUP and is_measure(key):

@@ -212,7 +212,7 @@ class _Parser:
                 )
                 moment = datetime.fromisoformat(local + (zone or "Z")).astimezone(UTC)
                 return moment.isoformat()[: 1 + 3 * len(given)]
-        self._fail(f"{token.text} is not a date", "write it as 2026-01-31 or 2026-01-31T18:00, in UTC")
+        return self._fail(f"{token.text} is not a date", "write it as 2026-01-31 or 2026-01-31T18:00, in UTC")
 
     def _check_values(self, key: str, tokens: list[Token], excluding: bool) -> None:
         """A slip in what is excluded would choose every run."""

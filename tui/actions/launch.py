@@ -26,6 +26,7 @@ POLL_SECONDS = 0.05
 # From this many on, it asks first, and keys do not wait while they are queued.
 MANY_RUNS = 10
 MAX_LINES = 6
+QUEUEING = "queueing"
 
 
 class Prepared(NamedTuple):
@@ -173,11 +174,13 @@ class Launch(Actions):
         def submitted(first: Run) -> None:
             if then:
                 then()
-            cockpit.show_run(first.id)
+            cockpit.show_run(first.id, alone=total == 1)
             if total >= MANY_RUNS:
                 cockpit.notify(f"Queueing {total} runs...", timeout=2)
             if total > 1:
-                cockpit.run_worker(queue_the_rest, group=HOLDS_KEYS * (total < MANY_RUNS), thread=True)
+                cockpit.run_worker(
+                    queue_the_rest, group=HOLDS_KEYS if total < MANY_RUNS else QUEUEING, thread=True
+                )
 
         self.perform(lambda: next(runs), submitted)
 

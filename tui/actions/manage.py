@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING
 
 from autopilot.campaign import STOP, read_campaigns
 from lab import formatting
+from lab.errors import LabError
 from lab.lifecycle import labelling
-from lab.query.lines import GROUP, Line
+from lab.query.lines import Line, whole_groups
 from lab.scheduling import control
 from lab.store import labels, queue
 from lab.store.catalog import Catalog, read_run
 from lab.store.run import QUEUED, TRAIN, Run
 from lab.store.run_index import Entry
 from tui.actions.base import Actions
+from tui.text import error_text
 from tui.widgets.dialogs import Prompt
 
 if TYPE_CHECKING:
@@ -32,17 +34,11 @@ def _named(entries: Sequence[Entry]) -> str:
 
 class Manage(Actions):
     def stop(self, marked: Sequence[Entry], line: Line) -> None:
-        """The marked runs, if any of them is active, or else those of the line."""
-        if any(entry.active for entry in marked):
-            self._stop_several(marked, f"the {formatting.counted(len(marked), 'marked run')}")
+        """The marked runs, or else those of the line."""
+        if marked:
+            self._stop_several(marked, "marked run")
         elif len(line.entries) > 1:
-            group = line.entries[0].group if line.kind == GROUP else None
-            # With a filter, the line may hold only some of its group.
-            whole = len(line.entries) == sum(
-                one.group == group for one in self.cockpit.snapshot.catalog.entries
-            )
-            what = group if group and whole else f"these {len(line.entries)} runs"
-            self._stop_several(line.entries, what, group if whole else None)
+            self._stop_several(line.entries, "run")
         else:
             self._stop_one(self.cockpit.snapshot.catalog.run_of(line.leader))
 
@@ -66,37 +62,36 @@ class Manage(Actions):
             lambda: self.perform(lambda: control.stop(self.workspace, run, force=force)),
         )
 
-    def _stop_several(self, entries: Sequence[Entry], what: str, group: str | None = None) -> None:
-        """If `group` is a campaign that is running, that is stopped, or it would queue further runs."""
-        campaign = next(
-            (one for one in read_campaigns(self.workspace) if one.id == group and one.alive), None
-        )
-        if campaign:
-            lines = ["Its runs save a checkpoint, and r in Autopilot picks it up again."]
-            self.confirm(
-                "Stop the campaign?", lines, "stops it", partial(self.perform, partial(campaign.steer, STOP))
-            )
-            return
-        if not (active := [entry for entry in entries if entry.active]):
-            self.cockpit.notify(f"No run of {what} is queued or running", markup=False)
+    def _stop_several(self, entries: Sequence[Entry], noun: str) -> None:
+        """A whole group takes its campaign with it, and the queueing of its sweep."""
+        groups = whole_groups(self.cockpit.snapshot.catalog.entries, {entry.id for entry in entries})
+        campaigns = [one for one in read_campaigns(self.workspace) if one.id in groups and one.alive]
+        active = [one for one in entries if one.active and all(one.group != other.id for other in campaigns)]
+        if not (active or campaigns):
+            self.cockpit.notify(f"None of the {formatting.counted(len(entries), noun)} is queued or running")
             return
         waiting = sum(entry.state == QUEUED for entry in active)
-        force = not waiting and all((self.workspace.runs / entry.id / "stop").exists() for entry in active)
+        force = bool(active) and all((self.workspace.runs / entry.id / "stop").exists() for entry in active)
         effect = (
-            "killed, with no checkpoint: they were already asked to stop"
-            if force
-            else "stopped with a checkpoint"
+            "killed with no checkpoint, having been asked before" if force else "stopped with a checkpoint"
         )
         lines = [f"{len(active) - waiting} running: {effect}."] * (waiting < len(active))
         lines += [f"{waiting} waiting: cancelled."] * bool(waiting)
+        lines += [f"Campaign {one.id} stops; r in Autopilot picks it up." for one in campaigns]
+        sweeps = sorted(groups & {entry.group for entry in active if entry.group})
+        lines += [f"That ends {formatting.listed(sweeps, 50)}."] * bool(sweeps)
 
         def stop() -> None:
+            for campaign in campaigns:
+                campaign.steer(STOP)
             runs = [read_run(self.workspace.runs / entry.id) for entry in active]
-            runs = control.close_groups(self.workspace, [group]) if group else runs
-            control.stop_all(self.workspace, runs, force=force)
+            runs += control.close_groups(self.workspace, sweeps) if sweeps else []
+            control.stop_all(self.workspace, list({run.id: run for run in runs}.values()), force=force)
 
-        verb = "kills them" if force else "stops them"
-        self.confirm(f"Stop {what}?", lines, verb, lambda: self.perform(stop, holds_keys=False))
+        title = f"Stop {formatting.counted(len(active), noun)}?" if active else "Stop the campaign?"
+        self.confirm(
+            title, lines, "kills" if force else "stops", lambda: self.perform(stop, holds_keys=False)
+        )
 
     def remove(self, entries: Sequence[Entry]) -> None:
         from lab.cleanup import remove
@@ -140,7 +135,9 @@ class Manage(Actions):
             control.prepare(self.workspace)
             labelling.tag(self.workspace, [entry.id for entry in entries], typed, set(shared) - set(typed))
 
-        self._ask(f"Tags of {_named(entries)}, with commas between", "".join(f"{t}, " for t in shared), write)
+        self._ask(
+            f"Tags of {_named(entries)}, with commas between", "".join(f"{t}, " for t in shared), write, True
+        )
 
     def rename(self, entries: Sequence[Entry]) -> None:
         """Several runs share a name as their group."""
@@ -154,7 +151,11 @@ class Manage(Actions):
             )
 
         if len(entries) > 1:
-            self._ask(f"Group of {_named(entries)}", group or "", write)
+            size = (
+                sum(entry.group == group for entry in self.cockpit.snapshot.catalog.entries) if group else 0
+            )
+            part = f", of the {size} in {group}" if size > len(entries) else ""
+            self._ask(f"Group of {_named(entries)}{part}", group or "", write)
         else:
             self._ask(f"Name of {formatting.short_id(first.id)}", first.name or "", write)
 
@@ -167,12 +168,27 @@ class Manage(Actions):
 
         self._ask(f"Note on {_named(entries)}" if entries else "Note", "", write)
 
-    def _ask(self, title: str, value: str, write: Callable[[str], None]) -> None:
+    def _ask(self, title: str, value: str, write: Callable[[str], None], appending: bool = False) -> None:
+        """What is refused comes back, to be mended."""
+
+        def attempt(text: str) -> tuple[str, LabError] | None:
+            try:
+                write(text)
+            except LabError as error:
+                return text, error
+            return None
+
+        def answered(refused: tuple[str, LabError] | None) -> None:
+            if refused:
+                self.cockpit.key_queue.clear()
+                self.cockpit.notify(error_text(refused[1]), severity="error", markup=False)
+                self._ask(title, refused[0], write, appending=True)
+
         def typed(text: str | None) -> None:
             if text is not None:
-                self.perform(lambda: write(text))
+                self.perform(lambda: attempt(text), answered)
 
-        self.cockpit.push_screen(Prompt(title, value), typed)
+        self.cockpit.push_screen(Prompt(title, value, appending=appending), typed)
 
     def reorder(self, run: Run, offset: int) -> None:
         def move() -> None:

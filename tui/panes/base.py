@@ -31,6 +31,10 @@ class DraftSubmitted(Message):
 class Pane(Vertical):
     """Mounted when first opened, and told of changes only while it is in view."""
 
+    ALLOW_MAXIMIZE = True
+    ENLARGES_WHOLE = False
+    """Its parts make no sense alone."""
+
     def charted_runs(self, view_state: ViewState) -> list[Run]:
         """The runs whose metrics it needs."""
         return []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from functools import partial
 from typing import TYPE_CHECKING, cast
 
 from rich.text import Text
@@ -19,6 +20,7 @@ from lab.errors import LabError
 from lab.query.rows import Rows
 from lab.store.catalog import Catalog, read_run
 from lab.store.run_index import Entry
+from tui.actions.launch import MANY_RUNS
 from tui.keys import Hint
 from tui.panes.base import Pane
 from tui.state.comparer import MAX_RUNS, Compared, Comparer, Findings, Question
@@ -161,7 +163,7 @@ class ComparePane(Pane):
             table = findings.tables[self.grid.charts[0].view.time]
             colours = [roles.get(place, "") for place in findings.listed]
             self.box.show_table(table, colours, [] if roomy else findings.sentences[1:], width)
-        room = 2 * height // 5 if roomy or findings.ancestry else SHORT_BOX
+        room = 2 * height // 5 if roomy or findings.ancestry else max(SHORT_BOX, 2 * (height - 5) // 5)
         self.box.styles.height = min(len(self.box.pages[0]) + 2, room) if self.grid.display else "1fr"
 
     def _answer(self, findings: Findings, roomy: bool) -> list[Text]:
@@ -234,7 +236,10 @@ class ComparePane(Pane):
 
             if plan.submissions:
                 title = f"Queue {len(plan.submissions)} more seed{'s' * (len(plan.submissions) > 1)}?"
-                actions.confirm(title, plan.lines, "queues them", lambda: actions.perform(enqueue, queued))
+                queue = partial(
+                    actions.perform, enqueue, queued, holds_keys=len(plan.submissions) < MANY_RUNS
+                )
+                actions.confirm(title, [*plan.lines, *plan.left_out], "queues them", queue)
             else:
                 self.notify(f"Nothing to queue: {plan.lines[0]}", markup=False)
 

@@ -88,6 +88,7 @@ class Plot(Canvas, can_focus=True):
 
 
 class ImpactPane(Pane):
+    ENLARGES_WHOLE = True
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "pick_setting", "setting", priority=True),
         Binding("v", "pick_metric", "metric"),

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from lab.errors import LabError
 from lab.query import views
 from lab.query.filtering import Filter
+from lab.query.lines import whole_groups
 from lab.store.run_index import Entry
 from tui.state.workspace_watcher import Snapshot
 
@@ -22,6 +23,8 @@ class Browser:
         self.marked: list[Entry] = []
         """Those of the marked runs that are shown. Only they are compared or acted on."""
         self.marks: dict[str, None] = {}
+        self._marked_groups: set[str] = set()
+        """Those that were marked whole. A run that joins one is marked too."""
         self.error = ""
         """Why the filter cannot be applied. No run is shown then, lest all be taken for its matches."""
         self.revision = 0
@@ -49,6 +52,10 @@ class Browser:
             except LabError as error:
                 shown, self.error = [], str(error)
         self.shown, self.revision = shown, self.revision + 1
+        if groups := self._marked_groups:
+            self.marks |= dict.fromkeys(
+                one.id for one in self.snapshot.catalog.entries if one.group in groups
+            )
         self._find_marked()
 
     def try_filter(self, text: str) -> str:
@@ -81,6 +88,7 @@ class Browser:
                 self.marks[run_id] = None
             else:
                 self.marks.pop(run_id, None)
+        self._marked_groups = whole_groups(self.snapshot.catalog.entries, self.marks) if self.marks else set()
         self._find_marked()
 
     def _find_marked(self) -> None:
@@ -89,12 +97,21 @@ class Browser:
 
     def describe(self) -> str:
         """For a title: how many runs are shown, and what hides the others."""
-        total, marked = len(self.snapshot.catalog.entries), len(self.marked)
-        hidden = sum(run_id in self.snapshot.catalog for run_id in self.marks) - marked
-        parts = [f"{len(self.shown)}" + (f" of {total}" if len(self.shown) < total else "")]
-        parts += [f"{marked} marked" + (f" +{hidden} hidden" if hidden else "")] * bool(marked or hidden)
-        parts += [f"/{self.view.filter}"] * bool(self.view.filter)
-        return ", ".join(parts + [self.view.task or ""] * bool(self.view.task))
+        total, shown = len(self.snapshot.catalog.entries), len(self.shown)
+        parts = [
+            f"{shown} of {total}" if shown < total else f"{shown}",
+            self.view.filter and f"/{self.view.filter}",
+        ]
+        return ", ".join(filter(None, [*parts, self.view.task]))
+
+    def describe_marks(self) -> str:
+        marked = len(self.marked)
+        hidden = (
+            sum(run_id in self.snapshot.catalog for run_id in self.marks) - marked
+            if len(self.marks) > marked
+            else 0
+        )
+        return ", ".join([f"{marked} marked"] * bool(marked) + [f"{hidden} marks hidden"] * bool(hidden))
 
     def remember(self) -> None:
         views.save(self.snapshot.catalog.workspace, self.view)

@@ -93,13 +93,16 @@ class Prompt(Dialog[str]):
         typing: Callable[[str], object] | None = None,
         keys: str = "enter, or esc",
         placeholder: str = "",
+        appending: bool = False,
     ) -> None:
+        """What is typed replaces `value`, unless it is `appending`."""
         super().__init__()
         self.heading, self.value, self.typing = title, value, typing
-        self.keys, self.placeholder = keys, placeholder
+        self.keys, self.placeholder, self.appending = keys, placeholder, appending
 
     def compose(self) -> ComposeResult:
-        yield self.frame(self.heading, self.keys, Input(self.value, self.placeholder, compact=True))
+        field = Input(self.value, self.placeholder, compact=True, select_on_focus=not self.appending)
+        yield self.frame(self.heading, self.keys, field)
 
     def on_input_changed(self, typed: Input.Changed) -> None:
         if self.typing:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from rich.text import Text
 from textual import events
+from textual.binding import Binding
 
 from tui.keys import ALWAYS_OFFERED, Hint
 from tui.text import spread, styled
@@ -61,4 +62,4 @@ class KeyHints(Canvas):
     def on_click(self, event: events.Click) -> None:
         for start, end, key in self._places:
             if start <= event.x < end:
-                self.app.simulate_key(key)
+                self.app.simulate_key(next(iter(Binding.make_bindings([(key, "")]))).key)  # `/` is `slash`

@@ -70,9 +70,9 @@ class RunLines(VirtualList[Line]):
             self.show_items(lines, place)
 
     def select(self, run_id: str, unfolding: bool = True) -> None:
-        """Unfolds the line that holds it, unless the run stands for that line anyway."""
+        """Goes to the run's own line or, without `unfolding`, to whichever holds it."""
         place = _place_of(self.items, run_id)
-        if unfolding and place is not None and self.items[place].leader.id != run_id:
+        if unfolding and place is not None and self.items[place].kind != RUN:
             self.browser.unfolded.add(self.items[place].key)
             self._show_lines()
             place = _place_of(self.items, run_id)
@@ -106,7 +106,7 @@ class RunLines(VirtualList[Line]):
             self.action_move(1)
 
     def marker(self, line: Line) -> tuple[str, str]:
-        """`+` if it is marked, a dot if some of its runs are, or else `*` for a task's highest score."""
+        """`+` if it is marked, a dot if some of its runs are, or else `*` for a task's best score."""
         marks, best = self.browser.marks, self.browser.snapshot.best
         if marked := sum(entry.id in marks for entry in line.entries) if marks else 0:
             return "+" if marked == len(line.entries) else "\u00b7", "accent bold"
@@ -117,7 +117,9 @@ class RunLines(VirtualList[Line]):
         if line.kind == RUN:
             return formatting.short_id(first.id).ljust(self.id_width)
         arrow = "\u25be" if line.key in self.browser.unfolded else "\u25b8"
-        return f"{arrow} {first.group if line.kind == GROUP else formatting.short_id(first.id)}"
+        return (
+            f"{arrow} {formatting.short_id(first.group if line.kind == GROUP and first.group else first.id)}"
+        )
 
     def heading(self) -> str:
         return f"Runs {self.browser.describe()}"
@@ -130,7 +132,8 @@ class RunLines(VirtualList[Line]):
 
     def show_titles(self) -> None:
         """Setting a title repaints the widget, even when it has not changed."""
-        if (titles := (self.heading(), self.remark())) != self._titles:
+        remarks = ", ".join(filter(None, [self.browser.describe_marks(), self.remark()]))
+        if (titles := (self.heading(), remarks)) != self._titles:
             self._titles = titles
             self.border_title, self.border_subtitle = (
                 styled(self, title) if title else "" for title in titles

@@ -82,11 +82,16 @@ class RunList(RunLines):
             title.rstrip()
             return lead + spread(title, styled(self, self._status(run)), width)
         name = f"{run.name} " if run.name and not roomy and run.state != RUNNING else ""
-        return lead + fitted(styled(self, name) + self._detail(run, width - len(name)), width)
+        return lead + fitted(
+            styled(self, name) + self._detail(run, width - len(name), tagged=roomy or not item.nested), width
+        )
 
     def _describe_group(self, group: Line, width: int) -> Text:
         ended, status = sum(not entry.active for entry in group.entries), Text()
-        if ended < len(group.entries):
+        campaign = self.browser.snapshot.campaign
+        if campaign and campaign.id == group.entries[0].group and campaign.alive:
+            status = styled(self, (campaign.progress, "accent bold"))
+        elif ended < len(group.entries):
             status = styled(self, (f"{ended}/{len(group.entries)}", "accent bold"))
         elif best := group.best:
             status = styled(self, ("best ", "dim"), self._status(self.browser.snapshot.catalog.run_of(best)))
@@ -98,14 +103,14 @@ class RunList(RunLines):
         parts = [(f"{n} {state}", "dim" if state == FINISHED else STATE_ROLES[state]) for state, n in states]
         return fitted(Text("  ") + styled(self, (", ", "dim")).join(styled(self, p) for p in parts), width)
 
-    def _detail(self, run: Run, width: int) -> Text:
+    def _detail(self, run: Run, width: int, tagged: bool) -> Text:
         if run.state == RUNNING and run.progress.alerts:
             return styled(
                 self, (f"! {run.progress.alerts[0].name}: {run.progress.alerts[0].message}", "warn")
             )
         if run.state == RUNNING:
             return self._progress(run, width)
-        tags = styled(self, ("".join(f"#{tag} " for tag in run.labels.tags), "accent"))
+        tags = styled(self, ("".join(f"#{tag} " for tag in run.labels.tags * tagged), "accent"))
         if run.summary or run.reason:
             failed = not run.summary and run.state in (FAILED, LOST)
             return tags + styled(self, (run.summary or run.reason or "", "bad" if failed else "dim"))

@@ -27,7 +27,7 @@ from tui.widgets.table_columns import GAP, TEXT_WIDTH, Columns, cut
 FOLDS = {RUNS: "fold seeds", SEEDS: "fold groups", GROUPS: "each run"}
 """With what `f` does next."""
 TITLE, NAME, SCORE = "run_id", "name", "score"
-BAR_WIDTH, WIDE, NARROW_TEXT_WIDTH, SCORE_WIDTH = 10, 110, 18, 60
+BAR_WIDTH, WIDE, NARROW_TEXT_WIDTH, WHOLE = 10, 110, 18, 44
 MAX_CACHED_LINES = 400
 Cell = tuple[str, str]
 """Its text and its role."""
@@ -64,9 +64,20 @@ class RunTable(RunLines):
     def layout_(self) -> Layout:
         return self.browser.view.layout
 
+    @property
+    def _wide(self) -> bool:
+        return self.app.size.width >= WIDE
+
     def arrangement(self) -> object:
         layout = self.layout_
-        return self.browser.revision, layout.sort, layout.fold, tuple(layout.added), tuple(layout.hidden)
+        return (
+            self.browser.revision,
+            self._wide,
+            layout.sort,
+            layout.fold,
+            tuple(layout.added),
+            tuple(layout.hidden),
+        )
 
     def update(self) -> None:
         if self.browser.snapshot.rows is not self._rows:
@@ -79,7 +90,7 @@ class RunTable(RunLines):
         rows, layout = self._rows, self.layout_
         if rows is None:
             return []
-        if (survey := (self.browser.revision, layout.fold)) != self._surveyed:
+        if (survey := (self.browser.revision, layout.fold, self._wide)) != self._surveyed:
             self._surveyed = survey
             self._survey(rows)
         # A column that is sorted by must show, even if the filter has left it without variety.
@@ -98,9 +109,11 @@ class RunTable(RunLines):
     def _survey(self, rows: Rows) -> None:
         """What depends on the runs that are shown, and not on their order."""
         shown, fold = self.browser.shown, self.layout_.fold
-        named = [NAME] * (fold != RUNS or any(entry.name for entry in shown))
+        named = [NAME] * any(entry.name or (entry.group and fold == SEEDS) for entry in shown)
         tagged = ["tags"] * any(entry.tags for entry in shown)
         self._defaults = [*named, *default_columns(rows, shown, fold), *tagged]
+        if not self._wide:  # the little room goes to the settings
+            self._defaults.sort(key=lambda key: key in (NAME, "task", "tags"))
         ranks: dict[str, list[float]] = {}
         for entry in shown:
             if entry.rank:
@@ -132,10 +145,10 @@ class RunTable(RunLines):
         if key == TITLE:
             # Ids stand under each other, whether or not an arrow goes before them.
             lead = "\u2502 " if line.nested else "  " * (line.kind == RUN and self.layout_.fold != RUNS)
-            return lead + self.title_of(line).rstrip(), "" if line.kind == RUN else "bold"
+            size = "" if line.kind == RUN else f" {table.describe_size(line)}"
+            return lead + self.title_of(line).rstrip() + size, "" if line.kind == RUN else "bold"
         if key == NAME and line.kind != RUN:
-            group = "" if line.kind == GROUP else table.common_value(line, "group")
-            return f"{table.describe_size(line)} {group or ''}".strip(), "dim"
+            return "" if line.kind == GROUP else table.common_value(line, "group") or "", "dim"
         text = table.cell(line, key)
         if key == SCORE and text:
             return text.replace(self._mark, "", 1), "bold"
@@ -146,7 +159,7 @@ class RunTable(RunLines):
 
     @property
     def _bar_width(self) -> int:
-        return (BAR_WIDTH + 1) * (self.size.width >= WIDE and SCORE in self.keys)
+        return (BAR_WIDTH + 1) * (self._wide and SCORE in self.keys)
 
     def _bar(self, line: Line) -> str:
         """From the worst score of its task that is shown, to the best."""
@@ -162,13 +175,15 @@ class RunTable(RunLines):
         width, height = self.size
         if not width or not self.keys:
             return
-        limit = TEXT_WIDTH if width >= WIDE else NARROW_TEXT_WIDTH
+        limit = TEXT_WIDTH if self._wide else NARROW_TEXT_WIDTH
         for line in self.items[self.scroll_offset.y : self.scroll_offset.y + height]:
             for key, (text, _) in self._cells_of(line).items():
-                self.columns.widen(key, text, SCORE_WIDTH if key == SCORE else limit)
+                self.columns.widen(
+                    key, text, WHOLE if key == SCORE or (key == TITLE and line.kind != RUN) else limit
+                )
         # Beside the cursor, the marks and the scroll bar.
         room = width - 3 - self._bar_width
-        self.columns.choose(room, (TITLE, *(RESULTS if width >= WIDE else [SCORE])), self.column)
+        self.columns.choose(room, (TITLE, *(RESULTS if self._wide else [SCORE])), self.column)
         headers = [self.columns.header(key) for key in self.columns.in_view]
         if (painted := (list(self.columns.in_view.items()), headers)) != self._painted_as:
             self._painted_as, lines = painted, max(map(len, headers))
@@ -223,7 +238,7 @@ class RunTable(RunLines):
         self._fit()
 
     def on_resize(self) -> None:
-        self._fit()
+        self.update()
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)

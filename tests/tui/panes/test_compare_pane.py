@@ -54,6 +54,7 @@ async def test_one_key_queues_the_seeds_that_would_tell_and_they_join_the_marks(
 
 
 async def test_of_many_configs_the_best_are_shown_even_on_a_small_screen(lab, cockpit, idle, monkeypatch):
+    monkeypatch.setattr("tui.panes.compare.MAX_RUNS", 5)
     monkeypatch.setattr(comparer, "MAX_RUNS", 5)
     sweep(lab, {number / 10: [number] for number in range(1, 9)})
     async with cockpit((80, 24)) as seat:

@@ -102,7 +102,7 @@ async def test_the_summary_says_why_and_what_kind_of_score_it_has(lab, cockpit):
     Labels(tags=("a", "b"), notes=(Note("", "first"), Note("", "[/] latest"))).save(run.dir)
     (run.dir / "notes.txt").write_text("a hunch\n" * 500)
     async with cockpit((80, 24)) as seat:
-        await seat.sees("why: a hunch a hunch", "tags: a, b", "note: [/] latest", "own: the script reported")
+        await seat.sees("why: a hunch a hunch", "tags: a, b", "note: [/] latest", "own: self-reported")
 
 
 async def test_of_thousands_of_metrics_any_is_charted_and_few_are_loaded(lab, cockpit):

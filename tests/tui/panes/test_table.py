@@ -35,7 +35,7 @@ async def test_the_table_shows_what_varies_and_sorts_by_any_column(sweep, cockpi
 async def test_seeds_fold_into_a_mean_with_its_interval_and_unfold(sweep, cockpit):
     async with cockpit() as seat:
         await seat.press("7", "f", "s")
-        await seat.sees("in 5 configs", "3 seeds rates", "0.893 [0.841, 0.945]", without="rates-4")
+        await seat.sees("in 5 configs", "Z 3 seeds", "0.893 [0.841, 0.945]", without="rates-4")
         assert "seed" not in header(seat)
         await seat.press("enter")
         await seat.until(lambda: names(seat)[:3] == ["rates-4", "rates-5", "rates-6"])
@@ -46,8 +46,8 @@ async def test_seeds_fold_into_a_mean_with_its_interval_and_unfold(sweep, cockpi
 
 async def test_a_filter_is_words_on_the_screen_or_a_condition(sweep, cockpit):
     async with cockpit() as seat:
-        await seat.press("7", "/", *"lr 0.001", "enter")
-        await seat.sees("Runs 3 of 11")
+        await seat.press("7", "/", *"lr 0.01 seed 2 which", "enter")
+        await seat.sees("Runs 1 of 11", "rates-5")
         await seat.press("/", *"lr < 0.03 and scor > 0.5", "enter")
         await seat.sees("called scor; did you mean")
         await seat.press(*["backspace"] * 6, *"e > 0.8", "enter")
