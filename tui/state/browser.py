@@ -30,6 +30,7 @@ class Browser:
         self.revision = 0
         """Counts changes to `shown`."""
         self._filter = Filter()
+        self._by_id: tuple[object, dict[str, Entry]] = None, {}
         self.refilter()
 
     def update(self, snapshot: Snapshot) -> None:
@@ -92,7 +93,9 @@ class Browser:
         self._find_marked()
 
     def _find_marked(self) -> None:
-        shown = {entry.id: entry for entry in self.shown} if self.marks else {}
+        if self.marks and self._by_id[0] is not self.shown:
+            self._by_id = self.shown, {entry.id: entry for entry in self.shown}
+        shown = self._by_id[1]
         self.marked = [shown[run_id] for run_id in self.marks if run_id in shown]
 
     def describe(self) -> str:

@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
-from rich.segment import Segment
-from rich.style import Style
 from rich.text import Text
 from textual.geometry import Region
-from textual.strip import Strip
-from textual.widget import Widget
 
-from tui.text import Line, segments_of
+from tui.text import Line
+from tui.widgets.framed import Framed
 
 
-class Canvas(Widget):
+class Canvas(Framed):
     ALLOW_SELECT = False
 
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
         self.lines: list[Line] = []
         self._titles: tuple[Text, Text | None] | None = None
-        self._painted: dict[int, tuple[Line, Strip]] = {}
-        self._borders: dict[int, tuple[object, Strip]] = {}
-        self._painted_as: object = None
 
     def draw(self, width: int, height: int) -> list[Line] | list[Text]:
         raise NotImplementedError
@@ -47,39 +41,8 @@ class Canvas(Widget):
     def on_resize(self) -> None:
         self.redraw()
 
-    def render_line(self, y: int) -> Strip:
-        return Strip.blank(self.size.width)
-
-    def render_lines(self, crop: Region) -> list[Strip]:
-        """Textual's default restyles every segment of every line, which would be most of the cockpit's work.
-
-        So Textual draws only the top and bottom borders, and other lines are cached until they change.
-        """
-        gutter, (width, height), base = self.styles.gutter, self.size, self.rich_style
-        border, colour = self.styles.border_left
-        background = self.background_colors[1]
-        edge = [Segment("\u2502", base + Style(color=(background + colour).rich_color))] if border else []
-        margin = [Segment(" " * (gutter.left - len(edge)), base)]
-        if (width, height, base, edge) != self._painted_as:
-            self._painted, self._borders, self._painted_as = {}, {}, (width, height, base, edge)
-        strips = []
-        for row in crop.line_range:
-            y = row - gutter.top
-            if not 0 <= y < height:
-                title = self._titles and self._titles[y >= 0]
-                if y not in self._borders or self._borders[y][0] != title:
-                    self._borders[y] = title, super().render_lines(Region(0, row, width + gutter.width, 1))[0]
-                strips.append(self._borders[y][1].crop(crop.x, crop.right))
-                continue
-            line = self.lines[y] if y < len(self.lines) else []
-            if y not in self._painted or self._painted[y][0] != line:
-                content = Segment.adjust_line_length(segments_of(self, line, base), width, base)
-                strip = Strip([*edge, *margin, *content, *margin, *edge], width + gutter.width)
-                for line_filter in self.get_line_filters():
-                    strip = strip.apply_filter(line_filter, background)
-                self._painted[y] = line, strip
-            strips.append(self._painted[y][1].crop(crop.x, crop.right))
-        return strips
+    def line_at(self, y: int) -> tuple[Line, None]:
+        return self.lines[y] if y < len(self.lines) else [], None
 
 
 class Paragraphs(Canvas):

@@ -58,7 +58,8 @@ class RunTable(RunLines):
         self._mark = ""
         """The mark that all the scores have, which then stands once, in their header."""
         self._cells: dict[tuple[str, bool], dict[str, Cell]] = {}
-        self._painted_as: object = None
+        self._segments: dict[tuple[str, bool], tuple[object, object, list[Segment]]] = {}
+        self._fitted: object = None
 
     @property
     def layout_(self) -> Layout:
@@ -134,8 +135,8 @@ class RunTable(RunLines):
 
     def _cells_of(self, line: Line) -> dict[str, Cell]:
         if (cells := self._cells.get((line.key, line.nested))) is None:
-            if len(self._cells) > MAX_CACHED_LINES:
-                self._cells = {}
+            if not self._cells or len(self._cells) > MAX_CACHED_LINES:
+                self._cells, self._segments = {}, {}
             table = Table(self._rows) if self._rows else None
             cells = {key: self._cell(table, line, key) for key in self.keys} if table else {}
             self._cells[line.key, line.nested] = cells
@@ -185,8 +186,8 @@ class RunTable(RunLines):
         room = width - 3 - self._bar_width
         self.columns.choose(room, (TITLE, *(RESULTS if self._wide else [SCORE])), self.column)
         headers = [self.columns.header(key) for key in self.columns.in_view]
-        if (painted := (list(self.columns.in_view.items()), headers)) != self._painted_as:
-            self._painted_as, lines = painted, max(map(len, headers))
+        if (fitted := (list(self.columns.in_view.items()), headers)) != self._fitted:
+            self._fitted, self._segments, lines = fitted, {}, max(map(len, headers))
             if lines != self.header_lines:
                 self.header_lines = lines
                 self.show_items(self.items)
@@ -194,22 +195,37 @@ class RunTable(RunLines):
         self.show_titles()
 
     def _row(self, lead: Cell, cells: dict[str, Cell], bar: str = "") -> list[Segment]:
-        parts = [lead]
+        """Blanks join the segment before them, since few segments are what keeps a page quick to paint."""
+        parts, blanks, bar_width = [list(lead)], 0, self._bar_width
+
+        def add(text: str, role: str) -> None:
+            if "reverse" in parts[-1][1]:
+                parts.append(["", ""])
+            parts[-1][0] += " " * blanks
+            if role != parts[-1][1]:
+                parts.append(["", role])
+            parts[-1][0] += text
+
         for key, room in self.columns.in_view.items():
             text, role = cells.get(key, ("", ""))
-            text = cut(text, room)
-            padding = " " * (room - cell_len(text)), ""
-            parts += [padding, (text, role)] if is_measure(key) else [(text, role), padding]
-            if key == SCORE and self._bar_width:
-                parts.append((f" {bar:<{BAR_WIDTH}}", "accent"))
-            parts.append((" " * GAP, ""))
-        # Few, long segments are what keeps a page of these quick to paint.
-        return list(
-            Segment.simplify(Segment(text, style(self, role) if role else None) for text, role in parts)
-        )
+            spare = room - cell_len(text := cut(text, room))
+            blanks, after = (blanks + spare, 0) if is_measure(key) else (blanks, spare)
+            if text:
+                add(text, role)
+                blanks = 0
+            if key == SCORE and bar_width:
+                add(f" {bar}", "accent")
+                blanks, after = 0, BAR_WIDTH - len(bar)
+            blanks += after + GAP
+        return [Segment(text, style(self, role) if role else None) for text, role in parts if text]
 
     def describe(self, item: Line, line: int, width: int) -> list[Segment]:
-        return self._row(self.marker(item), self._cells_of(item), self._bar(item) if self._bar_width else "")
+        cells, marker = self._cells_of(item), self.marker(item)
+        known = self._segments.get((item.key, item.nested))
+        if known is None or known[0] is not cells or known[1] != (marker, self.app.theme):
+            segments = self._row(marker, cells, self._bar(item) if self._bar_width else "")
+            known = self._segments[item.key, item.nested] = cells, (marker, self.app.theme), segments
+        return known[2]
 
     def describe_header(self, line: int, width: int) -> list[Segment]:
         cells = {}

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from rich.segment import Segment
 from rich.style import Style
+from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.geometry import Region, Size
@@ -15,12 +16,13 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from tui.text import Line, segments_of
+from tui.text import Line
+from tui.widgets.framed import Framed
 
 T = TypeVar("T")
 
 
-class VirtualList(ScrollView, Generic[T], can_focus=True):
+class VirtualList(Framed, ScrollView, Generic[T], can_focus=True):
     COMPONENT_CLASSES: ClassVar[set[str]] = {"rows--cursor"}
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "move(-1)", show=False),
@@ -47,7 +49,7 @@ class VirtualList(ScrollView, Generic[T], can_focus=True):
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
         self.items: Sequence[T] = ()
-        self.cursor = self.header_lines = 0
+        self.cursor = self.header_lines = self._room = 0
 
     def describe(self, item: T, line: int, width: int) -> Line:
         raise NotImplementedError
@@ -116,17 +118,23 @@ class VirtualList(ScrollView, Generic[T], can_focus=True):
             if event.chain > 1:
                 self.action_choose()
 
-    def render_line(self, y: int) -> Strip:
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._room = self.scrollable_content_region.width - 1  # too slow to work out for every line
+        return super().render_lines(crop)
+
+    def line_at(self, y: int) -> tuple[Line, Style | None]:
         index, line = divmod(y - self.header_lines + self.scroll_offset.y, self.LINES_PER_ROW)
-        width, base, selected = self.scrollable_content_region.width - 1, self.rich_style, False
         if y < self.header_lines:
-            content = self.describe_header(y, width)
-        elif index < len(self.items):
-            content, selected = self.describe(self.items[index], line, width), index == self.cursor
-        else:
-            return Strip.blank(self.size.width, base)
-        if selected:
-            base += Style(bgcolor=self.get_component_rich_style("rows--cursor").bgcolor)
+            return _after(" ", self.describe_header(y, self._room)), None
+        if index >= len(self.items):
+            return [], None
+        content = self.describe(self.items[index], line, self._room)
+        if index != self.cursor:
+            return _after(" ", content), None
         # The bar shows the cursor where there is no colour.
-        bar = Segment("\u258c" if selected and line == 0 else " ", base)
-        return Strip([bar, *segments_of(self, content, base)]).crop_extend(0, self.size.width, base)
+        highlight = Style(bgcolor=self.get_component_rich_style("rows--cursor").bgcolor)
+        return _after(" " if line else "\u258c", content), highlight
+
+
+def _after(lead: str, line: Line) -> Line:
+    return Text(lead, end="") + line if isinstance(line, Text) else [Segment(lead), *line]
