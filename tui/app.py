@@ -7,6 +7,7 @@ import importlib
 import threading
 from collections.abc import Iterable
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from textual import events, on
@@ -170,7 +171,7 @@ class Cockpit(App[None]):
     @on(MetricsLoaded)
     def show_state(self) -> None:
         browser, line = self.browser, self.lines.current
-        selected = list(line.entries) if line else []
+        selected = sorted(line.entries, key=attrgetter("created_at", "id")) if line else []
         view_state = ViewState(
             self.snapshot, self.lines.run, selected, browser.marked, browser.shown, self.metrics
         )

@@ -261,9 +261,12 @@ class ChartGrid(Grid):
 
     def show_curves(self, curves: list[Curve], defaults: Sequence[str]) -> None:
         count = min(len(defaults), len(self.charts))
-        if count and count != sum(chart.display for chart in self.charts):
+        if resized := bool(count and count != sum(chart.display for chart in self.charts)):
             self._use(count)
         for place, chart in enumerate(self.charts):
             chart.curves, chart.default = curves, defaults[place] if place < len(defaults) else None
         for chart in self.charts:
-            chart.redraw()
+            if resized:  # or it would be drawn at its old size first
+                self.call_after_refresh(chart.redraw)
+            else:
+                chart.redraw()
