@@ -56,11 +56,11 @@ class WorkspaceMoved(Exception):
 
 
 class Proposer(Protocol):
-    def propose(self) -> Trial | None:
-        """A checked trial; None if interrupted."""
+    def propose(self) -> list[Trial]:
+        """Checked trials, no more than the ledger has room for; none if interrupted."""
 
     def commit(self) -> None:
-        """Saves the campaign with its new trial, then deletes the proposer's crash-recovery files."""
+        """Saves the campaign with its new trials, then deletes the proposer's crash-recovery files."""
 
 
 class Driver:
@@ -150,6 +150,7 @@ class Driver:
                 changed = self._changed_files()
                 if not self.campaign.metric and run.rank:
                     self._take_objective(run)
+                self._seconds_left()
                 self.trials.record_result(trial, run, changed)
                 self._check_code(changed)
             elif run:
@@ -187,9 +188,10 @@ class Driver:
         ):
             return self._set_activity("training")
         self._set_activity(WAITING)
-        if trial := self.proposer.propose():
-            trial.approved = not campaign.has_request(requests.ASK)
-            ledger.trials.append(trial)
+        if proposed := self.proposer.propose():
+            for trial in proposed:
+                trial.approved = not campaign.has_request(requests.ASK)
+            ledger.trials += proposed
             self.proposer.commit()
         return True
 

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from autopilot import editing
 from autopilot.campaign import (
     ACCEPT_CHANGES,
     ASK,
@@ -142,6 +143,7 @@ def start(
     if plan.max_steps and (config.values[STEPS] or math.inf) > plan.max_steps:
         config = resolve_on(workspace, recipe.setting({STEPS: plan.max_steps}), plan.on)
     prepare_submission(Catalog(workspace), config, on=plan.on)
+    editing.check_baseline(config, plan)
     objective = config.engine.objective
     if plan.proposer == "search" and not any(key.search for key in config.keys.values()):
         raise LabError(

@@ -12,7 +12,8 @@ from typing import Any
 from engines.scores import mean_interval, t_critical
 from engines.util.dotted_keys import nest
 
-BASELINE, SEARCH, CONTROL, FINALIST = "baseline", "search", "control", "finalist"
+BASELINE, LOOK, SEARCH, REPEAT = "baseline", "look", "search", "repeat"
+CONTROL, FINALIST = "control", "finalist"
 SEED, STEPS = "train.seed", "train.total_timesteps"
 MODE, SOURCE = "autopilot.resume_mode", "autopilot.resume_from"
 # Both arms of the test share these, or the lab sets them, so changing only these is no improvement.
@@ -35,10 +36,20 @@ class Trial:
     interval: list[float] | None = None
     seconds: float | None = None
     parent_checkpoint: str | None = None
+    patch: str | None = None
+    """Names its changes to the `editable` files. Equal changes have equal names."""
+    stop_at: float | None = None
+    """For a look, the share of its steps after which it is stopped."""
+    early_score: float | None = None
+    """For a run that was stopped early, where its learning curve stood."""
+    reached: float | None = None
+    """With a target, the seconds of training that it took to hold it. None if it never did."""
+    ended_at: float | None = None
+    """The campaign's seconds when it ended."""
 
     @property
     def hyperparameter_key(self) -> str:
-        return hyperparameter_key_of(self.changes)
+        return hyperparameter_key_of(self.changes) + (self.patch or "")
 
     @property
     def setting(self) -> dict[str, Any]:
@@ -83,6 +94,10 @@ class Arm:
         return self.trials[0].setting
 
     @property
+    def patch(self) -> str | None:
+        return self.trials[0].patch
+
+    @property
     def mean(self) -> float | None:
         return fmean(self.scores) if self.scores else None
 
@@ -106,7 +121,9 @@ class Verdict:
     baseline: Arm
     finalist: Arm | None = None
     gain: tuple[float, float, float] | None = None
-    """The finalist's mean minus the baseline's, with its 95% interval."""
+    """The finalist's mean minus the baseline's, with its 95% interval. With a target, in seconds."""
+    method: str = ""
+    """How the test was made, in a sentence or two."""
 
 
 @dataclass
@@ -117,6 +134,7 @@ class Ledger:
     sign: int = 1
     trials: list[Trial] = field(default_factory=list)
     search_closed: bool = False
+    target: float | None = None
 
     @property
     def confirmation_runs(self) -> int:
@@ -135,6 +153,11 @@ class Ledger:
     def searching(self) -> bool:
         return not self.search_closed and len(self.searched) < self.runs - self.confirmation_runs
 
+    @property
+    def room(self) -> int | None:
+        """How many more trials the search may have. None if only time limits them."""
+        return max(0, self.runs - self.confirmation_runs - len(self.searched))
+
     def fresh_seed(self) -> int:
         """A seed that no trial has used."""
         used = {trial.changes.get(SEED) for trial in self.trials}
@@ -148,7 +171,7 @@ class Ledger:
         grouped: dict[str, list[Trial]] = {}
         for trial in self.searched:
             if trial.rank or trial.state:
-                grouped.setdefault(json.dumps(trial.setting, sort_keys=True), []).append(trial)
+                grouped.setdefault(json.dumps([trial.setting, trial.patch], sort_keys=True), []).append(trial)
         for trials in grouped.values():
             trials.sort(key=lambda trial: trial.rank or [], reverse=True)
         worst = min((trial.rank for trial in self.searched if trial.rank), default=[])
@@ -177,19 +200,27 @@ class Ledger:
         for number in range(1, self.confirm + 1):
             for role, changes, label in ((FINALIST, finalist.changes, "finalist"), (CONTROL, {}, "baseline")):
                 reason = f"Confirmation: the {label} on fresh seed {number} of {self.confirm}."
-                self.trials.append(Trial(role, changes | shared | {SEED: self.fresh_seed()}, reason))
+                patch = finalist.patch if role == FINALIST else None
+                self.trials.append(
+                    Trial(role, changes | shared | {SEED: self.fresh_seed()}, reason, patch=patch)
+                )
 
     def reset_confirmation(self) -> None:
         """Discards the test's results so far, keeping its arms and seeds."""
         self.trials = [
-            Trial(trial.role, trial.changes, trial.reason) if trial.role in (CONTROL, FINALIST) else trial
+            Trial(trial.role, trial.changes, trial.reason, patch=trial.patch)
+            if trial.role in (CONTROL, FINALIST)
+            else trial
             for trial in self.trials
         ]
 
     def verdict(self) -> Verdict:
         finalist, control = (Arm([t for t in self.trials if t.role == role]) for role in (FINALIST, CONTROL))
         arms = self.ranked_arms()
-        baseline = next((arm for arm in arms if arm.changes == self.trials[0].setting), Arm(self.trials[:1]))
+        baseline = next(
+            (arm for arm in arms if (arm.changes, arm.patch) == (self.trials[0].setting, None)),
+            Arm(self.trials[:1]),
+        )
         if not finalist.trials:
             return Verdict(False, f"unconfirmed: {self._why_untested()}", self.leader(), baseline)
         if len(finalist.scores) + len(control.scores) < 2 * self.confirm:

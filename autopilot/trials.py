@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from contextlib import suppress
 
+from autopilot import editing
 from autopilot.curves import PRUNED, ScoreCurve, should_prune
 from autopilot.ledger import BASELINE, CONTROL, FINALIST, SEARCH, Trial
-from autopilot.proposals import Halt, ProposalValidator
+from autopilot.proposals import ProposalValidator
 from lab import formatting
 from lab.errors import LabError
 from lab.lifecycle import finalize
 from lab.scheduling import control
-from lab.scheduling.submit import Submission, kept_code, prepare_resume, prepare_submission, submit
-from lab.snapshots.store import Manifest
+from lab.scheduling.submit import Submission, prepare_resume, prepare_submission, submit
 from lab.store.catalog import Catalog, read_run
 from lab.store.relocation import MOVED
 from lab.store.run import FINISHED, LOST, RUNNING, SHUT_DOWN, STOPPED, Run
@@ -39,7 +39,7 @@ class Trials:
         number = next(index for index, other in enumerate(ledger.trials, 1) if other is trial)
         submission = self._submission(trial)
         submission.why, submission.campaign = trial.reason, campaign.id
-        submission.code = self._code(trial)
+        editing.attach_code(self.validator, trial, submission)
         submission.next_step = (
             f"autopilot run {number + 1} of {ledger.runs}" if number < ledger.runs else "the report"
         )
@@ -52,16 +52,6 @@ class Trials:
         changes = formatting.assignments(trial.changes)
         campaign.say(f"run {number}/{ledger.runs} {run.id} ({trial.role}): {changes}")
         campaign.say(f"  {formatting.one_line(trial.reason)[:200]}")
-
-    def _code(self, trial: Trial) -> Manifest | None:
-        """The baseline's snapshot, if it has one. One that failed is tried again on the mended code."""
-        baseline = self.campaign.ledger.trials[0]
-        run_ids = [*baseline.interrupted, *([] if trial is baseline else [baseline.run_id or ""])]
-        if not run_ids or not self.validator.baseline.values.get("snapshot"):
-            return None
-        if code := kept_code(self.workspace, read_run(self.workspace.runs / run_ids[-1])):
-            return code
-        raise Halt(f"the snapshot of its baseline, run {run_ids[-1]}, is gone; start a new campaign")
 
     def _submission(self, trial: Trial) -> Submission:
         catalog, on = Catalog(self.workspace), self.campaign.plan.on
@@ -89,7 +79,7 @@ class Trials:
             trial.interrupted, trial.run_id = [*trial.interrupted, run.id], None
             self.campaign.say(f"  {run.id} was interrupted, and goes on as a new run")
         else:
-            trial.state, trial.seconds = run.state, run.seconds
+            trial.state, trial.seconds, trial.ended_at = run.state, run.seconds, self.campaign.seconds
             if run.state == FINISHED and run.rank:
                 trial.score, trial.interval = run.score, run.interval
                 trial.rank = [max(part, -1e300) for part in run.rank]

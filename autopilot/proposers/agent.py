@@ -33,13 +33,13 @@ class Agent:
         self.campaign = validator.campaign
         self.interrupted = interrupted
 
-    def propose(self) -> Trial | None:
+    def propose(self) -> list[Trial]:
         """None if interrupted. The scratch folder stays until `commit`, so a crash loses no proposal."""
         campaign, feedback = self.campaign, ""
         if campaign.agent_token:
             processes.kill_all(campaign.agent_token)
             try:
-                return self._collect("")
+                return [self._collect("")]
             except Refusal:
                 self.commit()
         for _ in range(1 + campaign.plan.retries):
@@ -47,9 +47,9 @@ class Agent:
                 brief(self.validator.workspace, self.validator.baseline, campaign, DELIVERY, feedback)
             )
             if exit_description is None:
-                return None
+                return []
             try:
-                return self._collect(exit_description)
+                return [self._collect(exit_description)]
             except Refusal as refusal:
                 text = _text_of(self._scratch / "next_config.json")
                 feedback = f"{refusal}\n\nIt was:\n\n{text[:4000]}" if text else str(refusal)

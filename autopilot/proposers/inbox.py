@@ -41,7 +41,7 @@ class Watch:
         campaign = self.validator.campaign
         return campaign.dir / f"proposal-{len(campaign.ledger.trials) + 1:03}-{campaign.refusals}.json"
 
-    def propose(self) -> Trial | None:
+    def propose(self) -> list[Trial]:
         self._keep_late_notes()
         baseline, campaign = self.validator.baseline, self.validator.campaign
         proposals.record_briefing(self.workspace, baseline.recipe, campaign.id)
@@ -63,9 +63,9 @@ class Watch:
                     self.folder / "refusal.md", f"The proposal was refused. Write another.\n\n{refusal}\n"
                 )
             else:
-                return trial
+                return [trial]
         (self.folder / "briefing.md").unlink(missing_ok=True)
-        return None
+        return []
 
     def _take(self, briefing: str) -> bool:
         """Waits for a proposal of its own that parses, or has stopped changing. False if interrupted."""

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
+from copy import deepcopy
 
 from autopilot.ledger import SEED, Trial
 from autopilot.proposals import Halt, ProposalValidator, Refusal
@@ -38,7 +40,7 @@ class Searcher:
                 earlier.append(EarlierRun(run.id, values, run.rank, comparable))
         return earlier
 
-    def propose(self) -> Trial:
+    def propose(self) -> list[Trial]:
         campaign = self.validator.campaign
         for attempt in range(campaign.refusals, campaign.refusals + MAX_TRIES):
             trial = self.search.propose(campaign.ledger, attempt)
@@ -47,10 +49,28 @@ class Searcher:
             except Refusal as refusal:
                 last_refusal = refusal
             else:
-                return trial
+                return [trial]
         raise Halt(
             f"{MAX_TRIES} samples in a row broke a rule ({last_refusal}); narrow the baseline's [knobs]"
         )
 
     def commit(self) -> None:
         self.validator.campaign.save()
+
+
+def suggestions(validator: ProposalValidator, count: int) -> list[Trial]:
+    """Up to `count` untried settings that the search would try next, for an agent or a reader."""
+    if not search_space(validator.baseline.keys):
+        return []
+    search, ledger = Searcher(validator, lambda: False).search, deepcopy(validator.campaign.ledger)
+    found: list[Trial] = []
+    for attempt in range(MAX_TRIES):
+        if len(found) == count:
+            break
+        trial = search.propose(ledger, attempt)
+        if all(trial.hyperparameter_key != other.hyperparameter_key for other in ledger.trials):
+            with suppress(Refusal):
+                validator.check(trial.changes)
+                found.append(trial)
+                ledger.trials.append(trial)
+    return found
