@@ -56,6 +56,8 @@ class Campaign:
     reason: str = ""
     activity: str = "starting"
     seconds: float = 0.0
+    slots: int = 1
+    """How many of its runs train at once, as last seen."""
     refusals: int = 0
     agent_token: str | None = None
     driver: dict[str, Any] | None = None

@@ -29,7 +29,7 @@ from engines.util.files import to_json
 from lab import formatting
 from lab.config.recipes import Recipe
 from lab.errors import LabError
-from lab.scheduling import control, follow
+from lab.scheduling import capacity, control, follow
 from lab.scheduling.placement import resolve_on
 from lab.store import labbook, rejections
 from lab.store.rejections import Rejection
@@ -172,7 +172,8 @@ class Driver:
     def _start_one(self) -> bool:
         """Queues a trial, or gets one proposed. False if there is nothing to do but wait."""
         campaign, ledger = self.campaign, self.ledger
-        slots = self.workspace.last_valid_settings().slots(campaign.plan.on)
+        baseline = self.trials.run_of(ledger.trials[0])
+        slots = campaign.slots = capacity.slots(self.workspace, campaign.plan.on, baseline)
         unqueued = [trial for trial in ledger.pending if self.trials.run_of(trial) is None]
         if len(ledger.pending) - len(unqueued) >= slots:
             return self._set_activity("training")
@@ -239,7 +240,7 @@ class Driver:
 
     def _must_start_confirmation(self) -> bool:
         """Whether the search must end now to leave enough time for the confirmation test."""
-        ledger, slots = self.ledger, self.workspace.last_valid_settings().slots(self.campaign.plan.on)
+        ledger, slots = self.ledger, self.campaign.slots
         seconds = [trial.seconds for trial in ledger.trials if trial.seconds and trial.rank]
         if (
             not ledger.confirmation_runs

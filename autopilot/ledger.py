@@ -142,8 +142,13 @@ class Ledger:
         return 2 * self.confirm if self.runs >= 2 * self.confirm + 2 else 0
 
     @property
+    def tests(self) -> bool:
+        """Whether a finalist will be tested on fresh seeds."""
+        return bool(self.confirmation_runs)
+
+    @property
     def searched(self) -> list[Trial]:
-        return [trial for trial in self.trials if trial.role in (BASELINE, SEARCH)]
+        return [trial for trial in self.trials if trial.role not in (CONTROL, FINALIST)]
 
     @property
     def pending(self) -> list[Trial]:
