@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from string import Template
@@ -89,18 +90,26 @@ def _goal(baseline: Config, campaign: Campaign | None) -> str:
         else "Explore"
     )
     sentences = [f"{aim} on task {baseline.task}, from the baseline `{baseline.recipe.name}`."]
-    if campaign:
-        ledger = campaign.ledger
-        sentences.append(
-            f"This is run {len(ledger.trials) + 1} of {ledger.runs - ledger.confirmation_runs} in the search."
+    return " ".join([*sentences, *(_budget(campaign) if campaign else ())])
+
+
+def _budget(campaign: Campaign) -> Iterator[str]:
+    ledger, plan = campaign.ledger, campaign.plan
+    if ledger.target is not None:
+        yield (
+            f"What counts is to reach a score of {formatting.number(ledger.target)} in the least time of "
+            "training; a better score than that gains nothing."
         )
-        if ledger.confirmation_runs:
-            sentences.append(
-                "The lab then tests the best idea against the baseline, on fresh seeds and equal steps."
-            )
-        if campaign.plan.max_steps:
-            sentences.append(f"A run may have at most {campaign.plan.max_steps} steps.")
-    return " ".join(sentences)
+    yield f"This is run {len(ledger.trials) + 1}."
+    if ledger.room is not None:
+        yield f"The search has room for {ledger.room} more, this one included."
+    if plan.max_seconds:
+        left = formatting.duration(plan.max_seconds - campaign.seconds)
+        yield f"The campaign has {left} left of {formatting.duration(plan.max_seconds)}."
+    if ledger.tests:
+        yield "The lab then tests the best idea against the baseline, on fresh seeds and equal steps."
+    if plan.max_steps:
+        yield f"A run may have at most {plan.max_steps} steps."
 
 
 def _rules(baseline: Config) -> str:

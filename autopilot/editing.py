@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shlex
+import shutil
 from pathlib import Path
 
 from autopilot.campaign import Campaign, Plan
@@ -30,3 +32,13 @@ def attach_code(validator: ProposalValidator, trial: Trial, submission: Submissi
 def patch_file(campaign: Campaign, patch: str) -> Path:
     """The unified diff that a trial's `patch` names."""
     return campaign.dir / "patches" / f"{patch}.patch"
+
+
+def apply_command(validator: ProposalValidator, file: Path) -> str:
+    """The shell command that applies a patch file to the user's project, from any folder."""
+    baseline = validator.baseline
+    folder = str(baseline.values.get("cwd") or baseline.values.get("module_folder") or baseline.recipe.folder)
+    # Git changes all of the files or none, and needs no repository.
+    if shutil.which("git"):
+        return shlex.join(["git", "-C", folder, "apply", str(file.absolute())])
+    return shlex.join(["patch", "-p1", "-d", folder, "-i", str(file.absolute())])
