@@ -9,6 +9,7 @@ from lab.store.run import Run
 from lab.system.tail import Tail
 
 PRUNED = "stopped early: far behind the best runs at the same step"
+LOOKED = "stopped early: a brief look"
 Curve = Sequence[tuple[float, float]]
 
 

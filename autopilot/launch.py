@@ -59,6 +59,7 @@ class Request:
     confirm: int | None = None
     max_time: str | None = None
     max_steps: str | None = None
+    target: float | None = None
     agent_timeout: str | None = None
     retries: int | None = None
     ask: bool = False

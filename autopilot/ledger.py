@@ -84,6 +84,13 @@ class Arm:
         )
 
     @property
+    def reached(self) -> list[float | None]:
+        """For each of those seeds, the seconds that it took to hold the target. None if it never did."""
+        return list(
+            {t.changes.get(SEED): t.reached for t in reversed(self.trials) if t.score is not None}.values()
+        )
+
+    @property
     def missing(self) -> int:
         """The seeds that ended without a score, which its mean therefore leaves out."""
         seeds = {t.changes.get(SEED) for t in self.trials if t.state or t.score is not None}
