@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 from typing import Any
 
 from autopilot.campaign import Campaign
 from autopilot.history import History, clipped, describe_changes
+from autopilot.ledger import Trial
+from autopilot.proposals import WHY_FIELD, trial_limit
 from engines.util.dotted_keys import nest
 from engines.util.files import to_json
 from lab import formatting
@@ -34,15 +37,28 @@ HEADINGS = {
     "rejections": "Proposals that were rejected",
 }
 WRITTEN_ENTRIES, RUN_ENTRIES, NOTE_CHARACTERS, REASON_CHARACTERS = 12, 4, 6000, 1000
-REJECTIONS, REJECTIONS_SEARCHED = 8, 200
+REJECTIONS, REJECTIONS_SEARCHED, SUGGESTIONS = 8, 200, 3
 RUN_ID = re.compile(r"\d{4}-\d\d-\d\dT\d{6}Z(?:-\d+)?")
 BY_THE_LAB = re.compile(
     r"runs? |campaign |checkpoints removed|proposal rejected|probe|score struck|code changes"
 )
 
 
+@dataclass(frozen=True)
+class Guidance:
+    """What a campaign's own proposer adds: what the search would try next, and how to edit code."""
+
+    suggestions: Sequence[Trial]
+    code: str = ""
+
+
 def brief(
-    workspace: Workspace, baseline: Config, campaign: Campaign | None, delivery: str, feedback: str = ""
+    workspace: Workspace,
+    baseline: Config,
+    campaign: Campaign | None,
+    delivery: str,
+    feedback: str = "",
+    guidance: Guidance | None = None,
 ) -> str:
     own = workspace.root / TEMPLATE
     template = Template(documents.read_text(own if own.exists() else Path(__file__).with_name(TEMPLATE)))
@@ -57,7 +73,9 @@ def brief(
         "failures": history.failures(),
         "rejections": _rejections(history),
     }
+    optional = _optional_parts(campaign, guidance)
     text = template.safe_substitute(
+        optional,
         goal=_goal(baseline, campaign),
         delivery=delivery,
         example=to_json(nest(example)),
@@ -79,7 +97,42 @@ def brief(
     for name, section in sections.items():
         if section and name not in fields and (name == "rejections" or "runs" in fields):
             text = f"{text.rstrip()}\n\n## {HEADINGS[name]}\n\n{section}\n"
+    text += "".join(part for name, part in optional.items() if name not in fields)
     return formatting.plain(text if "feedback" in fields else text + refusal)
+
+
+def _optional_parts(campaign: Campaign | None, guidance: Guidance | None) -> dict[str, str]:
+    """Each brings its own heading, so that one with nothing to say leaves no trace."""
+    suggested = (
+        "\n".join(f"- {describe_changes(trial.changes)}" for trial in guidance.suggestions)
+        if guidance
+        else ""
+    )
+    parts = {
+        "several": ("Several trials at once", _several(campaign) if campaign and guidance else ""),
+        "code": ("Code that you may edit", guidance.code if guidance else ""),
+        "suggestions": (
+            "What the search would try next",
+            suggested
+            and f"These come from the scores alone. Take them, change them or do better.\n\n{suggested}",
+        ),
+    }
+    return {name: text and f"\n## {heading}\n\n{text}\n" for name, (heading, text) in parts.items()}
+
+
+def _several(campaign: Campaign) -> str:
+    if (limit := trial_limit(campaign)) < 2:
+        return ""
+    slots = campaign.slots
+    pace = (
+        f"{slots} runs train at once, so fewer leave the machine idle"
+        if slots > 1
+        else "Runs train one at a time"
+    )
+    return (
+        f"`next_config.json` may hold a list of up to {limit} proposals, each with its own reason as "
+        f'`"{WHY_FIELD}": "..."`. {pace}. If one is refused, none is taken.'
+    )
 
 
 def _goal(baseline: Config, campaign: Campaign | None) -> str:

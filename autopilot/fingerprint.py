@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from lab.snapshots.store import has_snapshot
 from lab.store.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -13,9 +14,9 @@ if TYPE_CHECKING:
 
 
 def fingerprint(workspace: Workspace, config: Config) -> dict[str, str]:
-    """Nothing for a snapshot, since all of a campaign's runs take that of its first."""
-    hashes = {}
-    for path in () if config.values.get("snapshot") else config.engine.sources(config.host):
+    """Not of what is in a snapshot, since all of a campaign's runs take that of its first."""
+    hashes, engine, host = {}, config.engine, config.host
+    for path in engine.project(host).installed if has_snapshot(config.values) else engine.sources(host):
         if path.is_file() and not path.is_relative_to(workspace.runs):
             with path.open("rb") as file:
                 hashes[str(path)] = hashlib.file_digest(file, "sha256").hexdigest()

@@ -19,6 +19,7 @@ from lab import formatting
 from lab.analysis import lineage, seeds
 from lab.config.resolve import Config
 from lab.query.rows import LAST, Row, Rows
+from lab.snapshots.store import CodeStore
 from lab.store import secrets
 from lab.store.catalog import Catalog
 from lab.store.run import FAILED, FINISHED, STOPPED, Run
@@ -84,6 +85,7 @@ class History:
                 f"- campaign {campaign.id}: {campaign.metric} {score} over {_seeds(len(arm.scores))}; "
                 f"{verdict.summary}\n  changes to its baseline `{campaign.baseline}`: "
                 + describe_changes(arm.changes)
+                + _and_patch(arm.patch)
             )
         return "\n".join(lines).strip()
 
@@ -156,7 +158,7 @@ class History:
         values = flatten(read_object(row.runs_folder / row.id / "config.json") or {})
         # The program that wrote imported runs put the path of `autopilot.resume_from` beside it.
         ignored = (SEED, "load_model_path", *self.baseline.derived)
-        return describe_changes(
+        changes = describe_changes(
             {
                 name: value
                 for name, value in values.items()
@@ -165,6 +167,10 @@ class History:
                 and not name.startswith("knobs.")
             }
         )
+        code = (
+            CodeStore(self.catalog.workspace).manifest_of(self._run(row)) if values.get("editable") else None
+        )
+        return changes + _and_patch(code.patch if code else None)
 
     def _remarks(self, config: Seeds) -> list[str]:
         runs = [part for row in config for part in lineage.parts_of(self._run(row))]
@@ -175,6 +181,10 @@ class History:
             *(f"  why: {clipped(why)}" for why in reasons[: REMARKS - 1]),
             *(f"  note: {clipped(text)}" for text in texts[-REMARKS:]),
         ]
+
+
+def _and_patch(patch: str | None) -> str:
+    return f" and patch {patch}" if patch else ""
 
 
 def _age(row: Row) -> tuple[str, str]:

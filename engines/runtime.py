@@ -27,6 +27,7 @@ from engines.health import Alert, not_finite
 from engines.scores import Objective, rounded
 from engines.sizing import Sizer, Sizes
 from engines.util.files import atomic_write, read_object, to_json, write_json
+from engines.util.snapshot import Snapshot
 
 WARMING_UP, WORKING = "warming up", "working"
 HEARTBEAT_INTERVAL_SECONDS = 0.25
@@ -340,6 +341,9 @@ def main(request_path: Path) -> NoReturn:
     job._install_stop_handlers()
     try:
         job.beat()
+        # A script is a process of its own, which its job starts in the snapshot.
+        if job.arguments.get("work") and job.config.get("module_folder"):
+            Snapshot.of(job.arguments["work"]).use()
         result = getattr(importlib.import_module(job.module), job.kind)(job) or {}
     except (JobError, CheckpointError) as error:
         result = {"error": str(error)}

@@ -84,6 +84,7 @@ class Settings(Table):
     wandb_entity: str | None = setting(None, "Its user or team; unset is your default")
     wandb_group: str | None = setting(None, "Its group; unset is WANDB_RUN_GROUP, else the run's campaign")
     tensorboard: bool = setting(False, "Write TensorBoard event files into the run's folder")
+    editable: list[str] | None = setting(None, "Files that a campaign's agent may change, for training only")
     autopilot: Autopilot = table(Autopilot)
     git: Git = table(Git)
     knobs: dict[str, Any] = setting({}, "Keys opened to proposals, or ranges narrowed")

@@ -119,6 +119,8 @@ class Project:
     levels_up: int = 0
     imported: Sequence[Path] = ()
     """The modules that the script imports. They count even where their folders do not."""
+    installed: Sequence[Path] = ()
+    """Code that runs from where it is even with a snapshot, such as the engine's own."""
 
 
 class Engine(ABC, Generic[S]):
@@ -134,6 +136,8 @@ class Engine(ABC, Generic[S]):
     """What `problems` enforces, for whoever writes proposals."""
     fits_a_time: ClassVar[bool] = False
     """Whether its `train` job takes its length from `Job.total_steps`, which `--for` needs."""
+    evaluates_in_training: ClassVar[bool] = True
+    """Whether its `train` job plays evaluation episodes, for which an edited run needs the unedited code."""
 
     def __init__(self, settings: S) -> None:
         self.settings = settings

@@ -9,15 +9,21 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from autopilot.briefing import brief
+from autopilot.briefing import SUGGESTIONS, Guidance, brief
+from autopilot.editing import instructions, patches
+from autopilot.editing.copies import CODE, Copies
+from autopilot.editing.patches import Files
 from autopilot.ledger import Trial
-from autopilot.proposals import Halt, ProposalValidator, Refusal
+from autopilot.proposals import CODE_FIELD, SOURCE, Halt, ProposalValidator, Refusal
+from autopilot.proposers.search import suggestions
 from engines.util.exit_codes import describe_exit
+from engines.util.files import write_text
 from lab.errors import LabError
 from lab.parsing import documents
 from lab.system import processes
 from lab.system.clock import AwakeClock
 
+REFUSED = "refused"
 DELIVERY = """\
 Write two files in the current folder, then exit. Do not start training: the lab does that.
 
@@ -35,25 +41,23 @@ class Agent:
 
     def propose(self) -> list[Trial]:
         """None if interrupted. The scratch folder stays until `commit`, so a crash loses no proposal."""
-        campaign, feedback = self.campaign, ""
+        campaign, validator, copies = self.campaign, self.validator, Copies(self.validator)
         if campaign.agent_token:
             processes.kill_all(campaign.agent_token)
             try:
-                return [self._collect("")]
+                return self._collect(copies, "")
             except Refusal:
                 self.commit()
+        guidance = Guidance(suggestions(validator, SUGGESTIONS), instructions.describe(copies))
+        feedback, refused = "", dict[str, bytes]()
         for _ in range(1 + campaign.plan.retries):
-            exit_description = self._run(
-                brief(self.validator.workspace, self.validator.baseline, campaign, DELIVERY, feedback)
-            )
-            if exit_description is None:
+            briefing = brief(validator.workspace, validator.baseline, campaign, DELIVERY, feedback, guidance)
+            if (exit_description := self._run(briefing, copies, refused)) is None:
                 return []
             try:
-                return [self._collect(exit_description)]
+                return self._collect(copies, exit_description)
             except Refusal as refusal:
-                text = _text_of(self._scratch / "next_config.json")
-                feedback = f"{refusal}\n\nIt was:\n\n{text[:4000]}" if text else str(refusal)
-                self.validator.save_refused(text, str(refusal))
+                feedback, refused = self._send_back(copies, str(refusal))
                 last_reason = str(refusal).replace("\n", "; ")
                 self.commit()
         raise Halt(
@@ -65,12 +69,14 @@ class Agent:
     def _scratch(self) -> Path:
         return processes.private_folder() / f"agent-{Path(self.campaign.agent_token or '').name}"
 
-    def _run(self, briefing: str) -> str | None:
+    def _run(self, briefing: str, copies: Copies, refused: Files) -> str | None:
         """Runs the agent and describes how it exited. None if interrupted."""
         campaign, plan, workspace = self.campaign, self.campaign.plan, self.validator.workspace
         campaign.agent_token = token = os.urandom(12).hex()
         campaign.save()
         self._scratch.mkdir()
+        copies.lay_out(self._scratch)
+        patches.write_files(self._scratch / REFUSED, refused)
         (self._scratch / "notes.md").write_text(_text_of(workspace.notes), encoding="utf-8")
         briefing_file = campaign.dir / "briefing.md"
         briefing_file.write_text(briefing, encoding="utf-8")
@@ -102,15 +108,47 @@ class Agent:
             agent.wait()
         return f"was killed after {plan.agent_timeout:g} s" if timed_out else describe_exit(agent.returncode)
 
-    def _collect(self, exit_description: str) -> Trial:
-        proposal = self._scratch / "next_config.json"
+    def _collect(self, copies: Copies, exit_description: str) -> list[Trial]:
+        proposal, (files, problems) = self._scratch / SOURCE, copies.collect(self._scratch)
         try:
             text = documents.read_text(proposal).rstrip() if proposal.is_file() else ""
         except LabError as error:
             raise Refusal(str(error)) from None
-        if not text:
-            raise Refusal(f"the agent {exit_description} without writing next_config.json")
-        return self.validator.trial_from(text, _text_of(self._scratch / "notes.txt"))
+        # Edits alone are a proposal, unless the agent broke off, perhaps halfway through them.
+        if not text and files != copies.start and exit_description == describe_exit(0):
+            write_text(proposal, text := "{}")  # so that it is still one after a crash
+        edits, trials = copies.edits_in(files), []
+        try:
+            if not text:
+                raise Refusal(f"the agent {exit_description} without writing {SOURCE}")
+            notes = _text_of(self._scratch / "notes.txt")
+            trials = self.validator.trials_from(text, notes, patch := patches.name_of(edits))
+            if files != copies.start and all(trial.patch != patch for trial in trials):
+                raise Refusal(f'no trial runs the edits under {CODE}/; leave "{CODE_FIELD}" out of one')
+        except Refusal as refusal:
+            problems.append(str(refusal))
+        if problems:
+            raise Refusal("\n".join(problems))
+        patches.save(self.campaign, copies.baseline, edits)
+        if patch and files != copies.start:
+            self.campaign.say(
+                f"patch {patch} of {', '.join(edits)}: {patches.patch_file(self.campaign, patch)}"
+            )
+        return trials
+
+    def _send_back(self, copies: Copies, reasons: str) -> tuple[str, dict[str, bytes]]:
+        """Records a refusal. Returns what the agent is told, and the files of its own that it gets back."""
+        files = copies.collect(self._scratch)[0]
+        text, notes = (_text_of(self._scratch / name) for name in (SOURCE, "notes.txt"))
+        self.validator.save_refused(text, reasons, patches.unified_diff(copies.baseline, files))
+        kept = {name: content.encode() for name, content in ((SOURCE, text), ("notes.txt", notes)) if content}
+        kept |= {
+            f"{CODE}/{name}": content for name, content in files.items() if content != copies.start[name]
+        }
+        feedback = [reasons]
+        if kept:
+            feedback.append(f"None of it was taken. What you wrote is under `{REFUSED}/`, to copy and mend.")
+        return "\n\n".join([*feedback, *([f"It was:\n\n{text[:4000]}"] if text else [])]), kept
 
     def commit(self) -> None:
         """Appends the agent's new lines to `notes.md`, ignoring deletions, and removes its folder."""

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from autopilot.briefing import brief
+from autopilot.briefing import SUGGESTIONS, Guidance, brief
 from autopilot.campaign import read_campaigns
 from autopilot.ledger import SEARCH, Trial
-from autopilot.proposals import ProposalValidator, Refusal
+from autopilot.proposals import SOURCE, ProposalValidator, Refusal
+from autopilot.proposers.search import suggestions
 from engines.util.files import to_json, write_text
 from lab.config import proposals
 from lab.config.recipes import Recipe
@@ -45,7 +46,10 @@ class Watch:
         self._keep_late_notes()
         baseline, campaign = self.validator.baseline, self.validator.campaign
         proposals.record_briefing(self.workspace, baseline.recipe, campaign.id)
-        briefing = brief(self.workspace, baseline, campaign, DELIVERY.format(folder=self.folder))
+        guidance = Guidance(suggestions(self.validator, SUGGESTIONS))
+        briefing = brief(
+            self.workspace, baseline, campaign, DELIVERY.format(folder=self.folder), "", guidance
+        )
         write_text(self.folder / "briefing.md", briefing)
         if not (self._taken.exists() or self.workspace.inbox.exists()):
             campaign.post_event(self.workspace)
@@ -53,7 +57,9 @@ class Watch:
             taken, notes = self._taken, self.folder / "notes.txt"
             try:
                 text = documents.read_text(taken)
-                trial = self.validator.trial_from(text, documents.read_text(notes) if notes.is_file() else "")
+                trials = self.validator.trials_from(
+                    text, documents.read_text(notes) if notes.is_file() else ""
+                )
             except (Refusal, LabError) as refusal:
                 self.validator.save_refused("", str(refusal))
                 taken.replace(
@@ -63,7 +69,7 @@ class Watch:
                     self.folder / "refusal.md", f"The proposal was refused. Write another.\n\n{refusal}\n"
                 )
             else:
-                return [trial]
+                return trials
         (self.folder / "briefing.md").unlink(missing_ok=True)
         return []
 
@@ -83,7 +89,7 @@ class Watch:
                 if text != seen:
                     seen, seen_at = text, time.monotonic()
                 settled = time.monotonic() - seen_at > DEBOUNCE_SECONDS
-                if text and (self._is_ours(text) if self._parses(text) else settled):
+                if text and (all(map(self._is_ours, items)) if (items := self._items(text)) else settled):
                     with suppress(FileNotFoundError):
                         self.workspace.inbox.replace(self._taken)
                         inbox.close_briefings(self.workspace, text)
@@ -120,12 +126,15 @@ class Watch:
             if other.plan.proposer == "watch" and other.id != self.validator.campaign.id and other.alive
         ]
 
-    def _parses(self, text: str) -> bool:
+    def _items(self, text: str) -> list[str]:
+        """Its trials. None unless all of them parse."""
         try:
-            inbox.parse(self.workspace, text)
+            items = documents.json_items(text, SOURCE)
+            for item in items:
+                inbox.parse(self.workspace, item)
         except LabError:
-            return False
-        return True
+            return []
+        return items
 
     def _keep_late_notes(self) -> None:
         """Notes without a proposal were written late for the previous one, so they go to its run."""

@@ -57,6 +57,7 @@ class CommandSettings(Settings):
 class CommandEngine(Engine[CommandSettings]):
     name = "command"
     job_module = "engines.command.job"
+    evaluates_in_training = False
 
     @classmethod
     def model(cls, values: Values) -> type[CommandSettings]:
@@ -92,6 +93,8 @@ class CommandEngine(Engine[CommandSettings]):
     def derive(self, origin: Origin[CommandSettings]) -> dict[str, Derived]:
         folder = (origin.host.folder / user_path(self.settings.cwd)).resolve()
         derived = {"cwd": Derived(str(folder), "as an absolute path")}
+        if self.settings.editable and not self.settings.snapshot and "snapshot" not in origin.set_keys:
+            derived["snapshot"] = Derived(True, "editable needs one")
         # A proposal may make training easier, never the evaluation.
         stated = flatten(self.settings.eval.model_dump())
         for name, value in flatten(origin.baseline.env, "env.").items():
@@ -129,6 +132,7 @@ class CommandEngine(Engine[CommandSettings]):
                 yield Problem(key, f"{arguments[0]} is not a program on PATH or in {settings.cwd}")
         if settings.eval_command and not settings.objective:
             yield Problem("objective", "eval_command needs one; name the metric that it prints")
+        yield from self._editable_problems()
         for name in sorted(set(settings.task_keys) - values.keys()):
             yield Problem("task_keys", f"{name} is not a key of this config; list keys such as train.env_id")
         passed, baseline = placeholders(settings.command), flatten(origin.baseline.model_dump())
@@ -140,6 +144,18 @@ class CommandEngine(Engine[CommandSettings]):
             ):
                 message = f"the command has no {{{name}}}, so only a script that reads config.json sees this"
                 yield Problem(name, message, "warning")
+
+    def _editable_problems(self) -> Iterator[Problem]:
+        settings = self.settings
+        if settings.editable and not settings.snapshot:
+            yield Problem(
+                "snapshot", "editable needs one, so that your own files stay untouched; leave it on"
+            )
+        scoring = Script(settings.eval_command or [], Path(settings.cwd)).entries if settings.editable else []
+        for name in settings.editable or ():
+            if Path(os.path.normpath(Path(settings.cwd, name))) in scoring:
+                remedy = "move what may change into a file of its own, and list that"
+                yield Problem("editable", f"{name} is the script of eval_command, which scores; {remedy}")
 
     def _program_exists(self, program: str, host: Host) -> bool:
         if placeholders([program]) or "PATH" in self.settings.environ or program == "python":
@@ -185,6 +201,7 @@ class CommandEngine(Engine[CommandSettings]):
         script = self._script([*settings.command, *(settings.eval_command or ()), *values])
         program = Path(os.path.normpath(Path(settings.cwd, settings.command[0])))
         files = [*script.entries, *(path for path in self.sources(host) if path != program)]
+        files += [Path(os.path.normpath(Path(settings.cwd, name))) for name in settings.editable or ()]
         return Project(
             files, Path(settings.cwd), settings.snapshot, script.text, script.levels_up, list(script.texts)
         )

@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from engines.runtime import JobError
+from engines.util.snapshot import in_snapshot
 
 
 def user_factory(name: str, folder: str | None = None) -> Callable[..., Any] | None:
@@ -19,7 +20,7 @@ def user_factory(name: str, folder: str | None = None) -> Callable[..., Any] | N
     module, _, attribute = name.rpartition(":")
     if not module:
         return None
-    _search(Path.cwd(), *([Path(folder)] if folder else []))
+    _search(Path.cwd(), *([in_snapshot(Path(folder))] if folder else []))
     if module.endswith(".py"):
         loaded = _load_file(_find_file(module, folder))  # also for the ids that it registers
     elif attribute.isidentifier():
@@ -28,7 +29,7 @@ def user_factory(name: str, folder: str | None = None) -> Callable[..., Any] | N
 
 
 def _find_file(name: str, folder: str | None) -> Path:
-    places = [Path(base, name).resolve() for base in (folder or ".", ".")]
+    places = [in_snapshot(Path(base, name)).resolve() for base in (folder or ".", ".")]
     if (path := next(filter(Path.is_file, places), None)) is None:
         raise JobError(f"there is no file {places[0]}; give its path from the config's folder")
     return path

@@ -22,6 +22,7 @@ from engines.gym.constants import INFO_PREFIX, SUCCESS, action_repeat
 from engines.gym.making import make_env
 from engines.runtime import JobError, seed_everything
 from engines.util.exit_codes import describe_exit
+from engines.util.snapshot import Snapshot, in_use
 
 Episode = dict[str, float]
 MAX_INFO_METRICS = 32
@@ -97,11 +98,12 @@ Calls = Mapping[int, tuple[Any, ...]]
 class Copies:
     """Worker `w` of `n` holds copies w, w + n, and so on."""
 
-    def __init__(self, config: Config, count: int, seed: int) -> None:
+    def __init__(self, config: Config, count: int, seed: int, apart: Snapshot | None = None) -> None:
+        """With `apart`, they are made from that code, in a process that has loaded no other."""
         self.count, self._seconds, self._ended = count, 0.0, 0
         workers = min(count, config.get("vec", {}).get("num_workers", 1))
-        shares = [range(first, count, workers) for first in range(workers)] if workers > 1 else []
-        self._workers = [_Worker(config, share, seed) for share in shares]
+        shares = [range(first, count, workers) for first in range(workers)] if workers > 1 or apart else []
+        self._workers = [_Worker(config, share, seed, apart) for share in shares]
         self._own = [] if shares else [Copy(config) for _ in range(count)]
         self.observation_space, self.action_space, self.env_id = self._call("describe", {0: ()})[0]
 
@@ -138,14 +140,15 @@ class Copies:
 
 
 class _Worker:
-    def __init__(self, config: Config, indices: range, seed: int) -> None:
+    def __init__(self, config: Config, indices: range, seed: int, apart: Snapshot | None) -> None:
         # Python 3.14's fork server would let Slurm's SIGTERM kill the workers before the trainer has saved.
         default = "fork" if sys.platform == "linux" else None
-        method = multiprocessing.get_start_method(allow_none=True) or default
+        method = "spawn" if apart else multiprocessing.get_start_method(allow_none=True) or default
         context: Any = multiprocessing.get_context(method)
         self.indices = indices
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, self._pipe, config, indices, seed))
+        arguments = theirs, self._pipe, config, indices, seed, apart or in_use()
+        self._process = context.Process(target=_serve, args=arguments)
         self._process.start()
         theirs.close()
 
@@ -176,9 +179,18 @@ class _Worker:
         )
 
 
-def _serve(pipe: Connection, trainers_end: Connection, config: Config, indices: range, seed: int) -> None:
+def _serve(
+    pipe: Connection,
+    trainers_end: Connection,
+    config: Config,
+    indices: range,
+    seed: int,
+    code: Snapshot | None,
+) -> None:
     # A forked worker inherits it, and would never see the pipe close when its trainer dies.
     trainers_end.close()
+    if code and not in_use():
+        code.use()
     copies: dict[int, Copy] = {}
     # Forked workers would otherwise share the state of the global generators.
     seed_everything(int(np.random.SeedSequence([seed, indices[0]]).generate_state(1)[0]))

@@ -5,17 +5,20 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from engines.common.interfaces import Agent, Config
 from engines.gym.constants import CUT_OFF
 from engines.gym.copies import Copies, Episode
 from engines.gym.episodes import columns_of
-from engines.runtime import Job
+from engines.gym.making import make_env
+from engines.runtime import Job, JobError
 from engines.scores import by_episode, summarise
+from engines.util.snapshot import Snapshot
 
 MAX_COPIES = 32
 SEEDS_PER_ROUND = 32
@@ -23,8 +26,12 @@ SEEDS_PER_ROUND = 32
 
 def score(job: Job, agent_for: Callable[[Copies], Agent], seed: int, episodes: int) -> dict[str, Any]:
     """The evaluation document. `agent_for` is given the environments, for their spaces."""
+    # A run that trains on edited code is judged, from its first evaluation on, by the code as it was.
+    config, unedited = as_evaluated(job.config), job.arguments.get("unedited")
     with _own_random_numbers(seed):
-        copies = Copies(as_evaluated(job.config), min(episodes, MAX_COPIES), seed)
+        copies = Copies(config, min(episodes, MAX_COPIES), seed, unedited and Snapshot.of(unedited))
+        if unedited:
+            _require_same_spaces(config, copies)
         played = _play(job, agent_for(copies), copies, seed, episodes)
         copies.close()
     columns = columns_of(played)
@@ -39,6 +46,22 @@ def score(job: Job, agent_for: Callable[[Copies], Agent], seed: int, episodes: i
         | {CUT_OFF: cut_off}
         | by_episode(listed, job.arguments.get("verbose", False))
     )
+
+
+def _require_same_spaces(config: Config, unedited: Copies) -> None:
+    """The bounds of observations may differ, since a policy is not built on them."""
+    with closing(make_env(config)) as edited:
+        was, now = unedited.observation_space, edited.observation_space
+        same_boxes = isinstance(was, spaces.Box) and isinstance(now, spaces.Box) and was.shape == now.shape
+        for part, before, after in (
+            ("observations", was, was if same_boxes else now),
+            ("actions", unedited.action_space, edited.action_space),
+        ):
+            if before != after:
+                raise JobError(
+                    f"the edit changes the {part}, so the policy does not fit the baseline's environment, "
+                    f"which scores it; keep them as they were: {before}, not {after}"
+                )
 
 
 def _as_number(value: float | None) -> float | None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from engines.gym.constants import CUT_OFF, PLACEHOLDER_BOUND, env_arguments
 from engines.health import Alert, History
 from engines.host import Host
 from engines.scores import percent
-from engines.spec import Derived, Problem
+from engines.spec import Derived, Engine, Problem, Project
 from engines.util.files import user_path
 
 Facts = Mapping[str, Any]
@@ -33,7 +35,9 @@ def module_folder(config: Mapping[str, Any], config_folder: Path) -> str | None:
     """None for a config that names no module, so that it is the same wherever it lies."""
     if ":" not in config["env_name"] and not config.get("wrappers"):
         return None
-    return str(config_folder / user_path(config.get("module_folder") or "."))
+    folder = config_folder / user_path(config.get("module_folder") or ".")
+    # A snapshot mirrors real folders, so it needs the path without links and `..`.
+    return str(folder.resolve() if config.get("editable") else folder)
 
 
 def derive(config: Mapping[str, Any], host: Host) -> dict[str, Derived]:
@@ -48,6 +52,21 @@ def task(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def sources(facts: Facts) -> list[Path]:
     return [*Path(__file__).parent.glob("*.py"), *map(Path, facts.get("sources", []))]
+
+
+def project(engine: Engine[Any], host: Host) -> Project:
+    """With `editable`, the user's modules go into a snapshot. The engine itself never does."""
+    settings, files = engine.settings, engine.sources(host)
+    if not (settings.editable and getattr(settings, "module_folder", None)):
+        return Project(files)
+    folder, ours = Path(settings.module_folder), Path(__file__).resolve().parents[1]
+    users = [path for path in map(Path.resolve, files) if not path.is_relative_to(ours)]
+    inside = [path for path in users if path.is_relative_to(folder)]
+    # Of ours, not those that only a probe names, which would come and go with the user's code.
+    installed = [*engine.sources(replace(host, anywhere=True)), *sorted({*users} - {*inside})]
+    editable = [Path(os.path.normpath(folder / name)) for name in settings.editable]
+    text = "\n".join(path.read_text(errors="replace") for path in inside if path.suffix == ".py")
+    return Project(editable, folder, True, text, imported=inside, installed=installed)
 
 
 def problems(name: str, facts: Facts, remedy: str = "check [env]") -> Iterator[Problem]:

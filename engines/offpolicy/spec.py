@@ -22,7 +22,7 @@ from engines.host import Host, usable_cores
 from engines.offpolicy.constants import HOLDS, REPLAY, STATE
 from engines.offpolicy.settings import OffPolicySettings
 from engines.scores import Objective
-from engines.spec import Derived, Engine, Finding, Origin, Problem, Restoration, Suggestion, Values
+from engines.spec import Derived, Engine, Finding, Origin, Problem, Project, Restoration, Suggestion, Values
 from engines.util.dotted_keys import flatten
 
 # Changing one of these invalidates a stored replay buffer.
@@ -168,6 +168,9 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
 
     def topologies(self) -> list[list[dict[str, Any]]]:
         return [[{"train.threads": count} for count in (1, 2, 4, 8) if count <= usable_cores()]]
+
+    def project(self, host: Host) -> Project:
+        return gym.project(self, host)
 
     def sources(self, host: Host) -> list[Path]:
         root = Path(__file__).parents[1]

@@ -31,7 +31,18 @@ from engines.puffer.settings import (
     Train,
 )
 from engines.scores import Objective
-from engines.spec import Derived, Engine, Finding, Origin, Problem, Restoration, SelfTest, Suggestion, Values
+from engines.spec import (
+    Derived,
+    Engine,
+    Finding,
+    Origin,
+    Problem,
+    Project,
+    Restoration,
+    SelfTest,
+    Suggestion,
+    Values,
+)
 from engines.util.dotted_keys import flatten
 
 DRONE_PP_DEFAULTS = {
@@ -43,7 +54,7 @@ DRONE_PP_DEFAULTS = {
 FOREIGN_DEFAULTS = {"objective": "score", "eval.deterministic": False, "eval.interval": 2_500_000}
 # The lab decides these, whatever an environment's INI file says.
 NOT_FROM_INI = ("device", "batch_size")
-GYMNASIUM_ONLY = ("wrappers", "vec.normalize_obs", "vec.normalize_reward", "train.classic_ppo")
+GYMNASIUM_ONLY = ("wrappers", "vec.normalize_obs", "vec.normalize_reward", "train.classic_ppo", "editable")
 DEFAULTS, DESCRIBE = "engines.puffer.inspection:defaults", "engines.puffer.inspection:describe_env"
 # Keys on which weights depend, with their values in a checkpoint that does not state them.
 UNSTATED = {"policy.shared": True, "vec.normalize_obs": False}
@@ -320,6 +331,9 @@ class PufferEngine(Engine[PufferSettings]):
             threads,
             [{"env.num_envs": 2 * per_copy} if per_copy else {"vec.num_envs": 2 * copies}],
         ]
+
+    def project(self, host: Host) -> Project:
+        return gym.project(self, host)
 
     def sources(self, host: Host) -> list[Path]:
         root = Path(__file__).parents[1]

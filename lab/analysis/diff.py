@@ -20,7 +20,8 @@ def between(workspace: Workspace, first: Run, second: Run) -> dict[str, Any]:
     before, after = map(store.manifest_of, runs)
     starts = ({"parent checkpoint": run.resume["checkpoint"]} if run.resume else {} for run in runs)
     commits = ({"git commit": run.provenance.git["commit"]} if run.provenance.git else {} for run in runs)
-    settings = _differences(*map(settings_of, runs)) | _differences(*starts)
+    patches = ({"patch": code.patch} if code else {} for code in (before, after))
+    settings = _differences(*map(settings_of, runs)) | _differences(*starts) | _differences(*patches)
     return {
         "runs": [run.id for run in runs],
         "settings": {name: pair for name, pair in settings.items() if not name.startswith("knobs.")},

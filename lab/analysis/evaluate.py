@@ -22,7 +22,8 @@ from lab.errors import LabError
 from lab.execution.one_off_job import OneOffJob
 from lab.lifecycle import resume
 from lab.parsing.documents import Document
-from lab.snapshots import work_folder
+from lab.snapshots import exam, work_folder
+from lab.snapshots.store import has_snapshot
 from lab.store import checkpoint_fallback
 from lab.store.catalog import Catalog
 from lab.store.labels import ROLES
@@ -134,6 +135,12 @@ def evaluate(
     episodes = episodes or target.config.nested["eval"]["final_episodes"]
     job = target.job("evaluate", seed, episodes=episodes, verbose=verbose, on_request=True)
     about = {"seed": job.arguments["seed"], "source": EVALUATED, "checkpoint": str(target.checkpoint.path)}
-    with work_folder.restored(workspace, target.run, target.config.nested) as work:
+    run, config = target.run, target.config.nested
+    code = exam.code_of(workspace, run, config) if has_snapshot(config) else None
+    with (
+        exam.folder(workspace, run, code, config)
+        if run and code
+        else work_folder.restored(workspace, run, config) as work
+    ):
         job.arguments |= {"work": work} if work else {}
         return {**job.run("evaluation"), **about}

@@ -14,6 +14,7 @@ from engines.host import Host
 from engines.settings import Key, Settings, declaration
 from engines.spec import Derived, Engine, Origin, Problem
 from engines.util.dotted_keys import flatten, nest
+from lab.config import editable
 from lab.config.coerce import show
 from lab.config.knobs import apply_knobs, split_knobs
 from lab.config.layers import LayerReader, canonical
@@ -158,6 +159,8 @@ class _Resolver:
             if found.key not in refused
         ]
         self.problems += _common_problems(config.values)
+        place = reader.places.get(editable.KEY, "")
+        self.problems += [_with_location(found, place) for found in editable.problems(config)]
         for name, derived in config.derived.items():
             if derived.pinned:
                 layer = sets if name in sets else changed if name in changed else baseline

@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import os
 import signal
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -24,8 +24,9 @@ from lab.execution.health_monitor import HealthMonitor
 from lab.execution.job_process import JobProcess
 from lab.lifecycle import attempts, events, finalize
 from lab.scheduling import control
-from lab.snapshots import work_folder
+from lab.snapshots import exam, work_folder
 from lab.snapshots.building import Placement
+from lab.snapshots.store import Manifest, has_snapshot, project_folder
 from lab.store import provenance, saved_environment
 from lab.store.relocation import MOVED, WorkspaceHandle
 from lab.store.run import SHUT_DOWN, TRAIN, Run
@@ -87,11 +88,30 @@ class JobController:
     @property
     def project(self) -> str:
         """The folder of the run's code."""
-        return str(self.config.get("cwd", self.run.launch.folder))
+        folder = project_folder(self.config) if has_snapshot(self.config) else self.config.get("cwd")
+        return folder or self.run.launch.folder
 
     @cached_property
     def work(self) -> Placement | None:
         return work_folder.prepare(self.handle.workspace, self.run, Path(self.project))
+
+    @cached_property
+    def exam_code(self) -> Manifest | None:
+        """The run's code, if it is scored apart from where it trains."""
+        code = self.work and exam.code_of(self.handle.workspace, self.run, self.config)
+        if self.config.get("editable") and not code:
+            raise JobFailed(f"its snapshot is missing; `lab rerun {self.run.id}` queues it anew")
+        return code or None
+
+    @contextmanager
+    def _folders(self, kind: str) -> Iterator[dict[str, Placement]]:
+        """The arguments that tell a job where its code is."""
+        work, code = self.work, self.exam_code
+        if work and code and (kind != TRAIN or (code.originals and self.engine.evaluates_in_training)):
+            with exam.folder(self.handle.workspace, self.run, code, self.config) as unedited:
+                yield {"work": work, "unedited": unedited} if kind == TRAIN else {"work": unedited}
+        else:
+            yield {"work": work} if work else {}
 
     def environment(self) -> dict[str, str]:
         launch = self.run.launch
@@ -106,9 +126,13 @@ class JobController:
 
     async def run_job(self, kind: str, arguments: dict[str, Any], label: str | None = None) -> dict[str, Any]:
         """The job's result. Only the run's own kind of job is monitored."""
+        with self._folders(kind) as folders:
+            return await self._run_job(kind, arguments | folders, label or kind)
+
+    async def _run_job(self, kind: str, arguments: dict[str, Any], label: str) -> dict[str, Any]:
         run, main = self.run, kind == self.run.kind
         earlier_rows = (run.dir / "metrics.jsonl").stat().st_size if run.attempt.number > 1 else 0
-        job, monitor = await self._start(kind, arguments, label or kind), None
+        job, monitor = await self._start(kind, arguments, label), None
         try:
             run.launch.job_pid = pid = job.process.pid
             if main:
@@ -130,7 +154,9 @@ class JobController:
         if self.signals:
             raise Stopped(SHUT_DOWN)
         if "error" in result:
-            raise JobFailed(result["error"] if main else f"evaluation failed: {result['error']}")
+            edited = ", ".join(self.exam_code.originals) if self.exam_code else ""
+            how = f" (it uses the baseline's {edited}, which the policy must fit)" if edited else ""
+            raise JobFailed(result["error"] if main else f"evaluation failed{how}: {result['error']}")
         return result
 
     async def _start(self, kind: str, arguments: dict[str, Any], label: str) -> JobProcess:
@@ -142,14 +168,16 @@ class JobController:
             "run_dir": str(run.dir),
             "objective": run.request.objective and asdict(run.request.objective),
             "headline": run.request.headline,
-            "arguments": arguments | ({"work": self.work} if self.work else {}),
+            "arguments": arguments,
             "elapsed": attempts.seconds_trained(run),
         }
+        path = run.dir / "attempts" / f"{run.attempt.number}-{label}.json"
+        path.with_suffix(".result").unlink(missing_ok=True)  # only this job may give its result
         with run.log.open("ab") as log:
             return await JobProcess.start(
                 run.launch.python,
                 request,
-                run.dir / "attempts" / f"{run.attempt.number}-{label}.json",
+                path,
                 folder=run.launch.folder,
                 environment=self.environment(),
                 token=run.launch.token,

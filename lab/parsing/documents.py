@@ -107,6 +107,28 @@ def parse_json(text: str, source: str) -> Document:
     return document if inner is None else _with_fence_warning(document)
 
 
+def json_items(text: str, source: str) -> list[str]:
+    """The text of each object of a list, on its own lines for `parse_json`. Any other text is one item."""
+    inner = _unfenced(text, source, "json") or text
+    if not re.match(rf"{BLANK.pattern}\[", without_comments(inner)):
+        return [text]
+    try:
+        scan = scan_json(inner)
+        items = json.loads(scan.text)
+    except json.JSONDecodeError as error:
+        raise _syntax_error(scan, source, "JSON", error.msg, error.lineno, error.colno) from None
+    except (TooDeep, tokenizer.TooLong, ValueError):
+        return [text]  # `parse_json` says what is wrong with it
+    if not items or not all(isinstance(item, dict) for item in items):
+        raise LabError(f'{source}: a list must hold objects, such as [{{"train": {{"seed": 1}}}}]')
+    texts, end = [], 0
+    for _ in items:
+        start = scan.text.index("{", end)
+        end = json.JSONDecoder().raw_decode(scan.text, start)[1]
+        texts.append("\n" * scan.text.count("\n", 0, start) + scan.text[start:end])
+    return texts
+
+
 def _unfenced(text: str, source: str, language: str) -> str | None:
     """The contents of the Markdown fence, padded to keep their line numbers."""
     blocks = [block for block in FENCE.finditer(text) if block[3]]

@@ -15,6 +15,7 @@ from engines.util.dotted_keys import flatten, nest
 from engines.util.files import read_object, write_json, write_text
 from engines.util.gpus import visible_gpus
 from lab import formatting
+from lab.config.editable import editable_files
 from lab.config.recipes import Recipe
 from lab.config.resolve import Config
 from lab.errors import LabError
@@ -23,7 +24,8 @@ from lab.lifecycle.resume import NothingToResume, describe_resume, is_path, plan
 from lab.scheduling import control, placement
 from lab.scheduling.slurm import request
 from lab.snapshots import work_folder
-from lab.snapshots.store import CodeStore, Manifest
+from lab.snapshots.packs import version_of
+from lab.snapshots.store import CodeStore, Manifest, has_snapshot, project_folder
 from lab.store import queue, saved_environment
 from lab.store.catalog import Catalog
 from lab.store.labels import ROLES, Labels, checked_name
@@ -33,6 +35,7 @@ from lab.store.workspace import LOCAL, SLURM, Workspace
 from lab.system.processes import host_name
 
 TOTAL, MAX_STEPS = "train.total_timesteps", "eval.max_steps"
+SEARCHED_RUNS = 50
 
 
 @dataclass
@@ -72,6 +75,9 @@ class Submission:
             *self.config.recipe.chosen,
             *(f"warning: {line}" for line in (self.code.warnings() if self.code else ())),
         ]
+        if self.code and self.code.patch:
+            edited = ", ".join(self.code.originals)
+            lines.append(f"it trains with patch {self.code.patch} of {edited}, and is scored without it")
         before = self.parent and not self.campaign and self.parent.provenance.code
         if self.parent and self.code and before and before != self.code.digest:
             lines.append(
@@ -101,7 +107,7 @@ def prepare_submission(
     submission.on, submission.seconds = placement.choose(catalog.workspace, on), seconds
     if seconds:
         require_sizable(config)
-    config.problems += _unequal_cut_offs(catalog, config)
+    config.problems += _unequal_cut_offs(catalog, config) + _unequal_scoring(catalog, config)
     submission.typed_before = _typed_before(catalog, config)
     if submission.resume_from:
         try:
@@ -162,6 +168,25 @@ def _unequal_cut_offs(catalog: Catalog, config: Config) -> list[Problem]:
     return [Problem(MAX_STEPS, message, "warning", before)]
 
 
+def _unequal_scoring(catalog: Catalog, config: Config) -> list[Problem]:
+    """Code is no part of a task either, so a patch that was applied to the project now scores its runs."""
+    names, task = editable_files(config.values), config.task
+    scored = (entry for entry in catalog.entries if entry.task == task and entry.rank)
+    runs = map(catalog.run_of, itertools.islice(scored, SEARCHED_RUNS if names else 0))
+    for run in runs:
+        if code := kept_code(catalog.workspace, run):
+            for name in code.files.keys() & names:
+                path = Path(project_folder(config.values) or "", name)
+                if path.is_file() and version_of(path.read_bytes()) != code.unedited().files[name]:
+                    message = (
+                        f"{name} is not the version that scored run {run.id}; if scoring uses it, scores "
+                        "will not compare, so to train with a patch, `lab rerun` a run that has it"
+                    )
+                    return [Problem("editable", message, "warning")]
+            break
+    return []
+
+
 def prepare_resume(
     catalog: Catalog, run: Run, sets: dict[str, Any], on: str | None = None, edited: Recipe | None = None
 ) -> Submission:
@@ -189,6 +214,9 @@ def prepare_resume(
     seconds = seconds and max(1.0, seconds - attempts.seconds_trained(run))
     submission = Submission(config, run.name, run, run.id, True, resume, on=on, seconds=seconds)
     submission.why, submission.group, submission.tags = run.why or "", run.group, run.labels.tags
+    # A patch exists only in the snapshot, so the project's code would silently drop it.
+    code = kept_code(catalog.workspace, run) if has_snapshot(config.values) else None
+    submission.code = code if code and code.patch else None
     return submission
 
 
@@ -212,7 +240,7 @@ def prepare_rerun(
         submission = Submission(
             config, checked_name(name), run, source, finishing, resume, on=on, seconds=seconds
         )
-    submission.code = kept_code(catalog.workspace, run) if config.values.get("snapshot") else None
+    submission.code = kept_code(catalog.workspace, run) if has_snapshot(config.values) else None
     return submission
 
 

@@ -42,6 +42,7 @@ class Builder:
         above = Path(os.path.normpath(project.joinpath(*[os.pardir] * manifest.levels_up)))
         outside = (os.path.normpath(project / path) for path in manifest.files if path.startswith(os.pardir))
         self.original = Path(os.path.commonpath([above, *self.trees, *outside]))
+        self.inside = folder / project.relative_to(self.original)
         self.placed: list[str] = []
         self.linked_files: dict[str, int] = {}
         self.repositories: list[Path] = []
@@ -50,10 +51,12 @@ class Builder:
         self._room, self._entries_left = MAX_LENT_BYTES, MAX_MIRRORED_ENTRIES
 
     def build(self) -> Placement:
-        store, inside = CodeStore(self.workspace), self.folder / self.project.relative_to(self.original)
+        store, inside = CodeStore(self.workspace), self.inside
         inside.mkdir(parents=True, exist_ok=True)
         executable = set(self.manifest.executable)
         for path, version in self.manifest.files.items():
+            if path[0] == os.sep:
+                continue
             target = Path(os.path.normpath(inside / path))
             if str(target.parent) not in self._searched:
                 self._searched.add(str(target.parent))
@@ -97,7 +100,9 @@ class Builder:
             elif is_folder and entry.name in present:
                 if not copy.is_symlink() and not copy.is_file():
                     self._fill(original, copy, beside_code=tree is not None and original not in self.trees)
-            elif original == self.workspace.root:
+            elif original == self.workspace.root or (
+                tree and is_folder and self._is_new_package(entry, target)
+            ):
                 continue
             elif is_folder and may_write and self._is_for_outputs(original):
                 copy.mkdir()
@@ -138,6 +143,16 @@ class Builder:
 
     def _was_added_since(self, entry: os.DirEntry[str], target: Path) -> bool:
         return str(target) in self._searched and entry.name[0] != "." and not self.manifest.incomplete
+
+    def _is_new_package(self, entry: os.DirEntry[str], target: Path) -> bool:
+        """One that was there when the run was queued is in the snapshot. A new one could shadow a module."""
+        is_package = entry.name not in NEVER_SEARCHED and os.path.isfile(f"{entry.path}/__init__.py")  # noqa: PTH113
+        return (
+            is_package
+            and not entry.is_symlink()
+            and self._was_added_since(entry, target)
+            and len(entries_of(entry.path, CROWDED_ENTRIES + 1)) <= CROWDED_ENTRIES
+        )
 
     def _is_for_outputs(self, folder: Path) -> bool:
         """Such a folder is made anew, so that what the script adds to it is the run's own."""

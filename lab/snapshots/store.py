@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -28,8 +28,22 @@ SECRET, TOO_LARGE = "may hold a secret", "is too large"
 MANIFEST, IGNORE = ".manifest", ".gitignore"
 
 
+def has_snapshot(config: Mapping[str, Any]) -> bool:
+    return bool(config.get("snapshot") or config.get("editable"))
+
+
+def project_folder(config: Mapping[str, Any]) -> str | None:
+    """The folder of the user's code, from which a snapshot's paths start."""
+    return config.get("cwd") or config.get("module_folder")
+
+
+def patch_name(versions: Mapping[str, str]) -> str:
+    """From the versions of the edited files, so that equal edits have equal names."""
+    return version_of(json.dumps(versions, sort_keys=True).encode())[:10]
+
+
 class Manifest(msgspec.Struct):
-    """Paths are relative to the folder that the run works in, or absolute if it has none."""
+    """Paths are relative to the folder that the run works in. Absolute ones are run from where they are."""
 
     files: dict[str, str] = {}
     """The hash of each."""
@@ -42,6 +56,15 @@ class Manifest(msgspec.Struct):
     trees: list[str] = []
     levels_up: int = 0
     incomplete: bool = False
+    originals: dict[str, str] = {}
+    """Of the files that a patch changed, the versions that score the run."""
+
+    @property
+    def patch(self) -> str | None:
+        return patch_name({path: self.files[path] for path in self.originals}) if self.originals else None
+
+    def unedited(self) -> Manifest:
+        return msgspec.structs.replace(self, files=self.files | self.originals, originals={})
 
     @property
     def digest(self) -> str:
@@ -52,6 +75,8 @@ class Manifest(msgspec.Struct):
             for path, version in self.files.items()
             if path not in uncounted
         )
+        # Once a patch is applied to the project, the same files are scored by other code.
+        counted += sorted(self.originals.items())
         return version_of(os.fsencode(repr(counted)))[:12]
 
     def warnings(self) -> list[str]:
@@ -59,7 +84,9 @@ class Manifest(msgspec.Struct):
         lines = []
         for reason in (SECRET, TOO_LARGE):
             paths = sorted(
-                path for path in self.unkept.keys() - self.uncounted if self.unkept[path] == reason
+                path
+                for path in self.unkept.keys() - self.uncounted
+                if self.unkept[path] == reason and path[0] != os.sep
             )
             more = f" (and {len(paths) - 1} more)" if len(paths) > 1 else ""
             lines += [f"{paths[0]} {reason}{more}, so the run reads it from the project"] if paths else []
@@ -96,12 +123,31 @@ class CodeStore:
             levels_up=project.levels_up,
             incomplete=selection.incomplete,
         )
-        self._add_files(manifest, folder or Path(), map(name, selection.files))
+        self._add_files(
+            manifest, folder or Path(), [*map(name, selection.files), *map(str, project.installed)]
+        )
         return manifest
+
+    def patched(self, baseline: Manifest, edits: Mapping[str, bytes]) -> Manifest:
+        versions = {path: version_of(content) for path, content in edits.items()}
+        self._packs.add({versions[path]: edits[path] for path in edits if versions[path] not in self._packs})
+        originals = {path: baseline.files[path] for path in edits}
+        return msgspec.structs.replace(baseline, files=baseline.files | versions, originals=originals)
+
+    def changed_unkept(self, manifest: Manifest, folder: Path) -> list[str]:
+        """The code that a snapshot has to read from the project, where that is no longer what it was."""
+        now = Manifest()
+        paths = sorted(path for path in manifest.unkept.keys() - manifest.uncounted if path[0] != os.sep)
+        self._add_files(now, folder, paths)
+        return [path for path in paths if now.files.get(path) != manifest.files[path]]
 
     def refresh(self, manifest: Manifest, folder: Path) -> Manifest:
         """With the files that a run reads live as they are now: all of them, unless it has a snapshot."""
-        live = manifest.unkept if manifest.snapshot else manifest.files
+        live = {
+            path: None
+            for path in manifest.files
+            if not manifest.snapshot or path in manifest.unkept or path[0] == os.sep
+        }
         fresh = msgspec.structs.replace(
             manifest,
             files={path: version for path, version in manifest.files.items() if path not in live},
@@ -172,7 +218,9 @@ class CodeStore:
         names |= {path.stem for path, old in stored.items() if path.suffix == MANIFEST and not old}
         used = {self.folder / IGNORE, *(self.folder / (name + MANIFEST) for name in names)}
         versions = {
-            version for each in filter(None, map(self._manifest, names)) for version in each.files.values()
+            version
+            for each in filter(None, map(self._manifest, names))
+            for version in (*each.files.values(), *each.originals.values())
         }
         used |= {place.pack for version, place in self._packs.places.items() if version in versions}
         return sorted(path for path, old in stored.items() if old and path not in used)

@@ -15,7 +15,7 @@ from engines.health import Alert
 from engines.util.files import WORK_FOLDER, read_object, write_json
 from lab.errors import LabError
 from lab.snapshots.building import Builder, Placement
-from lab.snapshots.store import CodeStore
+from lab.snapshots.store import CodeStore, has_snapshot
 from lab.store.run import Run
 from lab.store.workspace import Workspace
 from lab.system import file_system
@@ -44,7 +44,7 @@ def prepare(workspace: Workspace, run: Run, project: Path) -> Placement | None:
     if earlier_attempt := read_object(run.dir / RECORD):
         return {"original": earlier_attempt["original"], "folder": str(folder)}
     if (queued := store.manifest_of(run)) is None:
-        if run.config().get("snapshot"):
+        if has_snapshot(run.config()):
             raise LabError(
                 f"its snapshot is missing from {store.folder}; `lab rerun {run.id}` queues it anew"
             )
@@ -78,7 +78,7 @@ def prepare(workspace: Workspace, run: Run, project: Path) -> Placement | None:
 
 def engine_in(placement: Placement | None, config: Mapping[str, Any]) -> Engine[Any]:
     """An engine that sees the snapshot's code, which by now may differ from the project's."""
-    if placement:
+    if placement and "cwd" in config:
         inside = Path(placement["folder"], Path(config["cwd"]).relative_to(placement["original"]))
         config = {**config, "cwd": str(inside)}
     return registry.engine_for(config)

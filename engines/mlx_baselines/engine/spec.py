@@ -21,7 +21,18 @@ from engines.mlx_baselines.engine import recipe, rules
 from engines.mlx_baselines.engine.constants import ALWAYS_SAVED, NORMALISER, REPLAY
 from engines.mlx_baselines.engine.settings import MODELS, MlxSettings
 from engines.scores import Objective
-from engines.spec import Derived, Engine, Finding, Origin, Problem, Restoration, SelfTest, Suggestion, Values
+from engines.spec import (
+    Derived,
+    Engine,
+    Finding,
+    Origin,
+    Problem,
+    Project,
+    Restoration,
+    SelfTest,
+    Suggestion,
+    Values,
+)
 from engines.util.dotted_keys import flatten
 from engines.util.gpus import present_devices
 
@@ -180,6 +191,9 @@ class MlxEngine(Engine[MlxSettings]):
 
     def topologies(self) -> list[list[dict[str, Any]]]:
         return [[{"train.threads": count} for count in (1, 2, 4, 8) if count <= usable_cores()]]
+
+    def project(self, host: Host) -> Project:
+        return gym.project(self, host)
 
     def sources(self, host: Host) -> list[Path]:
         facts = {} if host.anywhere or not _installed() else self._probe_env()
