@@ -22,6 +22,8 @@ from lab.store.run import FINISHED, RECIPE, Run
 from lab.store.workspace import FORMAT
 
 RESUME_FROM = "autopilot.resume_from"
+CHAMPION_POLICY = "champion-policy"
+"""In a campaign's folder, before its suffix: a link to the checkpoint that its report offers."""
 SHORT_ID = re.compile(r"[\d-]*T?\d{6}Z(-\d+)?")
 
 
@@ -80,7 +82,8 @@ class RetainedRuns:
             saved = latest and catalog.latest_saved(task, latest.request.env_name)
             self._keep(saved, f"it has the latest checkpoint of {task}")
         models = self.workspace.models
-        for link in (*models.glob("*/*"), *models.glob("*")):
+        champions = self.workspace.root.glob(f"campaigns/*/{CHAMPION_POLICY}*")
+        for link in (*models.glob("*/*"), *models.glob("*"), *champions):
             if link.is_symlink():
                 self._keep_referenced_by_path(
                     [str(link)], models, f"{link.relative_to(self.workspace.root)} links to it"

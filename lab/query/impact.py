@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,13 +38,25 @@ class Outcome(NamedTuple):
     mean: float | None
 
 
+class Results(NamedTuple):
+    """What to explain, where that is not among the rows' own numbers."""
+
+    name: str
+    sign: int
+    by_run: Mapping[str, float]
+    """NaN for a run that ranks last."""
+    failed: str = "failed"
+    """What such a run did."""
+
+
 class Impact:
     """`rows` are training runs of one task, oldest first."""
 
-    def __init__(self, rows: Sequence[Row], metric: str = SCORE) -> None:
+    def __init__(self, rows: Sequence[Row], metric: str | Results = SCORE) -> None:
         self.keys, self.task = Keys(rows), rows[0].task
-        self.metric = self.keys.resolve(metric)
-        if self.metric not in self.metrics:
+        self._given = given = None if isinstance(metric, str) else metric
+        self.metric = self.keys.resolve(metric) if isinstance(metric, str) else metric.name
+        if not given and self.metric not in self.metrics:
             raise LabError(f"{metric} is no metric; give one, or {', '.join(NUMERIC_FIELDS)}")
         configs = seeds.fold({row.id: row.training for row in rows})
         resumed = {run_id for config in configs for run_id in config.interrupted}
@@ -59,6 +71,7 @@ class Impact:
             if lower
             else 1
         )
+        self.sign, self._failed = (given.sign, given.failed) if given else (self.sign, "failed")
 
         results = [self._result(row) for row in self.rows]
         self.failed = np.array([result is not None and not math.isfinite(result) for result in results])
@@ -92,6 +105,8 @@ class Impact:
     def _result(self, row: Row) -> float | None:
         """Not finite for a run that failed. One that is going on, or broke off, has no last value yet."""
         entry = row.entry
+        if self._given:
+            return self._given.by_run.get(row.id)
         if self.metric == SCORE:
             return math.nan if entry.score is None and entry.state == FAILED else entry.score
         value: float | None = row.get(self.metric)
@@ -149,7 +164,7 @@ class Impact:
             return f"{name} is {levels.show(0)} in every run."
         if counted > 1 and scores.min() == scores.max():
             same = formatting.number(float(self.sign * scores[0]))
-            return f"Every run {'failed' if np.isinf(scores[0]) else f'has a {metric} of {same}'}."
+            return f"Every run {self._failed if np.isinf(scores[0]) else f'has a {metric} of {same}'}."
         if effect.verdict == UNRANKED:
             return f"{name} is not ranked, as it is {'chance' if key == SEED else 'no setting'}."
         if effect.verdict == TOO_FEW:
@@ -158,7 +173,7 @@ class Impact:
             if self.effects[0].verdict != CLEAR:
                 return f"No setting has a clear effect in {_runs(counted)}; more runs may tell."
             return f"{name} has no clear effect beyond the stronger settings in {_runs(counted)}."
-        return f"{_contrast(name, metric, outcomes)} {self._caveat(effect)}".rstrip()
+        return f"{_contrast(name, metric, outcomes, self._failed)} {self._caveat(effect)}".rstrip()
 
     def _remedy(self, levels: Levels) -> str:
         if levels.is_label:
@@ -192,7 +207,7 @@ class Impact:
 
     @property
     def _top(self) -> str:
-        return "best" if self.metric == SCORE else "highest" if self.sign > 0 else "lowest"
+        return "best" if self.metric == SCORE or self._given else "highest" if self.sign > 0 else "lowest"
 
     def share(self, effect: Effect) -> str:
         return "" if effect.verdict in (TOO_FEW, UNRANKED) else percent(round(effect.share, 2))
@@ -204,7 +219,7 @@ class Impact:
         """Which runs are not simply a point with a score."""
         repeats = int((~self.missing & ~self.counted).sum())
         counts = {
-            "failed, ranked last": int(self.failed.sum()),
+            f"{self._failed}, ranked last": int(self.failed.sum()),
             "unscored" if self.metric == SCORE else "without a last value": int(self.missing.sum()),
             "repeating a seed": repeats,
             "joined to a resume": self.resumed,
@@ -278,18 +293,18 @@ def _runs(count: int, kind: str = "") -> str:
     return f"{count:,} {kind}run{'s' * (count != 1)}"
 
 
-def _contrast(name: str, metric: str, outcomes: list[Outcome]) -> str:
+def _contrast(name: str, metric: str, outcomes: list[Outcome], failed: str) -> str:
     # Where most runs score alike, as with many zeros, the medians hide the difference.
     measure = "mean" if outcomes[0].median == outcomes[-1].median else "median"
     clauses = []
     for outcome in outcomes:
         value, first = getattr(outcome, measure), outcome is outcomes[0]
         if value is None:
-            said = f"{'all ' * (outcome.failed > 1)}{_runs(outcome.failed)} failed"
+            said = f"{'all ' * (outcome.failed > 1)}{_runs(outcome.failed)} {failed}"
         else:
             over = _runs(outcome.runs) if first else f"{outcome.runs:,}"
             said = f"{f'the {measure} {metric} is ' * first}{formatting.number(value)} over {over}"
-            said += f", and {outcome.failed:,} more failed" * bool(outcome.failed)
+            said += f", and {outcome.failed:,} more {failed}" * bool(outcome.failed)
         if first:
             clauses.append(f"With {name} {outcome.values}, {said}")
         elif outcome is outcomes[-1] and len(outcome.values) > 20:
