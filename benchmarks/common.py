@@ -21,6 +21,8 @@ LAB = str(Path(sys.executable).with_name("lab"))
 def scratch_workspace() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         os.environ["LAB_WORKSPACE"] = folder
+        # A new workspace would run several at once, and timings would then depend on the machine's size.
+        Path(folder, "lab.toml").write_text("max_parallel = 1\n")
         yield Path(folder)
 
 

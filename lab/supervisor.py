@@ -13,19 +13,23 @@ from pathlib import Path
 
 from watchfiles import awatch
 
+from lab import formatting
 from lab.scheduling import control
+from lab.scheduling.admission import Admission, MustWait
 from lab.scheduling.local_launcher import local
 from lab.scheduling.slurm import request
 from lab.scheduling.slurm.launcher import SlurmLauncher
 from lab.store import queue
 from lab.store.relocation import WorkspaceHandle
 from lab.store.run import TRAIN, Run
-from lab.store.workspace import LabSettings, Workspace
-from lab.system import disk_space
+from lab.store.workspace import LOCAL, LabSettings, Workspace
+from lab.system import disk_space, machine
 from lab.system.clock import stay_awake
 
 POLL_SECONDS = 1.0
 LINGER_SECONDS = 2.0
+# Longer than it takes to queue the next run of a sweep.
+SWEEP_SECONDS = 0.6
 
 
 class Supervisor:
@@ -36,6 +40,7 @@ class Supervisor:
         self.woken = asyncio.Event()
         self.slurm = SlurmLauncher(workspace)
         self._has_slurm_runs = False
+        self._pause = POLL_SECONDS
         self._busy_at = time.monotonic()
 
     async def serve(self) -> None:
@@ -44,6 +49,7 @@ class Supervisor:
         in_slurm: asyncio.Task[None] | None = None
         while self.workspace.internals.is_dir() and time.monotonic() - self._busy_at < LINGER_SECONDS:
             self.woken.clear()
+            self._pause = POLL_SECONDS
             self._try(self.scan)
             # In a thread, or a slow controller would hold up this machine's runs.
             if in_slurm and not in_slurm.done():
@@ -51,7 +57,7 @@ class Supervisor:
             elif self._has_slurm_runs:
                 in_slurm = asyncio.create_task(asyncio.to_thread(self._try, self._scan_slurm))
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.woken.wait(), POLL_SECONDS)
+                await asyncio.wait_for(self.woken.wait(), self._pause)
         done.set()
         await watcher
 
@@ -93,16 +99,54 @@ class Supervisor:
             self._has_slurm_runs |= any(map(request.is_ours, active))
             ours = [run for run in active if local.is_ours(run)]
             started = {run.id: run for run in ours if local.is_starting(run) or run.owner()}
-            free = self.settings.max_parallel - sum(run.kind == TRAIN for run in started.values())
-            for run in ours:
-                if not listed.paused and run.id not in started and (free > 0 or run.kind != TRAIN):
-                    if any(map(disk_space.is_out_of_space, (self.workspace.internals, self.workspace.runs))):
-                        return True  # or every waiting run would start and fail in turn
-                    self.gpus[run.id] = self._least_used_gpu(run, list(started.values()))
-                    local.launch(self.workspace, run, self.gpus[run.id])
-                    started[run.id] = run
-                    free -= run.kind == TRAIN
-        return bool(started)
+            waiting = [] if listed.paused else [run for run in ours if run.id not in started]
+            waits = self._launch_in_order(waiting, started)
+            for run in waiting:
+                if run.id in waits and waits[run.id] != listed.waits.get(run.id):
+                    run.say(f"waits for {waits[run.id]}")
+            elsewhere = {run.id for run in active if not local.is_ours(run)}
+            listed.waits = {key: why for key, why in listed.waits.items() if key in elsewhere} | waits
+        return bool(started or waiting)
+
+    def _launch_in_order(self, waiting: list[Run], started: dict[str, Run]) -> dict[str, str]:
+        """Adds what it launches to `started`. Under "auto", returns what the next in line waits for."""
+        slots, training = self.settings.slots(LOCAL), [run for run in waiting if run.kind == TRAIN]
+        running = [run for run in started.values() if run.kind == TRAIN]
+        for run in waiting:
+            if run.kind != TRAIN:
+                self._launch(run, None, started)
+        if slots is not None:
+            for run in training[: max(0, slots - len(running))]:
+                self._launch(run, self._least_used_gpu(run, list(started.values())), started)
+        elif training and not self._expects_more(training):
+            admission = Admission(self.workspace, running)
+            for place, run in enumerate(training, 1):
+                try:
+                    share = admission.admit(run, training[place:])
+                except MustWait as reason:
+                    return {run.id: str(reason)}
+                if not self._launch(run, share.gpu, started, share.describe()):
+                    break
+        return {}
+
+    def _expects_more(self, training: list[Run]) -> bool:
+        """Whether a sweep is still being queued. Its first run would otherwise take the whole machine."""
+        newest = training[-1]
+        if newest.request.campaign or not newest.group or len(training) >= machine.cores():
+            return False
+        if not 0 <= (formatting.seconds_between(newest.created_at, None) or 0) < SWEEP_SECONDS:
+            return False
+        self._pause = SWEEP_SECONDS / 4
+        return True
+
+    def _launch(self, run: Run, gpu: str | None, started: dict[str, Run], remark: str = "") -> bool:
+        if any(map(disk_space.is_out_of_space, (self.workspace.internals, self.workspace.runs))):
+            return False  # or every waiting run would start and fail in turn
+        if remark:
+            run.say(remark)
+        self.gpus[run.id], started[run.id] = gpu, run
+        local.launch(self.workspace, run, gpu)
+        return True
 
     def _least_used_gpu(self, run: Run, started: list[Run]) -> str | None:
         in_use = Counter(other.launch.gpu or self.gpus.get(other.id) for other in started)

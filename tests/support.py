@@ -21,6 +21,7 @@ from lab.store.workspace import Workspace
 
 LAB = str(Path(sys.executable).with_name("lab"))
 FIXTURES = Path(__file__).with_name("fixtures")
+QUEUEING = ("run", "autopilot")
 
 # Counts to train.total_timesteps, saves when asked to stop, and goes on from a checkpoint.
 COUNTER = """
@@ -68,7 +69,14 @@ class Bench:
         self.folder = folder
         self.workspace = Workspace(folder / "work space")
 
+    def one_at_a_time(self):
+        """A new workspace would run as many as this machine holds. `settings` asks for that, or more."""
+        if not self.workspace.settings_file.exists():
+            self.settings(max_parallel=1)
+
     def __call__(self, *arguments, code=0, **options):
+        if code != 2 and any(word in QUEUEING for word in arguments):
+            self.one_at_a_time()
         done = subprocess.run(
             [LAB, *map(str, arguments)], capture_output=True, text=True, timeout=200, **options
         )
@@ -83,6 +91,8 @@ class Bench:
         return json.loads(self(*arguments, "--json", code=code).stdout, parse_constant=refuse)
 
     def spawn(self, *arguments):
+        if any(word in QUEUEING for word in arguments):
+            self.one_at_a_time()
         command = [LAB, *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         return subprocess.Popen(command, text=True, start_new_session=True, **pipes)
@@ -100,6 +110,7 @@ class Bench:
 
     def script(self, source=COUNTER, name="toy", top=""):
         """A baseline of the command engine, by name."""
+        self.one_at_a_time()
         script = self.write(self.workspace.configs / f"{name}.py", source)
         command = [sys.executable, script.name, "{train.lr}", "{train.total_timesteps}", "{train.pause}"]
         config = f"""
@@ -123,6 +134,7 @@ class Bench:
         return resolve(self.workspace, recipe, any_host)
 
     def queue(self, config, sets=(), name=None):
+        self.one_at_a_time()
         return submit(
             self.workspace, prepare_submission(Catalog(self.workspace), self.resolve(config, sets), name)
         ).id

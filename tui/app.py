@@ -152,7 +152,7 @@ class Cockpit(App[None]):
         before = self.snapshot
         self.browser.update(changed.snapshot)
         notifications.announce(self, before, self.snapshot)
-        if (before.queue.paused, before.best) != (self.snapshot.queue.paused, self.snapshot.best):
+        if (before.queue, before.best) != (self.snapshot.queue, self.snapshot.best):
             self.lines.refresh()
         self.show_runs()
         if before.rows is None and self.snapshot.rows is not None:

@@ -20,8 +20,9 @@ from lab.query import views
 from lab.query.lines import GROUP, Line, by_run
 from lab.query.selection import select
 from lab.scheduling import control
+from lab.store import queue
 from lab.store.catalog import Catalog
-from lab.store.run import RUNNING, SCORE_ALERTS, Run
+from lab.store.run import QUEUED, RUNNING, SCORE_ALERTS, Run
 
 if TYPE_CHECKING:
     from lab.query.keys import Keys
@@ -137,12 +138,14 @@ def listing(catalog: Catalog, runs: list[Run], extra: dict[str, list[str]] | Non
         extra["GROUP"] = [run.group or "" for run in runs]
     if any(run.labels.tags for run in runs):
         extra["TAGS"] = [", ".join(run.labels.tags) for run in runs]
+    waiting = any(run.state == QUEUED for run in runs)
+    listed = queue.read(catalog.workspace, catalog) if waiting else queue.Queue()
     rows = [["  RUN", "STATE", "CONFIG", *extra, "STEPS", "SCORE", "NOTE"]]
     for place, run in enumerate(runs):
         done = run.fraction_done if run.state == RUNNING else None
         alerts = [alert for alert in run.progress.alerts if run.active or alert.name in SCORE_ALERTS]
         alert = alerts[0].message if alerts else ""
-        note = run.summary or run.reason or alert
+        note = run.summary or run.reason or alert or listed.why_waiting(run)
         rows.append(
             [
                 f"{'*' if run.id in best else ' '} {run.id}",

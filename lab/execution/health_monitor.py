@@ -9,12 +9,14 @@ from statistics import fmean, median
 from typing import TYPE_CHECKING, Any, Literal
 
 from engines.health import Alert
-from engines.host import usable_cores
 from engines.runtime import append_line
 from engines.util.files import to_json
 from lab import formatting
+from lab.execution.usage_meter import UsageMeter
+from lab.store import usage
 from lab.store.run import Run
 from lab.store.workspace import LOCAL
+from lab.system import machine
 from lab.system.gauges import MachineGauges, Reading, TreeGauges
 from lab.system.tail import Tail
 
@@ -35,7 +37,11 @@ class HealthMonitor:
         self.engine = engine
         self._rows = Tail(run.dir / "metrics.jsonl")
         self._rows.skip_to(offset)
-        self._machine, self._tree = MachineGauges(run.launch.gpu), TreeGauges(pid)
+        self._share = usage.share_of(run.dir)
+        self._machine = MachineGauges(run.launch.gpu)
+        self._tree = TreeGauges(pid, self._share.gpu if self._share else None)
+        self._meter = UsageMeter(run) if engine and run.launch.launcher == LOCAL else None
+        self._cores = machine.cores()
         self._history: dict[str, list[float]] = defaultdict(list)
         self._readings: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=MEMORY_READINGS))
         self._totals: dict[str, list[float]] = defaultdict(lambda: [0.0, 0])
@@ -107,6 +113,8 @@ class HealthMonitor:
                 self.run.progress.usage[name] = round(self._totals[name][0] / self._totals[name][1], 1)
         if memory := reading.get("memory"):
             self.run.progress.usage["memory"] = max(memory, self.run.progress.usage.get("memory", 0))
+        if self._meter:
+            self._meter.add(reading, self._tree.busy_processes, self._tree.gpu_memory, self.has_rows)
         row = {"time": round(time.monotonic() - self._started, 1), **reading}
         append_line(self.run.dir / "gauges.jsonl", to_json(row))
 
@@ -141,8 +149,12 @@ class HealthMonitor:
     def _idle_cores(self) -> Iterator[Alert]:
         if self.run.launch.launcher != LOCAL:
             return  # the rest of a cluster's node is not this run's to use
-        machine, gpu = (list(self._readings[name])[-WARMUP_READINGS:] for name in ("machine_cpu", "gpu"))
-        idle = usable_cores() * (1 - fmean(machine) / 100) if len(machine) == WARMUP_READINGS else 0
-        if idle >= max(3, 0.75 * usable_cores()) and (not gpu or fmean(gpu) < 30):
-            message = f"about {idle:.0f} of {usable_cores()} cores are idle"
-            yield Alert("idle cores", message, "use more workers, or raise max_parallel in lab.toml")
+        busy, gpu = (list(self._readings[name])[-WARMUP_READINGS:] for name in ("machine_cpu", "gpu"))
+        idle = self._cores * (1 - fmean(busy) / 100) if len(busy) == WARMUP_READINGS else 0
+        if idle >= max(3, 0.75 * self._cores) and (not gpu or fmean(gpu) < 30):
+            yield Alert("idle cores", f"about {idle:.0f} of {self._cores} cores are idle", self._use_more())
+
+    def _use_more(self) -> str:
+        if self._share is None:
+            return 'use more workers, or run several at once with max_parallel = "auto" in lab.toml'
+        return "use more workers or threads, or queue more runs; `lab queue` says what any are waiting for"

@@ -15,6 +15,7 @@ from engines.runtime import EXIT_DISK_FULL, WORKING
 from engines.util.exit_codes import describe_exit
 from engines.util.files import read_object, write_json
 from lab.errors import JobFailed
+from lab.store import usage
 from lab.system import disk_space, processes
 from lab.system.clock import AwakeClock
 
@@ -46,6 +47,8 @@ class JobProcess:
         """`request` is what `engines.runtime.Job` reads. The job's own files go beside `request_path`."""
         write_json(request_path, {**request, "parent": os.getpid()})
         own = {"PYTHONUNBUFFERED": "1", processes.TOKEN_VARIABLE: token}
+        # First, so that whatever the user set outranks it.
+        threads = (usage.share_of(Path(request["run_dir"])) or usage.Share()).variables()
         try:
             process = await asyncio.create_subprocess_exec(
                 python,
@@ -55,7 +58,7 @@ class JobProcess:
                 stdout=output,
                 stderr=asyncio.subprocess.STDOUT,
                 cwd=folder,
-                env={**environment, **request["config"]["environ"], **own},
+                env={**threads, **environment, **request["config"]["environ"], **own},
                 start_new_session=True,
             )
         except OSError as error:

@@ -12,7 +12,7 @@ from lab import formatting
 from lab.errors import LabError
 from lab.lifecycle import events, git_commit
 from lab.snapshots import work_folder
-from lab.store import git_history, labbook, model_links, queue, saved_environment, secrets
+from lab.store import git_history, labbook, model_links, queue, saved_environment, secrets, usage
 from lab.store.catalog import Catalog
 from lab.store.run import ENDING, FINISHED, TRAIN, Run
 from lab.store.workspace import Workspace
@@ -96,10 +96,18 @@ def _record_end(workspace: Workspace, run: Run, state: str, reason: str | None) 
             model_links.publish(catalog, run)
         if not (interrupted_close and _is_in_labbook(workspace, run)):
             labbook.append(workspace, f"run {run.state}", _observation(run), outcome, _next_step(run))
+        _remember_footprint(workspace, run)
         saved_environment.delete(run)
         # Saved last, so that a process which sees the final state finds all of the above written.
         run.save()
         (run.dir / ENDING).unlink(missing_ok=True)
+
+
+def _remember_footprint(workspace: Workspace, run: Run) -> None:
+    if seen := usage.footprint_of(run.dir):
+        seen.finished, seen.steps = run.state == FINISHED, run.progress.steps
+        usage.save_footprint(run.dir, seen)
+        usage.remember(workspace, seen)
 
 
 def _is_in_labbook(workspace: Workspace, run: Run) -> bool:

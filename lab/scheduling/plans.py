@@ -15,7 +15,7 @@ from lab.config.coerce import Refused, coerce, parse_seconds
 from lab.config.recipes import Recipe, load_recipe
 from lab.config.resolve import Config, InvalidConfig, resolve
 from lab.errors import LabError
-from lab.scheduling import placement
+from lab.scheduling import capacity, placement
 from lab.scheduling.drafts import Draft, values_in
 from lab.scheduling.slurm.commands import cluster_name
 from lab.scheduling.submit import TOTAL, Submission, prepare_resume, prepare_submission, require_sizable
@@ -73,7 +73,10 @@ class Plan:
                 plan._count(config)
                 plan.config = plan.config if number else config
         settings = draft.workspace.settings()
-        plan.at_once, plan.defaults = settings.slots(plan.on or settings.on), plan._defaults(settings.on)
+        plan.defaults = plan._defaults(settings.on)
+        if plan.config.ok and plan.sweep.size > 1:
+            on = plan.on or settings.on
+            plan.at_once = capacity.slots_for_config(draft.workspace, on, plan.config.nested, plan.seconds)
         plan.problems = sorted(dict.fromkeys(plan.problems), key=lambda problem: problem.level)
         return plan
 

@@ -18,6 +18,12 @@ from lab.store.workspace import Workspace
 class Queue:
     order: list[str] = field(default_factory=list)
     paused: bool = False
+    waits: dict[str, str] = field(default_factory=dict)
+    """By run, what the supervisor says that it waits for. Those behind it simply wait their turn."""
+
+    def why_waiting(self, run: Run) -> str:
+        waits = run.state == QUEUED and not self.paused and self.waits.get(run.id)
+        return f"waits for {waits}" if waits else ""
 
 
 def queue_file(workspace: Workspace) -> Path:
@@ -29,7 +35,8 @@ def read(workspace: Workspace, catalog: Catalog | None = None) -> Queue:
     stored = read_object(queue_file(workspace)) or {}
     order = stored.get("order")
     if isinstance(order, list) and all(isinstance(run_id, str) for run_id in order):
-        return Queue(order, bool(stored.get("paused")))
+        waits = stored.get("waits")
+        return Queue(order, bool(stored.get("paused")), waits if isinstance(waits, dict) else {})
     return Queue([entry.id for entry in (catalog or Catalog(workspace)).entries if entry.active])
 
 
@@ -41,7 +48,7 @@ def active_runs(workspace: Workspace, queue: Queue) -> list[Run]:
 def editing(workspace: Workspace) -> Iterator[Queue]:
     with workspace.lock("queue"):
         queue = read(workspace)
-        before = replace(queue, order=list(queue.order))
+        before = replace(queue, order=list(queue.order), waits=dict(queue.waits))
         yield queue
         if queue != before or read_object(queue_file(workspace)) is None:
             write_json(queue_file(workspace), asdict(queue))

@@ -7,7 +7,7 @@ import sys
 from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import ValidationError, convert
 
@@ -18,12 +18,13 @@ from lab.system import desktop, file_system
 
 FORMAT = 1
 LOCAL, SLURM = "local", "slurm"
+AUTO = "auto"
 # String settings that may also be written as bare numbers.
 NUMERIC_STRING_SETTINGS = ("slurm_gpus", "slurm_cpus", "slurm_time", "slurm_memory")
 SETTINGS_TEMPLATE = f"""\
 format = {FORMAT}
 
-# max_parallel = 1            # runs at a time on one machine
+max_parallel = {{parallel:<14}} # runs at a time on one machine: a number, or "{AUTO}" for as many as fit
 # stall_warn_seconds = 60     # without a heartbeat, a run is flagged,
 # stall_fail_seconds = 300    # and then failed
 # startup_seconds = 900       # allowed for imports and compilation before either applies
@@ -54,7 +55,7 @@ class LabSettings:
     """The contents of `lab.toml`. An underscore here can be a table's dot there."""
 
     format: int = FORMAT
-    max_parallel: int = 1
+    max_parallel: int | Literal["auto"] = 1
     stall_warn_seconds: float = 60.0
     stall_fail_seconds: float = 300.0
     startup_seconds: float = 900.0
@@ -76,8 +77,10 @@ class LabSettings:
     slurm_save_seconds: float = 120.0
     slurm_poll_seconds: float = 10.0
 
-    def slots(self, on: str) -> int:
-        return self.slurm_max_parallel if on == SLURM else self.max_parallel
+    def slots(self, on: str) -> int | None:
+        """None where it depends on the runs and the machine."""
+        count = self.slurm_max_parallel if on == SLURM else self.max_parallel
+        return count if isinstance(count, int) else None
 
 
 @dataclass(frozen=True)
@@ -193,6 +196,11 @@ class Workspace:
         kind = kinds[name]
         if name == "on_event":
             return name, self._command(value)
+        if name == "max_parallel":
+            if value != AUTO and not (type(value) is int and value > 0):
+                remedy = f'give "{AUTO}", or a whole number from 1 without quotes'
+                raise LabError(f"{self.settings_file}: {written} is {value!r}; {remedy}")
+            return name, value
         if name == "notify":
             value = (desktop.AUTO if value else desktop.OFF) if type(value) is bool else value
             if value not in desktop.METHODS:
@@ -220,17 +228,26 @@ class Workspace:
     def create(self) -> None:
         """Creates missing folders and `lab.toml`. Called before every write, and never for a read."""
         try:
+            # Asked first: by the time another command has made it look used, that one has written lab.toml.
+            parallel = "1" if self._has_been_used() else f'"{AUTO}"'
             for folder in (self.internals, self.runs, self.configs, self.inbox.parent, self.labbook.parent):
                 folder.mkdir(parents=True, exist_ok=True)
             if self.models.is_symlink():
                 self.models.mkdir(exist_ok=True)
             if not self.settings_file.exists():
-                write_text(self.settings_file, SETTINGS_TEMPLATE)
+                write_text(self.settings_file, SETTINGS_TEMPLATE.format(parallel=parallel))
         except FileExistsError as error:
             remedy = "if it is a link, mount or make what it leads to"
             raise LabError(f"{error.filename} is not a folder; {remedy}") from None
         except OSError as error:
             raise LabError(f"cannot write to {self.root}: {error.strerror}; choose another with -w") from None
+
+    def _has_been_used(self) -> bool:
+        """Its user may count on runs going one at a time, as they did without a setting."""
+        folders = (self.runs, self.models, self.labbook.parent)
+        return (self.internals / "queue.json").exists() or any(
+            folder.is_dir() and any(folder.iterdir()) for folder in folders
+        )
 
     def lock(self, name: str, wait: bool = True) -> AbstractContextManager[bool]:
         self.internals.mkdir(exist_ok=True)

@@ -8,7 +8,7 @@ from contextlib import suppress
 import psutil
 
 from engines.util.process_errors import PSUTIL_ERRORS
-from lab.system.gpu import read_gpu
+from lab.system.gpu import memory_of, read_gpu
 
 Reading = dict[str, float | None]
 TREE_SECONDS = 5.0
@@ -33,7 +33,12 @@ class MachineGauges:
 
 
 class TreeGauges:
-    def __init__(self, pid: int) -> None:
+    def __init__(self, pid: int, gpu: str | None = None) -> None:
+        self.busy_processes = 0.0
+        """Cores in use at the last reading, with no process counted for more than one."""
+        self.gpu_memory: float | None = None
+        """What the tree held on `gpu` then."""
+        self._gpu = gpu
         self._tree: list[psutil.Process] = []
         with suppress(*PSUTIL_ERRORS):  # asyncio reaps a job as soon as it ends
             self._tree.append(psutil.Process(pid))
@@ -48,12 +53,15 @@ class TreeGauges:
             self._listed_at = now
             with suppress(*PSUTIL_ERRORS, IndexError):
                 self._tree[1:] = self._tree[0].children(recursive=True)
-        used, memory = 0.0, 0
+        used, memory = [], 0
         for process in self._tree:
             with suppress(*PSUTIL_ERRORS), process.oneshot():
                 seconds = sum(process.cpu_times()[:2])
-                used += seconds - self._cpu_seconds.get(process.pid, 0.0)
+                used.append(seconds - self._cpu_seconds.get(process.pid, 0.0))
                 self._cpu_seconds[process.pid] = seconds
                 memory += process.memory_info().rss
         elapsed, self._read_at = now - self._read_at, now
-        return {"cpu": round(100 * used / elapsed, 1), "memory": memory} if memory else {}
+        self.busy_processes = sum(min(1.0, seconds / elapsed) for seconds in used)
+        if self._gpu:
+            self.gpu_memory = memory_of([process.pid for process in self._tree], self._gpu)
+        return {"cpu": round(100 * sum(used) / elapsed, 1), "memory": memory} if memory else {}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shutil
 import subprocess
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -43,14 +44,33 @@ def _read_nvidia(device: str | None) -> GpuReading:
     library, readings = nvml(), []
     for name in [device] if device else map(str, range(library.nvmlDeviceGetCount())):
         with suppress(library.NVMLError):
-            handle = (
-                library.nvmlDeviceGetHandleByIndex(int(name))
-                if name.isdigit()
-                else library.nvmlDeviceGetHandleByUUID(name)
-            )
+            handle = _handle(name)
             # Asked apart: a GPU with unified memory answers only the load, and one under MIG only the memory.
             readings.append(GpuReading(_load(handle), _memory(handle)))
     return max(readings, key=lambda reading: (reading.busy or 0, reading.memory or 0), default=GpuReading())
+
+
+def total_memory(device: str) -> float | None:
+    if library := nvml():
+        with suppress(library.NVMLError):
+            return float(library.nvmlDeviceGetMemoryInfo(_handle(device)).total)
+    return None
+
+
+def memory_of(pids: Collection[int], device: str) -> float | None:
+    """What these processes hold on an NVIDIA GPU. None if the driver lists none of them."""
+    if library := nvml():
+        with suppress(library.NVMLError):
+            listed = library.nvmlDeviceGetComputeRunningProcesses(_handle(device))
+            return sum(process.usedGpuMemory or 0 for process in listed if process.pid in pids) or None
+    return None
+
+
+def _handle(name: str) -> Any:
+    library = nvml()
+    if name.isdigit():
+        return library.nvmlDeviceGetHandleByIndex(int(name))
+    return library.nvmlDeviceGetHandleByUUID(name)
 
 
 def _load(handle: Any) -> float | None:

@@ -109,6 +109,8 @@ class LivePane(Pane):
         lines = [styled(self, state, "  ", "  ".join(facts), "  ", (run.describe_score(), "bold"))]
         if run.reason:
             lines.append(styled(self, (run.reason, "bad" if run.state in (FAILED, LOST) else "")))
+        if self._view_state and (waits := self._view_state.snapshot.queue.why_waiting(run)):
+            lines.append(styled(self, waits))
         lines += [
             styled(self, (f"! {alert.name}: {alert.message}; ", "warn"), alert.remedy)
             for alert in run.progress.alerts

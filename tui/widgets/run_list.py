@@ -114,7 +114,8 @@ class RunList(RunLines):
         if run.summary or run.reason:
             failed = not run.summary and run.state in (FAILED, LOST)
             return tags + styled(self, (run.summary or run.reason or "", "bad" if failed else "dim"))
-        return tags + styled(self, (_origin(run, width - tags.cell_len), "dim"))
+        waits = self.browser.snapshot.queue.why_waiting(run)
+        return tags + styled(self, (waits or _origin(run, width - tags.cell_len), "dim"))
 
     def _status(self, run: Run) -> Part:
         if run.state == RUNNING and run.progress.phase == "training" and run.fraction_done is not None:

@@ -49,6 +49,38 @@ def test_bad_settings_are_refused(lab, settings, complaint):
     assert complaint in lab("ls", code=2 if "format" in settings else 0).stderr
 
 
+@pytest.mark.parametrize("value", ["Auto", "4", True, 1.5, -1, ["auto"]])
+def test_a_bad_max_parallel_names_what_it_takes(lab, value):
+    lab.settings(max_parallel=value)
+    with pytest.raises(LabError, match=r'max_parallel is .+; give "auto", or a whole number'):
+        lab.workspace.settings()
+
+
+@pytest.mark.parametrize(
+    ("held", "parallel"),
+    [
+        (None, "auto"),
+        ("configs/mine.toml", "auto"),
+        ("lab.toml", 1),
+        ("runs/old/run.json", 1),
+        ("journal/labbook.md", 1),
+        ("models/best.pt", 1),
+        (".lab/queue.json", 1),
+    ],
+)
+def test_only_a_new_workspace_uses_the_whole_machine(lab, held, parallel):
+    if held:
+        lab.write(lab.workspace.root / held, "")
+    lab.workspace.create()
+    assert lab.workspace.settings().max_parallel == parallel
+
+
+def test_auto_outlasts_a_slip_in_the_settings(lab):
+    control.prepare(lab.workspace)
+    lab.settings(max_parallel="aut")
+    assert lab.workspace.last_valid_settings().max_parallel == "auto"
+
+
 @pytest.mark.slow
 def test_best_and_latest_belong_to_a_task_and_survive_a_move(lab):
     lab.script(), lab.script(name="other", top='goal = "min"')

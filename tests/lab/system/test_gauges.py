@@ -114,7 +114,7 @@ def test_alerts_follow_minutes_of_gauges(lab, monkeypatch, growth, machine_cpu, 
     memory = (1e9 * (1 + growth) ** second for second in itertools.count())
     monkeypatch.setattr(TreeGauges, "read", lambda _: {"memory": next(memory)})
     monkeypatch.setattr(MachineGauges, "read", lambda _: {"machine_cpu": machine_cpu, "gpu": gpu})
-    monkeypatch.setattr("lab.execution.health_monitor.usable_cores", lambda: 16)
+    monkeypatch.setattr("lab.system.machine.cores", lambda: 16)
     monitor = HealthMonitor(Run(lab.folder), lab.resolve("drone_quick").engine, os.getpid())
     monitor.record_gauges(monitor.read_gauges(), stalled=False)
     assert monitor.alerts() == []
