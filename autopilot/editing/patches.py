@@ -23,7 +23,9 @@ Files = Mapping[str, bytes]
 
 def baseline_code(validator: ProposalValidator) -> Manifest:
     workspace, baseline = validator.workspace, validator.campaign.ledger.trials[0]
-    run_id = baseline.run_id or baseline.interrupted[-1]
+    # An id without a folder was recorded just before a crash.
+    ids = [*baseline.interrupted, baseline.run_id or ""]
+    run_id = next((one for one in reversed(ids) if one and (workspace.runs / one).is_dir()), ids[0])
     if (code := kept_code(workspace, read_run(workspace.runs / run_id))) is None:
         raise Halt(f"the snapshot of its baseline, run {run_id}, is gone; start a new campaign")
     return code

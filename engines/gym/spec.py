@@ -36,13 +36,22 @@ def module_folder(config: Mapping[str, Any], config_folder: Path) -> str | None:
     if ":" not in config["env_name"] and not config.get("wrappers"):
         return None
     folder = config_folder / user_path(config.get("module_folder") or ".")
+    if _edits_working_folder(config, config_folder):
+        return str(Path.cwd())
     # A snapshot mirrors real folders, so it needs the path without links and `..`.
     return str(folder.resolve() if config.get("editable") else folder)
 
 
+def _edits_working_folder(config: Mapping[str, Any], config_folder: Path) -> bool:
+    """Modules are found there too, as they must be for a shipped baseline."""
+    names = [] if config.get("module_folder") else config.get("editable") or []
+    return any(os.path.isfile(name) and not os.path.isfile(config_folder / name) for name in names)  # noqa: PTH113
+
+
 def derive(config: Mapping[str, Any], host: Host) -> dict[str, Derived]:
     folder = module_folder(config, host.folder)
-    return {"module_folder": Derived(folder, "as an absolute path")} if folder else {}
+    pinned = _edits_working_folder(config, host.folder)
+    return {"module_folder": Derived(folder, "as an absolute path", pinned=pinned)} if folder else {}
 
 
 def task(config: Mapping[str, Any]) -> dict[str, Any]:

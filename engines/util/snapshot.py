@@ -49,7 +49,7 @@ class Snapshot:
             return None
         others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if not (spec and spec.origin and spec.origin.startswith(str(self.original))):
+        if not (spec and spec.has_location and spec.origin) or "-packages" in spec.origin:
             return spec
         copy = self.copy_of(Path(spec.origin))
         return spec if copy == Path(spec.origin) else importlib.util.spec_from_file_location(name, copy)

@@ -42,7 +42,6 @@ class Builder:
         above = Path(os.path.normpath(project.joinpath(*[os.pardir] * manifest.levels_up)))
         outside = (os.path.normpath(project / path) for path in manifest.files if path.startswith(os.pardir))
         self.original = Path(os.path.commonpath([above, *self.trees, *outside]))
-        self.inside = folder / project.relative_to(self.original)
         self.placed: list[str] = []
         self.linked_files: dict[str, int] = {}
         self.repositories: list[Path] = []
@@ -51,7 +50,7 @@ class Builder:
         self._room, self._entries_left = MAX_LENT_BYTES, MAX_MIRRORED_ENTRIES
 
     def build(self) -> Placement:
-        store, inside = CodeStore(self.workspace), self.inside
+        store, inside = CodeStore(self.workspace), self.folder / self.project.relative_to(self.original)
         inside.mkdir(parents=True, exist_ok=True)
         executable = set(self.manifest.executable)
         for path, version in self.manifest.files.items():

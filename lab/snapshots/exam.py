@@ -37,17 +37,16 @@ def folder(workspace: Workspace, run: Run, code: Manifest, config: Mapping[str, 
         )
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch).resolve() / WORK_FOLDER
-        builder = Builder(workspace, code.unedited(), project, root)
-        placement = builder.build()
-        _link_saves(run, config, root, {(builder.inside / path).resolve() for path in code.files})
+        placement = Builder(workspace, code.unedited(), project, root).build()
+        _link_saves(run, config, root)
         yield placement
 
 
-def _link_saves(run: Run, config: Mapping[str, Any], root: Path, kept: set[Path]) -> None:
+def _link_saves(run: Run, config: Mapping[str, Any], root: Path) -> None:
     for save in registry.engine_for(config).saves_in_work_folder(run.dir):
         link = root / save.relative_to(run.dir / WORK_FOLDER)
-        # Behind a link lies the user's own folder.
-        if link.parent.resolve() != link.parent or link in kept or link.is_dir():
+        in_the_project = link.parent.resolve() != link.parent  # behind a link to the user's own folder
+        if in_the_project or link.is_dir() or link.name.endswith((*SOURCE_SUFFIXES, ".pyc")):
             continue
         if link.exists():
             # The project's may be a stale policy, and the run's may replace an opponent. Neither is safe.
@@ -57,6 +56,6 @@ def _link_saves(run: Run, config: Mapping[str, Any], root: Path, kept: set[Path]
                     f"warning: training rewrote the project's {link.name}, so scoring finds neither by its "
                     "relative path; pass {checkpoint}, or move the old one away"
                 )
-        elif not link.name.endswith((*SOURCE_SUFFIXES, ".pyc")):
+        else:
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(save)

@@ -8,6 +8,7 @@ from support import eventually, record_run
 
 from autopilot.campaign import find_campaign
 from autopilot.commands import brief
+from autopilot.curves import LOOKED
 from lab.lifecycle import labelling
 from lab.store import inbox, labbook
 
@@ -34,6 +35,7 @@ def test_seeds_are_folded_and_champions_go_by_their_mean(lab, sections):
         record_run(lab, sets=sets, state="failed", reason=f"overflow at step {seed}0")
     record_run(lab, sets={"train.lr": 0.8}, rows=[{"step": 1, "loss": "nan"}])
     record_run(lab, sets={"train.lr": 0.7}, state="lost", reason="the machine restarted")
+    record_run(lab, sets={"train.lr": 0.6}, state="stopped", reason=LOOKED)
     told = sections()
     first, second = told["Champions"].split("\n- ")[1:]
     assert "score 6 [3.52, 8.48], the mean of 3 seeds" in first and '{"train.lr": 0.2}' in first
@@ -42,6 +44,7 @@ def test_seeds_are_folded_and_champions_go_by_their_mean(lab, sections):
     failures = told["Known failures"]
     assert failures.count("overflow") == 1 and '{"train.lr": 0.9} (2 of 2 runs' in failures
     assert "loss was not finite" in failures and "0.7" not in failures
+    assert "0.6" not in failures and LOOKED in told["Recent runs"]
 
 
 def test_it_keeps_to_its_task_and_its_length(lab, sections):
