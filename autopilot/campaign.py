@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
+from statistics import median
 from typing import Any
 
+from autopilot.budget import Budget
 from autopilot.ledger import Ledger, Trial
+from autopilot.sequential import Stage
 from engines.util.files import is_newer, read_object, write_json, write_text
 from lab import formatting
 from lab.errors import LabError
@@ -27,6 +31,7 @@ ACCEPT_CHANGES = "accept-changes"
 ASKING, WAITING = "waiting for approval", "waiting for a proposal"
 RECORD, SPARE = "campaign.json", ".spare.json"
 STALE_SECONDS = 120.0
+HANDOVER_SECONDS = 1.0
 
 
 @dataclass
@@ -76,8 +81,9 @@ class Campaign:
         if is_newer(record, FORMAT):
             raise LabError(f"campaign {folder.name} has format {record['format']}; upgrade lab-cockpit")
         trials = [Trial(**trial) for trial in record["ledger"]["trials"]]
+        stages = [Stage(*stage) for stage in record["ledger"].get("stages", [])]
         parts: dict[str, Any] = {
-            "ledger": Ledger(**{**record["ledger"], "trials": trials}),
+            "ledger": Ledger(**{**record["ledger"], "trials": trials, "stages": stages}),
             "plan": Plan(**record["plan"]),
         }
         known = {part.name for part in fields(cls)}
@@ -183,6 +189,11 @@ class Campaign:
         if arm.scores:
             score = formatting.with_interval(arm.mean, arm.interval)
             score += f" ({arm.missing} more without a score)" if arm.missing else ""
+            if times := [seconds for seconds in arm.reached if seconds is not None]:
+                score += f", at {self.ledger.target:g} after {formatting.duration(median(times))}"
+                score += (
+                    f" on {len(times)} of {len(arm.scores)} seeds" if len(times) < len(arm.scores) else ""
+                )
             lines.append(f"{title} {self.metric} {score}: {formatting.assignments(arm.changes)}")
             lines.append("unconfirmed so far" if self.state == RUNNING else verdict.summary)
         return lines
@@ -213,7 +224,15 @@ class Campaign:
 
     @property
     def progress(self) -> str:
-        return f"{sum(trial.run_id is not None for trial in self.ledger.trials)}/{self.ledger.runs}"
+        return self.out_of_all(sum(trial.run_id is not None for trial in self.ledger.trials))
+
+    def out_of_all(self, runs: int) -> str:
+        return f"{runs}/{self.ledger.runs}" if self.ledger.runs else str(runs)
+
+    @property
+    def budget(self) -> Budget:
+        seconds = self.plan.max_seconds or math.inf
+        return Budget(self.ledger, seconds, self.seconds, self.slots, HANDOVER_SECONDS)
 
     def document(self) -> dict[str, Any]:
         """The campaign as `--json` prints it."""
@@ -227,6 +246,8 @@ class Campaign:
             "runs": [trial.run_id for trial in self.ledger.trials if trial.run_id],
             "improved": verdict.improved,
             "verdict": verdict.summary,
+            "target": self.ledger.target,
+            "gain": verdict.gain and {"mean": verdict.gain[0], "interval": list(verdict.gain[1:])},
             "champion": verdict.champion.document(),
             "baseline": verdict.baseline.document(),
             "finalist": verdict.finalist.document() if verdict.finalist else None,

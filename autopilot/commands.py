@@ -58,6 +58,7 @@ def autopilot(
     confirm: int | None = None,
     max_time: str | None = None,
     max_steps: str | None = None,
+    target: float | None = None,
     agent_timeout: str | None = None,
     retries: int | None = None,
     ask: bool = False,
@@ -76,7 +77,7 @@ def autopilot(
     config
         A config, a baseline, an environment, or `--` and a command. With --continue, also a campaign's id.
     runs
-        The whole budget: the baseline, the search and the test.
+        The most runs: the baseline, the search and the test. Give this, --max-time or both.
     proposer
         Who proposes. The default is search, or agent if --agent is given.
     agent
@@ -84,11 +85,14 @@ def autopilot(
     seed
         Makes the search and the test's seeds repeatable.
     confirm
-        Fresh seeds for each of finalist and baseline. The default is 5, and 0 turns the test off.
+        Fresh seeds for each of finalist and baseline; 0 turns the test off. By default, seeds are added
+        until the answer is clear.
     max_time
-        A limit on wall time, such as 90m or 8h.
+        The wall time to plan for, such as 90m or 8h.
     max_steps
         A limit on each run's steps, such as 500k or 2M.
+    target
+        Seek the settings that reach this score soonest.
     agent_timeout
         The time that an agent has for one proposal. The default is 10m.
     retries
@@ -117,6 +121,7 @@ def autopilot(
         confirm=confirm,
         max_time=max_time,
         max_steps=max_steps,
+        target=target,
         agent_timeout=agent_timeout,
         retries=retries,
         ask=ask,

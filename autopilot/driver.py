@@ -14,13 +14,12 @@ from dataclasses import asdict
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
-from statistics import fmean
 from typing import Protocol
 
 from autopilot import campaign as requests
 from autopilot.campaign import ASKING, FINISHED, HALTED, STOPPED, WAITING, Campaign, campaigns_folder
 from autopilot.fingerprint import changed_files, fingerprint
-from autopilot.ledger import BASELINE, BASELINE_KEY, Trial
+from autopilot.ledger import BASELINE, Trial
 from autopilot.proposals import Halt, ProposalValidator
 from autopilot.report import write_report
 from autopilot.trials import CAMPAIGN_STOPPED, Trials
@@ -126,16 +125,17 @@ class Driver:
         campaign, ledger = self.campaign, self.ledger
         while True:
             self._raise_if_moved()
+            self._seconds_left()
             self._collect()
             if self._signalled or campaign.has_request(requests.STOP):
                 return STOPPED, "stopped on request"
             if self._seconds_left() <= 0:
                 return FINISHED, "its time ran out"
-            if ledger.searching and self._must_start_confirmation():
+            if ledger.searching and campaign.budget.must_close:
                 ledger.search_closed = True
             if not ledger.searching and not ledger.pending:
                 self._check_code()
-                ledger.start_confirmation()
+                ledger.start_confirmation(campaign.budget.affordable_seeds, campaign.slots)
                 campaign.save()
                 if not ledger.pending:
                     return FINISHED, ""
@@ -150,13 +150,12 @@ class Driver:
                 changed = self._changed_files()
                 if not self.campaign.metric and run.rank:
                     self._take_objective(run)
-                self._seconds_left()
                 self.trials.record_result(trial, run, changed)
                 self._check_code(changed)
             elif run:
                 active.append(run)
                 if self.campaign.plan.proposer == "search":
-                    self.trials.prune_if_behind(trial, run)
+                    self.trials.stop_if_behind(trial, run)
         control.recover_runs(self.workspace, active)
         self._check_failures()
 
@@ -230,27 +229,13 @@ class Driver:
 
     def _interrupted(self) -> bool:
         asked = any(map(self.campaign.has_request, (requests.STOP, requests.PAUSE)))
-        return asked or self._signalled or self._seconds_left() <= 0 or self._must_start_confirmation()
+        return asked or self._signalled or self._seconds_left() <= 0 or self.campaign.budget.must_close
 
     def _seconds_left(self) -> float:
         # The monotonic clock stops while the machine sleeps, and the wall clock may be set back.
         before, self._clocks = self._clocks, (time.monotonic(), time.time())
         self.campaign.seconds += max(now - then for now, then in zip(self._clocks, before, strict=True))
         return (self.campaign.plan.max_seconds or float("inf")) - self.campaign.seconds
-
-    def _must_start_confirmation(self) -> bool:
-        """Whether the search must end now to leave enough time for the confirmation test."""
-        ledger, slots = self.ledger, self.campaign.slots
-        seconds = [trial.seconds for trial in ledger.trials if trial.seconds and trial.rank]
-        if (
-            not ledger.confirmation_runs
-            or not seconds
-            or all(arm.trials[0].hyperparameter_key == BASELINE_KEY for arm in ledger.ranked_arms())
-        ):
-            return False
-        seconds_per_run = fmean(seconds) + 1
-        needed = seconds_per_run * -(-ledger.confirmation_runs // slots)
-        return 0.8 * needed <= self._seconds_left() < 1.3 * needed + 2 * seconds_per_run
 
     def _changed_files(self) -> list[str]:
         current = fingerprint(self.workspace, self.validator.baseline)

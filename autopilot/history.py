@@ -224,11 +224,7 @@ def _failure(row: Row) -> str | None:
 
 
 def _training(run: Run, whose: str) -> Iterator[str]:
-    points: list[tuple[float, float]] = []
-    for part in lineage.parts_of(run):
-        later = ScoreCurve(part, run).read()
-        points = [point for point in points if not later or point[0] < later[0][0]] + later
-    if points:
+    if points := ScoreCurve(run).read():
         picked = dict.fromkeys(round(n * (len(points) - 1) / (CURVE_POINTS - 1)) for n in range(CURVE_POINTS))
         curve = (f"{formatting.count(points[n][0])}: {formatting.number(points[n][1])}" for n in picked)
         yield f"  curve{whose}: {', '.join(curve)}"

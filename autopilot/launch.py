@@ -26,6 +26,7 @@ from autopilot.fingerprint import fingerprint
 from autopilot.ledger import BASELINE, SEED, STEPS, Ledger, Trial
 from autopilot.proposers.agent_presets import agent_command
 from engines.settings import Key
+from lab import formatting
 from lab.cli import common
 from lab.config.coerce import Refused, coerce, parse_seconds
 from lab.config.recipes import Recipe, load_recipe, parse_assignments, starters
@@ -38,8 +39,6 @@ from lab.store.catalog import Catalog
 from lab.store.workspace import Workspace
 from lab.system import processes
 from lab.system.processes import Identity
-
-CONFIRM = 5
 
 
 @dataclass(frozen=True)
@@ -74,20 +73,25 @@ def begin(workspace: Workspace, request: Request) -> tuple[Campaign, int]:
     for name, lowest in (("runs", 1), ("confirm", 0), ("retries", 0)):
         if (value := getattr(request, name)) is not None and value < lowest:
             raise LabError(f"--{name} is {value}; give a whole number from {lowest}")
+    if request.target is not None and not math.isfinite(request.target):
+        raise LabError(f"--target is {request.target}; give the score to reach, such as 0.9")
     plan = _plan(workspace, request)
     if request.carry_on:
         return _carry_on(workspace, request, plan)
     if request.accept_changes:
         raise LabError("--accept-changes is for a campaign that has begun; add --continue")
-    if request.config is None or request.runs is None:
-        raise LabError(f"give a config and a budget, as in `lab autopilot {starters()[0]} --runs 30`")
+    if request.config is None or (request.runs is None and not request.max_time):
+        example = f"lab autopilot {starters()[0]}"
+        raise LabError(
+            f"give a config and a budget, as in `{example} --max-time 8h` or `{example} --runs 30`"
+        )
     sets = parse_assignments(request.sets or []) | ({"wandb": "true"} if request.wandb else {})
     given = common.with_flags(sets, request.engine, request.objective, request.goal)
     recipe = load_recipe(workspace, request.config, given, [SEED]).with_knobs(
         common.knob_table(request.knobs)
     )
-    confirm = CONFIRM if request.confirm is None else request.confirm
-    return start(workspace, recipe, Plan(**plan), request.runs, confirm, request.seed, request.ask), 0
+    runs, confirm, seed = request.runs, request.confirm, request.seed
+    return start(workspace, recipe, Plan(**plan), runs, confirm, seed, request.ask, request.target), 0
 
 
 def _plan(workspace: Workspace, request: Request) -> dict[str, Any]:
@@ -120,9 +124,12 @@ def _carry_on(workspace: Workspace, request: Request, plan: dict[str, Any]) -> t
     if (
         request.confirm not in (None, ledger.confirm)
         or request.seed not in (None, ledger.seed)
+        or request.target not in (None, ledger.target)
         or request.sets
     ):
-        raise LabError("--confirm, --seed and --set are fixed once a campaign has begun; leave them out")
+        raise LabError(
+            "--confirm, --seed, --target and --set are fixed once a campaign has begun; leave them out"
+        )
     for name in ("wandb", "engine", "objective", "goal", "knobs"):
         if getattr(request, name):
             raise LabError(f"--{name.removesuffix('s')} is fixed once a campaign has begun; leave it out")
@@ -135,10 +142,11 @@ def start(
     workspace: Workspace,
     recipe: Recipe,
     plan: Plan,
-    runs: int,
-    confirm: int = CONFIRM,
+    runs: int | None,
+    confirm: int | None = None,
     seed: int | None = None,
     ask: bool = False,
+    target: float | None = None,
 ) -> Campaign:
     config = resolve_on(workspace, recipe, plan.on).require_ok()
     if plan.max_steps and (config.values[STEPS] or math.inf) > plan.max_steps:
@@ -149,6 +157,11 @@ def start(
     if plan.proposer == "search" and not any(key.search for key in config.keys.values()):
         raise LabError(
             f"{recipe.name} opens no key to the search; add --knob train.KEY=LOW..HIGH, or a [knobs] table"
+        )
+    if target is not None and plan.proposer == "agent" and config.values.get("editable"):
+        raise LabError(
+            "--target times a run by its learning curve, which edited code could write as it likes; "
+            "leave out --target, or `editable`"
         )
     if confirm == 1:
         raise LabError("--confirm 1 cannot measure noise; use 2 or more, or 0 for no test")
@@ -161,23 +174,29 @@ def start(
     config.recipe.save(folder)
     # Without an objective, the campaign takes the one that is guessed for its baseline's run.
     metric, sign = (objective.metric, objective.sign) if objective else ("", 1)
-    ledger = Ledger(runs, confirm, random.randrange(2**31) if seed is None else seed, sign)
+    ledger = Ledger(runs, confirm, random.randrange(2**31) if seed is None else seed, sign, target=target)
     ledger.trials.append(Trial(BASELINE, {}, "The baseline, which every proposal is measured against."))
     campaign = Campaign(folder, ledger, plan, recipe.name, config.task, metric, str(Path.cwd()))
     campaign.fingerprint = fingerprint(workspace, config)
     campaign.request(ASK, ask)
-    test = (
-        f"the last {ledger.confirmation_runs} test one finalist"
-        if ledger.confirmation_runs
-        else "its leader stays unconfirmed"
-    )
+    limits = [runs and f"{runs} runs", plan.max_seconds and formatting.duration(plan.max_seconds)]
+    budget = " in ".join(limit for limit in limits if limit)
+    test = _describe_test(ledger) + ("" if target is None else f", on its time to {target:g}")
     for line in recipe.chosen:
         campaign.say(line)
-    campaign.say(f"campaign {campaign_id}: {runs} runs of {recipe.name} by {plan.proposer}; {test}")
+    campaign.say(f"campaign {campaign_id}: {budget} of {recipe.name} by {plan.proposer}; {test}")
     for problem in config.problems:
         campaign.say(f"warning: {problem.key}: {problem.message}")
-    labbook.append(workspace, "campaign started", f"{recipe.name}, {runs} runs by {plan.proposer}", test)
+    labbook.append(workspace, "campaign started", f"{recipe.name}, {budget} by {plan.proposer}", test)
     return _launch(workspace, campaign)
+
+
+def _describe_test(ledger: Ledger) -> str:
+    if not ledger.tests:
+        return "its leader stays unconfirmed"
+    if ledger.confirm:
+        return f"the last {ledger.confirmation_runs} runs test one finalist"
+    return "one finalist is tested on fresh seeds until the answer is clear"
 
 
 def resume(
@@ -196,7 +215,8 @@ def resume(
         campaign.request(PAUSE, False)
         return campaign
     if runs not in (None, ledger.runs):
-        if ledger.search_closed or (runs or 0) < len(ledger.trials) + ledger.confirmation_runs:
+        needed = len(ledger.trials) + replace(ledger, runs=runs).confirmation_runs
+        if ledger.search_closed or (runs or 0) < needed or (ledger.tests and needed == len(ledger.trials)):
             raise LabError(f"campaign {campaign.id} is too far along to have {runs} runs; leave --runs out")
         ledger.runs = runs or ledger.runs
     if ledger.trials[0].state and ledger.trials[0].score is None:

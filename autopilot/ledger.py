@@ -6,10 +6,12 @@ import json
 import math
 import random
 from dataclasses import dataclass, field
-from statistics import fmean, variance
+from statistics import fmean, median
 from typing import Any
 
-from engines.scores import mean_interval, t_critical
+from autopilot import sequential
+from autopilot.sequential import RISK, Difference, Stage
+from engines.scores import mean_interval
 from engines.util.dotted_keys import nest
 
 BASELINE, LOOK, SEARCH, REPEAT = "baseline", "look", "search", "repeat"
@@ -18,6 +20,12 @@ SEED, STEPS = "train.seed", "train.total_timesteps"
 MODE, SOURCE = "autopilot.resume_mode", "autopilot.resume_from"
 # Both arms of the test share these, or the lab sets them, so changing only these is no improvement.
 NON_HYPERPARAMETER_KEYS = (SEED, STEPS, MODE, SOURCE, "autopilot.save_strategy")
+FEWEST_SEEDS, MOST_SEEDS = 5, 20
+"""What a budget sets aside for each arm of the sequential test."""
+MISS = 2.0
+"""A run that never holds the target counts as this many times the longest run."""
+DOUBT = 0.5
+"""A setting is ranked as if it had this many more seeds of middling score, so one lucky seed counts less."""
 
 
 @dataclass
@@ -38,8 +46,10 @@ class Trial:
     parent_checkpoint: str | None = None
     patch: str | None = None
     """Names its changes to the `editable` files. Equal changes have equal names."""
+    levels: list[float] = field(default_factory=list)
+    """Where its learning curve stood at each point at which a look may be stopped."""
     stop_at: float | None = None
-    """For a look, the share of its steps after which it is stopped."""
+    """For a look, the share of its steps after which it was stopped."""
     early_score: float | None = None
     """For a run that was stopped early, where its learning curve stood."""
     reached: float | None = None
@@ -133,20 +143,34 @@ class Verdict:
     """How the test was made, in a sentence or two."""
 
 
+def seeds_for(runs: float) -> int:
+    """The most seeds an arm in a budget of so many runs: up to half of it goes to the test."""
+    return int(min(max(runs / 4, FEWEST_SEEDS), MOST_SEEDS))
+
+
 @dataclass
 class Ledger:
-    runs: int
-    confirm: int
+    runs: int | None
+    """None if only time limits the campaign."""
+    confirm: int | None
+    """The seeds of each arm. None for the sequential test."""
     seed: int
     sign: int = 1
     trials: list[Trial] = field(default_factory=list)
     search_closed: bool = False
     target: float | None = None
+    stages: list[Stage] = field(default_factory=list)
+    """Those of the sequential test that have begun."""
+
+    @property
+    def test_seeds(self) -> int:
+        """The most that each arm may get."""
+        return seeds_for(self.runs or math.inf) if self.confirm is None else self.confirm
 
     @property
     def confirmation_runs(self) -> int:
-        """The runs that the test takes; 0 if that would leave no room for a single proposal."""
-        return 2 * self.confirm if self.runs >= 2 * self.confirm + 2 else 0
+        """The runs that are kept for the test; 0 if that would leave no room for a single proposal."""
+        return 2 * self.test_seeds if (self.runs or math.inf) >= 2 * self.test_seeds + 2 else 0
 
     @property
     def tests(self) -> bool:
@@ -162,13 +186,13 @@ class Ledger:
         return [trial for trial in self.trials if trial.state is None]
 
     @property
-    def searching(self) -> bool:
-        return not self.search_closed and len(self.searched) < self.runs - self.confirmation_runs
-
-    @property
     def room(self) -> int | None:
         """How many more trials the search may have. None if only time limits them."""
-        return max(0, self.runs - self.confirmation_runs - len(self.searched))
+        return self.runs and max(0, self.runs - self.confirmation_runs - len(self.searched))
+
+    @property
+    def searching(self) -> bool:
+        return not self.search_closed and self.room != 0
 
     def fresh_seed(self) -> int:
         """A seed that no trial has used."""
@@ -178,109 +202,178 @@ class Ledger:
             seed for seed in iter(lambda: generator.randrange(10**6, 10**9), None) if seed not in used
         )
 
+    def standings(self, trials: list[Trial]) -> list[list[float]]:
+        """How each did, as lists that sort from worst to best. With a target, time comes first."""
+        scores = [
+            t.rank or [-math.inf if t.early_score is None else self.sign * t.early_score] for t in trials
+        ]
+        if self.target is None:
+            return scores
+        miss = _miss(self.searched)
+        return [[-_time(trial.reached, miss), *score] for trial, score in zip(trials, scores, strict=True)]
+
     def ranked_arms(self) -> list[Arm]:
-        """The search's scored settings, best mean first. A seed without a score counts as the worst."""
+        return [arm for arm, _ in self.estimates()]
+
+    def estimates(self) -> list[tuple[Arm, list[float]]]:
+        """The search's scored settings, best first. A seed without a score counts as the worst."""
+        ended = [trial for trial in self.searched if trial.rank or (trial.state and trial.role != LOOK)]
+        scored = [trial for trial in ended if trial.rank]
+        standing = dict(zip(map(id, scored), self.standings(scored), strict=True))
         grouped: dict[str, list[Trial]] = {}
-        for trial in self.searched:
-            if trial.rank or trial.state:
-                grouped.setdefault(json.dumps([trial.setting, trial.patch], sort_keys=True), []).append(trial)
-        for trials in grouped.values():
-            trials.sort(key=lambda trial: trial.rank or [], reverse=True)
-        worst = min((trial.rank for trial in self.searched if trial.rank), default=[])
-
-        def mean_rank(arm: Arm) -> list[float]:
-            ranks = [trial.rank for trial in arm.trials if trial.rank] + [worst] * arm.missing
-            return [fmean(parts) for parts in zip(*ranks, strict=True)]
-
-        return sorted(
-            (Arm(trials) for trials in grouped.values() if trials[0].rank), key=mean_rank, reverse=True
-        )
+        for trial in sorted(ended, key=lambda trial: standing.get(id(trial), []), reverse=True):
+            grouped.setdefault(json.dumps([trial.setting, trial.patch], sort_keys=True), []).append(trial)
+        found, worst = [], min(standing.values(), default=[])
+        for arm in (Arm(trials) for trials in grouped.values() if trials[0].rank):
+            seeds = [standing[id(trial)] for trial in arm.trials if trial.rank] + [worst] * arm.missing
+            found.append((arm, [fmean(parts) for parts in zip(*seeds, strict=True)]))
+        middle = median(mean[0] for _, mean in found) if found else 0.0
+        for arm, mean in found:
+            mean[0] = middle + (mean[0] - middle) / (1 + DOUBT / (len(arm.scores) + arm.missing))
+        return sorted(found, key=lambda pair: pair[1], reverse=True)
 
     def leader(self) -> Arm:
         """The search's best setting, whatever the test makes of it."""
         return next(iter(self.ranked_arms()), Arm(self.trials[:1]))
 
-    def start_confirmation(self) -> None:
-        """Ends the search and adds the test's trials: finalist and baseline in turn, on fresh seeds."""
-        already_started, self.search_closed = len(self.trials) > len(self.searched), True
-        finalist = next(
-            (arm for arm in self.ranked_arms() if arm.trials[0].hyperparameter_key != BASELINE_KEY), None
-        )
-        if already_started or finalist is None or not self.confirmation_runs:
+    def challenger(self) -> Arm | None:
+        """The best setting that is more than the baseline on another seed, length or starting point."""
+        return next((a for a in self.ranked_arms() if a.trials[0].hyperparameter_key != BASELINE_KEY), None)
+
+    def start_confirmation(self, affordable: float = math.inf, at_once: int = 1) -> None:
+        """Ends the search, and adds the test's next trials unless it is decided.
+
+        Finalist and baseline take turns, on fresh seeds. There is time for `affordable` more of each.
+        """
+        self.search_closed, done = True, len(self._arm(FINALIST).trials)
+        finalist = self._arm(FINALIST) if done else self.challenger()
+        if finalist is None or not self.tests or (done and self._is_decided()):
             return
-        shared = {name: value for name, value in finalist.changes.items() if name in NON_HYPERPARAMETER_KEYS}
-        for number in range(1, self.confirm + 1):
-            for role, changes, label in ((FINALIST, finalist.changes, "finalist"), (CONTROL, {}, "baseline")):
-                reason = f"Confirmation: the {label} on fresh seed {number} of {self.confirm}."
-                patch = finalist.patch if role == FINALIST else None
-                self.trials.append(
-                    Trial(role, changes | shared | {SEED: self.fresh_seed()}, reason, patch=patch)
+        seeds = self.test_seeds
+        if self.confirm is None:
+            most = int(min(seeds, done + affordable))
+            if (stage := sequential.next_stage(self.stages, most, at_once)) is None:
+                return
+            self.stages.append(stage)
+            seeds = stage.seeds
+        # In a race to a target, fewer steps may be part of the gain, so there the baseline keeps its own.
+        shared = {
+            name: value
+            for name, value in finalist.changes.items()
+            if name in NON_HYPERPARAMETER_KEYS and (name != STEPS or self.target is None)
+        }
+        for number in range(done + 1, seeds + 1):
+            for role, changes, label in (
+                (FINALIST, finalist.changes, "finalist"),
+                (CONTROL, shared, "baseline"),
+            ):
+                reason = f"Confirmation: the {label} on fresh seed {number}" + (
+                    f" of {self.confirm}." if self.confirm else "."
                 )
+                patch = finalist.patch if role == FINALIST else None
+                self.trials.append(Trial(role, changes | {SEED: self.fresh_seed()}, reason, patch=patch))
 
     def reset_confirmation(self) -> None:
-        """Discards the test's results so far, keeping its arms and seeds."""
-        self.trials = [
-            Trial(trial.role, trial.changes, trial.reason, patch=trial.patch)
-            if trial.role in (CONTROL, FINALIST)
-            else trial
-            for trial in self.trials
-        ]
+        """Discards the test's results so far, keeping its arms and the seeds of its first stage."""
+        del self.stages[1:]
+        tested = [trial for trial in self.trials if trial.role in (CONTROL, FINALIST)]
+        again = tested[: 2 * self._stage.seeds]
+        self.trials = self.searched + [Trial(t.role, t.changes, t.reason, patch=t.patch) for t in again]
+
+    def _arm(self, role: str) -> Arm:
+        return Arm([trial for trial in self.trials if trial.role == role])
+
+    @property
+    def _stage(self) -> Stage:
+        return self.stages[-1] if self.stages else Stage(self.test_seeds, RISK, self.test_seeds)
+
+    def _difference(self) -> Difference | None:
+        """Finalist minus baseline. None unless every run of the test has a score."""
+        # Testing only the runs that scored would favour whichever arm fails on its bad seeds.
+        arms = self._arm(FINALIST), self._arm(CONTROL)
+        if any(len(arm.scores) < self._stage.seeds for arm in arms):
+            return None
+        if self.target is None:
+            return Difference.of(*(arm.scores for arm in arms))
+        miss = _miss(arms[0].trials + arms[1].trials)
+        return Difference.of(*([_time(seconds, miss) for seconds in arm.reached] for arm in arms))
+
+    def _gain(self, difference: Difference) -> Difference:
+        """Above zero if the finalist is the better."""
+        return difference._replace(mean=difference.mean * (self.sign if self.target is None else -1))
+
+    def _passes(self, difference: Difference) -> bool:
+        return self._gain(difference).interval(self._stage.level)[1] > 0
+
+    def _is_decided(self) -> bool:
+        difference = self._difference()
+        return (
+            difference is None
+            or self._passes(difference)
+            or sequential.is_hopeless(self._gain(difference), self._stage)
+        )
 
     def verdict(self) -> Verdict:
-        finalist, control = (Arm([t for t in self.trials if t.role == role]) for role in (FINALIST, CONTROL))
-        arms = self.ranked_arms()
-        baseline = next(
-            (arm for arm in arms if (arm.changes, arm.patch) == (self.trials[0].setting, None)),
-            Arm(self.trials[:1]),
-        )
+        finalist, control = self._arm(FINALIST), self._arm(CONTROL)
+        own = self.trials[0].setting, None
+        baseline = next((a for a in self.ranked_arms() if (a.changes, a.patch) == own), Arm(self.trials[:1]))
         if not finalist.trials:
             return Verdict(False, f"unconfirmed: {self._why_untested()}", self.leader(), baseline)
-        if len(finalist.scores) + len(control.scores) < 2 * self.confirm:
-            # Testing only the runs that scored would favour whichever arm fails on its bad seeds.
+        if (difference := self._difference()) is None:
             champion = control if control.scores else baseline
             return Verdict(False, self._why_incomplete(finalist, control), champion, control, finalist)
-        gain = welch(finalist.scores, control.scores)
-        if min(self.sign * bound for bound in gain[1:]) > 0:
+        gain, method = difference.interval(self._stage.level), self._method()
+        if self._passes(difference):
+            won = "beat" if self.target is None else "reached the target sooner than"
             return Verdict(
-                True, "confirmed: the finalist beat the baseline", finalist, control, finalist, gain
+                True, f"confirmed: the finalist {won} the baseline", finalist, control, finalist, gain, method
             )
-        summary = "not confirmed: the finalist did not clearly beat the baseline on fresh seeds"
-        return Verdict(False, summary, control, control, finalist, gain)
+        win = "beat" if self.target is None else "reach the target sooner than"
+        summary = f"not confirmed: the finalist did not clearly {win} the baseline on fresh seeds"
+        return Verdict(False, summary, control, control, finalist, gain, method)
+
+    def _method(self) -> str:
+        stage, counts = self._stage, [str(stage.seeds) for stage in self.stages]
+        method = f"Welch's test on {stage.seeds} fresh seeds an arm, one-sided at 2.5%"
+        if len(counts) > 1 or stage.seeds < stage.most:
+            made = " and ".join(filter(None, [", ".join(counts[:-1]), counts[-1]]))
+            method += (
+                f" over all its stages. It was made after {made} of at most {stage.most} seeds, and its "
+                "interval is widened to allow for stopping as soon as the answer is clear"
+            )
+        if self.target is not None:
+            method += ". A run that never held the target counts as twice the test's longest run"
+        return method + "."
 
     def _why_incomplete(self, finalist: Arm, control: Arm) -> str:
+        seeds = self._stage.seeds
         causes = [
-            f"{arm.missing} of the {label}'s {self.confirm} runs "
-            f"{'has' if arm.missing == 1 else 'have'} no score"
+            f"{arm.missing} of the {label}'s {seeds} runs {'has' if arm.missing == 1 else 'have'} no score"
             for label, arm in (("finalist", finalist), ("baseline", control))
             if arm.missing
         ]
         outcome = "not confirmed" if causes else "unconfirmed"
         ended = sum(len(arm.scores) + arm.missing for arm in (finalist, control))
-        if ended < 2 * self.confirm:
-            causes.append(f"only {ended} of the test's {2 * self.confirm} runs ended")
+        if ended < 2 * seeds:
+            causes.append(f"only {ended} of the test's {2 * seeds} runs ended")
         return f"{outcome}: {', and '.join(causes)}"
 
     def _why_untested(self) -> str:
-        if not self.confirm:
+        if self.confirm == 0:
             return "the test was turned off"
-        if not self.confirmation_runs:
-            return f"the test needs a budget of {2 * self.confirm + 2} runs or more"
+        if not self.tests:
+            return f"the test needs a budget of {2 * self.test_seeds + 2} runs or more"
         if not self.search_closed:
             return "the search did not reach the test"
-        if all(arm.trials[0].hyperparameter_key == BASELINE_KEY for arm in self.ranked_arms()):
+        if self.challenger() is None:
             return "no scored run changed more than its seed, steps or starting point"
         return "there was no time left for the test"
 
 
-def welch(first: list[float], second: list[float]) -> tuple[float, float, float]:
-    """The difference of two means and its 95% interval. Excluding zero is a one-sided test at 2.5%."""
-    difference = fmean(first) - fmean(second)
-    squared_errors = [variance(scores) / len(scores) for scores in (first, second)]
-    if not (total := sum(squared_errors)):
-        return difference, difference, difference
-    shares = zip(squared_errors, (first, second), strict=True)
-    degrees_of_freedom = 1 / sum(
-        (squared_error / total) ** 2 / (len(scores) - 1) for squared_error, scores in shares
-    )
-    half_width = t_critical(degrees_of_freedom) * math.sqrt(total)
-    return difference, difference - half_width, difference + half_width
+def _miss(trials: list[Trial]) -> float:
+    """The same for all of them, so that a run gains nothing by missing the target quickly."""
+    return MISS * max((max(t.seconds or 0.0, t.reached or 0.0) for t in trials if t.rank), default=0.0)
+
+
+def _time(reached: float | None, miss: float) -> float:
+    return miss if reached is None else reached

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from autopilot import editing
-from autopilot.curves import PRUNED, ScoreCurve, should_prune
-from autopilot.ledger import BASELINE, CONTROL, FINALIST, SEARCH, Trial
+from autopilot import editing, looks
+from autopilot.curves import LOOKED, PRUNED, Curve, ScoreCurve, should_prune
+from autopilot.ledger import BASELINE, CONTROL, FINALIST, LOOK, SEARCH, Trial
 from autopilot.proposals import ProposalValidator
 from lab import formatting
 from lab.errors import LabError
@@ -21,6 +21,8 @@ from lab.system import disk_space
 CAMPAIGN_STOPPED = "its campaign was stopped"
 # A run that keeps crashing its runner must not be retried for ever.
 MAX_INTERRUPTIONS = 5
+# Stopping a run this late would save little and lose its score.
+NEARLY_DONE = 0.9
 
 
 class Trials:
@@ -28,6 +30,7 @@ class Trials:
         self.validator = validator
         self.workspace, self.campaign = validator.workspace, validator.campaign
         self._curves: dict[str, ScoreCurve] = {}
+        self._baseline_curve: tuple[str | None, float] | None = None
 
     def run_of(self, trial: Trial) -> Run | None:
         """None until it is queued. An id without a folder was recorded just before a crash."""
@@ -40,9 +43,8 @@ class Trials:
         submission = self._submission(trial)
         submission.why, submission.campaign = trial.reason, campaign.id
         editing.attach_code(self.validator, trial, submission)
-        submission.next_step = (
-            f"autopilot run {number + 1} of {ledger.runs}" if number < ledger.runs else "the report"
-        )
+        following = f"autopilot run {number + 1}" + (f" of {ledger.runs}" if ledger.runs else "")
+        submission.next_step = "the report" if number == ledger.runs else following
 
         def record(run: Run) -> None:
             trial.run_id = run.id
@@ -50,7 +52,7 @@ class Trials:
 
         run = submit(self.workspace, submission, record)
         changes = formatting.assignments(trial.changes)
-        campaign.say(f"run {number}/{ledger.runs} {run.id} ({trial.role}): {changes}")
+        campaign.say(f"run {campaign.out_of_all(number)} {run.id} ({trial.role}): {changes}")
         campaign.say(f"  {formatting.one_line(trial.reason)[:200]}")
 
     def _submission(self, trial: Trial) -> Submission:
@@ -83,7 +85,11 @@ class Trials:
             if run.state == FINISHED and run.rank:
                 trial.score, trial.interval = run.score, run.interval
                 trial.rank = [max(part, -1e300) for part in run.rank]
-            outcome = "; ".join(filter(None, [run.describe_score(), run.reason]))
+            self._record_curve(trial, run)
+            reached = (
+                trial.reached is not None and f"at the target after {formatting.duration(trial.reached)}"
+            )
+            outcome = "; ".join(filter(None, [run.describe_score(), reached or "", run.reason]))
             self.campaign.say(f"  {run.id} {trial.state}: {outcome}")
         self.campaign.save()
 
@@ -93,26 +99,64 @@ class Trials:
             if trial.role == BASELINE and trial.state and trial.score is None:
                 trial.state = trial.run_id = None
 
-    def prune_if_behind(self, trial: Trial, run: Run) -> None:
-        if (
-            trial.role != SEARCH
-            or run.state != RUNNING
-            or not run.request.total_steps
-            or run.stop_request.exists()
-        ):
+    def stop_if_behind(self, trial: Trial, run: Run) -> None:
+        """A look is stopped readily, and a whole run of the search only if it is hopeless."""
+        if trial.role not in (LOOK, SEARCH) or run.state != RUNNING or run.stop_request.exists():
             return
-        scored = [other for other in self.campaign.ledger.searched if other.rank]
-        finished = [self._curve(other) for other in scored]
-        if run.progress.steps < 0.9 * run.request.total_steps and should_prune(
-            self._curve(trial), run.request.total_steps, finished
-        ):
+        if not self._yardstick():
+            return
+        ledger, steps, curve = self.campaign.ledger, self._steps(run), self._curve(run)
+        if not steps or not (points := curve.read()) or points[-1][0] >= NEARLY_DONE * steps:
+            return
+        if trial.role == LOOK:
+            if ledger.target is not None:
+                trial.reached = curve.seconds_to(ledger.target, ledger.sign)
+            if trial.stop_at or looks.judge(ledger, trial, points, steps, curve.seconds or 0.0):
+                control.stop(self.workspace, run, LOOKED)
+        elif should_prune(self._signed(run), steps, [*map(self._signed, self._scored_runs())]):
+            trial.early_score = looks.level(points, points[-1][0] / steps, steps)
             control.stop(self.workspace, run, PRUNED)
 
-    def _curve(self, trial: Trial) -> list[tuple[float, float]]:
-        run_id = trial.run_id or ""
-        if run_id not in self._curves:
-            self._curves[run_id] = ScoreCurve(read_run(self.workspace.runs / run_id))
-        return [(step, self.campaign.ledger.sign * value) for step, value in self._curves[run_id].read()]
+    def _record_curve(self, trial: Trial, run: Run) -> None:
+        """Notes what the search needs of an ended run's curve."""
+        self._curves.pop(run.id, None)  # it has the run as it was before its score
+        ledger, curve = self.campaign.ledger, self._curve(run)
+        if not (run.state == STOPPED and (run.reason or "").startswith((LOOKED, PRUNED))):
+            trial.role = SEARCH if trial.role == LOOK else trial.role
+            trial.stop_at = trial.early_score = None
+        if trial.role in (BASELINE, SEARCH) and (steps := self._steps(run)):
+            looks.record_levels(trial, curve.read(), steps)
+        trial.reached = None
+        if ledger.target is not None and trial.score is not None:
+            trial.reached = curve.seconds_to(ledger.target, ledger.sign)
+        del self._curves[run.id]
+
+    def _yardstick(self) -> tuple[str | None, float] | None:
+        """The name and the length of the baseline's curve. None until it has ended."""
+        baseline = self.campaign.ledger.trials[0]
+        if self._baseline_curve is None and baseline.rank and (run := self.run_of(baseline)):
+            curve = ScoreCurve(run)
+            self._baseline_curve = curve.name, max((step for step, _ in curve.read()), default=0.0)
+        return self._baseline_curve
+
+    def _steps(self, run: Run) -> float:
+        """Its length. A script that states none is taken to run as long as the baseline did."""
+        if steps := run.request.total_steps or (self._yardstick() or (None, 0.0))[1]:
+            return steps
+        return 0.0 if run.active else max((step for step, _ in self._curve(run).read()), default=0.0)
+
+    def _curve(self, run: Run) -> ScoreCurve:
+        if run.id not in self._curves:
+            self._curves[run.id] = ScoreCurve(run, (self._yardstick() or (None, 0.0))[0])
+        return self._curves[run.id]
+
+    def _signed(self, run: Run) -> Curve:
+        return [(step, self.campaign.ledger.sign * value) for step, value in self._curve(run).read()]
+
+    def _scored_runs(self) -> list[Run]:
+        """The best few, which are all that pruning compares with."""
+        scored = sorted((t for t in self.campaign.ledger.searched if t.rank), key=lambda t: t.rank or [])
+        return [run for trial in scored[-3:] if (run := self.run_of(trial))]
 
     def stop_all(self, reason: str) -> list[Run]:
         runs = [run for trial in self.campaign.ledger.pending if (run := self.run_of(trial)) and run.active]

@@ -9,8 +9,9 @@ from __future__ import annotations
 import random
 from collections.abc import Mapping
 
+from autopilot.budget import Budget
 from autopilot.ledger import BASELINE, SEED, Ledger, Trial, Verdict
-from autopilot.proposers.tpe import Search
+from autopilot.proposers.strategy import Search
 from engines.settings import Key
 
 CAMPAIGNS, RUNS = 200, 30
@@ -21,7 +22,10 @@ BASELINE_VALUES = {"train.choice": "a", "train.lr": 0.01, "train.entropy": 0.01}
 
 
 def campaign(number: int, keys: Mapping[str, Key], better: str | None) -> Verdict:
-    ledger, search = Ledger(RUNS, 5, number, trials=[Trial(BASELINE, {}, "")]), Search(keys, BASELINE_VALUES)
+    ledger, search = (
+        Ledger(RUNS, None, number, trials=[Trial(BASELINE, {}, "")]),
+        Search(keys, BASELINE_VALUES),
+    )
     while ledger.pending:
         for trial in ledger.pending:
             noise = random.Random(f"{number} {trial.hyperparameter_key} {trial.changes.get(SEED)}").gauss(
@@ -30,7 +34,7 @@ def campaign(number: int, keys: Mapping[str, Key], better: str | None) -> Verdic
             score = noise + 3 * (better is not None and trial.changes.get("train.choice") == better)
             trial.state, trial.score, trial.rank = "finished", score, [score]
         if ledger.searching:
-            ledger.trials.append(search.propose(ledger))
+            ledger.trials.append(search.propose(Budget(ledger)))
         else:
             ledger.start_confirmation()
     return ledger.verdict()

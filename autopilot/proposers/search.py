@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import replace
 
 from autopilot.ledger import SEED, Trial
 from autopilot.proposals import Halt, ProposalValidator, Refusal
-from autopilot.proposers.tpe import EarlierRun, Search, search_space
+from autopilot.proposers.space import search_space
+from autopilot.proposers.strategy import EarlierRun, Search
 from engines.util.dotted_keys import flatten
 from engines.util.files import read_object
 from lab.analysis.seeds import TRACKER_KEYS
@@ -43,7 +45,7 @@ class Searcher:
     def propose(self) -> list[Trial]:
         campaign = self.validator.campaign
         for attempt in range(campaign.refusals, campaign.refusals + MAX_TRIES):
-            trial = self.search.propose(campaign.ledger, attempt)
+            trial = self.search.propose(campaign.budget, attempt)
             try:
                 self.validator.check(trial.changes)
             except Refusal as refusal:
@@ -65,9 +67,9 @@ def suggestions(validator: ProposalValidator, count: int) -> list[Trial]:
     search, ledger = Searcher(validator, lambda: False).search, deepcopy(validator.campaign.ledger)
     found: list[Trial] = []
     for attempt in range(MAX_TRIES):
-        if len(found) == count:
+        budget = replace(validator.campaign.budget, ledger=ledger)
+        if len(found) == count or (trial := search.explore(budget, attempt)) is None:
             break
-        trial = search.propose(ledger, attempt)
         if all(trial.hyperparameter_key != other.hyperparameter_key for other in ledger.trials):
             with suppress(Refusal):
                 validator.check(trial.changes)

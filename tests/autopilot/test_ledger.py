@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from autopilot.budget import Budget
 from autopilot.curves import should_prune
 from autopilot.ledger import (
     BASELINE,
@@ -18,9 +19,10 @@ from autopilot.ledger import (
     STEPS,
     Ledger,
     Trial,
-    welch,
 )
-from autopilot.proposers.tpe import EarlierRun, Search, search_space
+from autopilot.proposers.space import search_space
+from autopilot.proposers.strategy import EarlierRun, Search
+from autopilot.sequential import Difference
 from engines.settings import Key
 
 RATE = {"train.lr": Key("train.lr", float, search=(1e-5, 1.0), log=True)}
@@ -34,7 +36,7 @@ def play(ledger, propose, score):
             trial.state, trial.run_id, trial.score = "finished", str(id(trial)), score(trial)
             trial.rank = None if trial.score is None else [ledger.sign * trial.score]
         if ledger.searching:
-            ledger.trials.append(propose(ledger))
+            ledger.trials.append(propose(Budget(ledger)))
         else:
             ledger.start_confirmation()
     return ledger.verdict()
@@ -45,9 +47,9 @@ def always(changes):
 
 
 def test_welch_matches_a_worked_example():
-    gain = welch([5, 6, 7, 8, 9], [1, 2, 3, 4, 5])
+    gain = Difference.of([5, 6, 7, 8, 9], [1, 2, 3, 4, 5]).interval()
     assert gain == pytest.approx((4, 4 - 2.306, 4 + 2.306), abs=1e-3)
-    assert welch([1, 1], [1, 1]) == (0, 0, 0)
+    assert Difference.of([1, 1], [1, 1]).interval() == (0, 0, 0)
 
 
 def test_a_lucky_search_score_never_enters_the_test():
@@ -147,7 +149,7 @@ def test_a_setting_does_not_lead_on_the_one_seed_that_survived():
 @pytest.mark.parametrize("log", [False, True])
 def test_a_narrow_range_is_searched_in_short_but_distinct_values(log):
     search = Search({"g": Key("g", float, search=(0.999, 0.9999), log=log)}, {"g": 0.99})
-    values = {search.propose(Ledger(30, 5, seed)).changes["g"] for seed in range(8)}
+    values = {search.propose(Budget(Ledger(30, 5, seed))).changes["g"] for seed in range(8)}
     assert len(values) > 5
     assert all(len(repr(value)) <= 8 for value in values)
 
@@ -167,7 +169,7 @@ def test_search_closes_in_on_an_optimum_and_repeats_with_its_seed():
     ledger = campaign()
     assert 0.005 < ledger.verdict().champion.changes["train.lr"] < 0.02
     assert ledger.verdict().improved
-    assert all(set(trial.changes) == {"train.lr"} and trial.reason for trial in ledger.searched[1:])
+    assert all(set(trial.changes) - {SEED} == {"train.lr"} and trial.reason for trial in ledger.searched[1:])
     assert [trial.changes for trial in campaign().trials] == [trial.changes for trial in ledger.trials]
 
 
@@ -184,9 +186,9 @@ def test_search_starts_from_the_tasks_earlier_runs():
     earlier = [EarlierRun(f"run{n}", {"train.lr": 10.0**-n}, [-abs(n - 3)], True) for n in range(6)]
     ledger = Ledger(30, 5, 0, trials=[Trial(BASELINE, {}, "")])
     search = Search(RATE, {"train.lr": 0.5}, earlier)
-    ledger.trials.append(search.propose(ledger))
+    ledger.trials.append(search.propose(Budget(ledger)))
     assert (ledger.trials[1].changes, "run3" in ledger.trials[1].reason) == ({"train.lr": 1e-3}, True)
-    assert "best of 6 results" in search.propose(ledger).reason
+    assert "best of 6 results" in search.propose(Budget(ledger)).reason
 
 
 def test_the_default_space_leaves_seed_steps_device_and_topology_alone(lab):
