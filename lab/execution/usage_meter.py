@@ -53,10 +53,11 @@ class UsageMeter:
         # The first one's processor time was spent on starting.
         settled = samples[1:] or samples
         seen.cores, seen.processes = fmean(s.cores for s in settled), fmean(s.processes for s in settled)
+        # The last reading may come after the script has exited.
+        if seen.steady and memory > seen.memory_now / 2:
+            seen.growth = _growth([sample.memory for sample in samples[-GROWTH_READINGS:]])
         seen.memory, seen.memory_now = max(seen.memory, memory), memory
         seen.steps, seen.sps = run.progress.steps, run.progress.usage.get("sps")
-        if seen.steady:
-            seen.growth = _growth([sample.memory for sample in samples[-GROWTH_READINGS:]])
         if loads := [sample.gpu_load for sample in settled if sample.gpu_load is not None]:
             seen.gpu_load = fmean(loads)
         usage.save_footprint(run.dir, seen)

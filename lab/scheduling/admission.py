@@ -132,12 +132,12 @@ class Admission:
         return max(1, min(threads or here.cores, self._free_cores() // demand.processes))
 
     def _campaign_share(self, campaign: str) -> Share | None:
-        running = (
-            tenant.share
-            for tenant in self._tenants
-            if tenant.run.request.campaign == campaign and not tenant.demand.workload.threads
-        )
-        return capacity.campaign_share(campaign, self._known) or next(running, None)
+        """That of its earlier runs, whose times are compared with the next one's."""
+        earlier = [(seen.campaign, seen.workload, seen.share) for seen in self._known]
+        starting = (tenant for tenant in self._tenants if tenant.footprint is None)
+        earlier += [(each.run.request.campaign, each.demand.workload, each.share) for each in starting]
+        shares = (share for of, workload, share in earlier if of == campaign and not workload.threads)
+        return next(filter(None, shares), None)
 
     def _check_memory(self, demand: Demand) -> None:
         free = capacity.usable_memory(self._here) - sum(tenant.memory_to_come for tenant in self._tenants)

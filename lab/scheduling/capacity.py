@@ -12,7 +12,7 @@ from lab.scheduling.demand import Demand, GpuDemand
 from lab.store import queue, usage
 from lab.store.labels import ROLES
 from lab.store.run import Run
-from lab.store.usage import Footprint, Share
+from lab.store.usage import Footprint
 from lab.store.workload import Workload
 from lab.store.workspace import Workspace
 from lab.system import gpu, machine
@@ -95,15 +95,3 @@ def share_among(runs: int, demand: Demand, here: Machine, gpus: Sequence[str]) -
     if (at_once := min(runs, fitting)) <= 1:
         return None
     return demand.workload.threads or max(1, here.cores // at_once // demand.processes)
-
-
-def campaign_share(campaign: str, known: Sequence[Footprint]) -> Share | None:
-    """That of its earlier runs, whose times are compared with the next one's."""
-    return next(
-        (
-            seen.share
-            for seen in reversed(known)
-            if seen.campaign == campaign and seen.share and not seen.workload.threads
-        ),
-        None,
-    )

@@ -33,9 +33,7 @@ class Demand:
         self, workload: Workload, steps: int | None, seconds: float | None, footprints: Iterable[Footprint]
     ) -> None:
         self.workload, self._steps, self._seconds = workload, steps, seconds
-        self._alike = [
-            seen for seen in footprints if seen.workload.program == workload.program and self._tells(seen)
-        ]
+        self._alike = [seen for seen in footprints if seen.workload.compares(workload) and self._tells(seen)]
         self._same = [seen for seen in self._alike if seen.workload.sizes == workload.sizes]
 
     def _tells(self, seen: Footprint) -> bool:
@@ -94,7 +92,7 @@ class Demand:
         seconds = self._seconds or HORIZON_SECONDS
         if self._steps and seen.sps:
             seconds = max(0, self._steps - seen.steps) / seen.sps
-        return PROJECTED_HEADROOM * max(seen.memory, seen.memory_now + seen.growth * seconds)
+        return PROJECTED_HEADROOM * (seen.memory + seen.growth * seconds)
 
     @property
     def gpu(self) -> GpuDemand | None:

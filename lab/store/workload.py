@@ -72,10 +72,14 @@ class Workload(Struct, frozen=True):
         digest = hashlib.sha256(json.dumps(program, sort_keys=True, default=str).encode()).hexdigest()[:16]
         return cls(digest, sizes, next(_threads(settings, values, environment), None))
 
+    def compares(self, other: Workload) -> bool:
+        """A size that only one of them names is a script's default in the other, and so unknown."""
+        return self.program == other.program and self.sizes.keys() == other.sizes.keys()
+
     def larger_than(self, other: Workload, *kinds: re.Pattern[str]) -> float:
         """The largest factor by which a size of these kinds, or of any, exceeds the other's; at least 1."""
         names = [name for name in self.sizes if not kinds or any(kind.search(name) for kind in kinds)]
-        return max([1.0, *(self.sizes[name] / other.sizes[name] for name in names if name in other.sizes)])
+        return max([1.0, *(self.sizes[name] / other.sizes[name] for name in names)])
 
 
 def _size(value: Any) -> float:

@@ -30,7 +30,7 @@ class Machine:
 
 def read() -> Machine:
     system = psutil.virtual_memory()
-    limits = [(system.total, system.available), *_memory_limits()]
+    limits = [(system.total, system.available), *_memory_limits(system.total)]
     return Machine(cores(), min(total for total, _ in limits), min(free for _, free in limits))
 
 
@@ -58,12 +58,14 @@ def _cpu_quotas() -> Iterator[float]:
                     yield quota / period
 
 
-def _memory_limits() -> Iterator[tuple[int, int]]:
-    """Each limit, and how much of it is free."""
+def _memory_limits(installed: int) -> Iterator[tuple[int, int]]:
+    """Each limit that can be reached, and how much of it is free."""
     for group in _groups("memory"):
         for limit_file, use_file, prefix in MEMORY_FILES:
             with suppress(OSError, ValueError):
-                limit, used = (int((group / name).read_text()) for name in (limit_file, use_file))
+                if (limit := int((group / limit_file).read_text())) >= installed:
+                    continue
+                used = int((group / use_file).read_text())
                 counts = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
                 # Cached files count as used, but are given up on demand.
                 cached = sum(int(counts.get(f"{prefix}{age}_file", 0)) for age in ("active", "inactive"))

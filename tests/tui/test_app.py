@@ -57,6 +57,17 @@ async def test_the_queue_is_paused_reordered_and_cancelled(lab, cockpit):
         await seat.until(lambda: lab.run(first).state == "finished")
 
 
+async def test_a_queued_run_says_what_it_waits_for(lab, cockpit):
+    control.prepare(lab.workspace)
+    with lab.workspace.lock(control.supervisor_lock()):
+        run_id = lab.queue(lab.script())
+        async with cockpit() as seat:
+            await seat.sees("1 queued", without="waits for")
+            with queue.editing(lab.workspace) as listed:
+                listed.waits[run_id] = "memory"
+            await seat.until(lambda: seat.text.count("waits for memory") == 2)
+
+
 async def test_runs_are_filtered_and_sorted_and_say_why_they_failed(lab, cockpit):
     lab.script()
     high, low = record_run(lab, score=0.9), record_run(lab, score=0.1)

@@ -11,6 +11,8 @@ from lab.execution.usage_meter import SILENT_READINGS, UsageMeter
 from lab.scheduling import capacity
 from lab.scheduling.admission import Admission, MustWait
 from lab.scheduling.demand import Demand
+from lab.scheduling.drafts import Draft
+from lab.scheduling.plans import Plan
 from lab.store import queue, usage
 from lab.store.run import Run
 from lab.store.run_parts import Launch, Request
@@ -148,6 +150,7 @@ def test_sizes_scale_an_estimate_and_other_settings_do_not(box):
     assert (same.cores(1, 16), larger.cores(1, 16)) == (2, 6)
     assert GB < same.memory < 1.5 * GB and 10 * GB < larger.memory < 15 * GB
     assert not demand(box, buffer_size=1000, num_workers=2, env_id="B").seen
+    assert not demand(box, buffer_size=1000, num_workers=2, env_id="A", num_envs=64).seen
 
 
 def test_growth_is_carried_forward_until_a_run_has_gone_all_the_way(box):
@@ -178,6 +181,22 @@ def test_slots(lab, box):
     assert capacity.slots(box.workspace, LOCAL, box.run(resume_from="best")) == 1
     lab.settings(max_parallel=3, slurm_max_parallel=5)
     assert [capacity.slots(box.workspace, on, like) for on in (LOCAL, SLURM)] == [3, 5]
+
+
+def test_a_plan_counts_on_as_many_as_were_seen_to_fit(lab, box, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    draft = Draft.of_baseline(lab.workspace, lab.script()).with_option("--seeds", "40")
+    plan = Plan.of(draft)
+    assert plan.at_once == 1
+    workload = Workload.of_config(plan.config.nested, {})
+    usage.remember(lab.workspace, replace(box.footprint(box.run(), memory=20 * GB), workload=workload))
+    assert Plan.of(draft).at_once == 3
+
+
+def test_a_campaign_that_began_under_a_number_takes_up_sharing(box):
+    box.running.append(first := box.run(campaign="night"))
+    box.measure(first)
+    assert box.sweep(2, campaign="night") == ([Share(1)] * 2, None)
 
 
 def test_a_damaged_history_is_begun_again_and_a_long_one_keeps_what_is_rare(box):

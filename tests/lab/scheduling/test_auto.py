@@ -40,10 +40,10 @@ class Scene:
         self.lab, self.supervisor = lab, Supervisor(lab.workspace)
         self.machine = machine.Machine(2, 64 * GB, 64 * GB)
 
-    def queue(self, seed, sets=(), config="toy", campaign=None):
+    def queue(self, seed, sets=(), config="toy", campaign=None, group=None):
         config = self.lab.resolve(config, {"train.seed": seed, **dict(sets)})
         submission = prepare_submission(Catalog(self.lab.workspace), config)
-        submission.campaign = campaign
+        submission.campaign, submission.group = campaign, group
         return submit(self.lab.workspace, submission).id
 
     def signal(self, *names):
@@ -182,6 +182,17 @@ def test_the_libraries_heed_their_share(lab, scene):
     run_id = scene.queue(1, config=lab.script(source, "libraries"), campaign="night")
     scene.finish()
     assert lab.run(run_id).progress.metrics == {"score": 1, "numba": 1}
+
+
+def test_the_first_run_of_a_sweep_is_held_until_the_rest_are_queued(lab, scene, monkeypatch):
+    monkeypatch.setattr("lab.supervisor.SWEEP_SECONDS", 1e6)
+    first = scene.queue(1, group="sweep")
+    scene.supervisor.scan()
+    assert usage.share_of(lab.run(first).dir) is None
+    scene.queue(2, group="sweep")
+    assert scene.threads(first) == ["1", None, "1"]
+    monkeypatch.setattr("lab.supervisor.SWEEP_SECONDS", 0)
+    scene.finish()
 
 
 def test_a_new_workspace_runs_a_sweep_under_a_supervisor_of_its_own(lab):
