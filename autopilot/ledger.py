@@ -48,6 +48,8 @@ class Trial:
     """Names its changes to the `editable` files. Equal changes have equal names."""
     levels: list[float] = field(default_factory=list)
     """Where its learning curve stood at each point at which a look may be stopped."""
+    luck: float = 0.0
+    """What its score owes to ending on a high of a curve that wobbles. The search discounts that."""
     stop_at: float | None = None
     """For a look, the share of its steps after which it was stopped."""
     early_score: float | None = None
@@ -205,7 +207,10 @@ class Ledger:
     def standings(self, trials: list[Trial]) -> list[list[float]]:
         """How each did, as lists that sort from worst to best. With a target, time comes first."""
         scores = [
-            t.rank or [-math.inf if t.early_score is None else self.sign * t.early_score] for t in trials
+            [t.rank[0] - self.sign * t.luck, *t.rank[1:]]
+            if t.rank
+            else [-math.inf if t.early_score is None else self.sign * t.early_score]
+            for t in trials
         ]
         if self.target is None:
             return scores

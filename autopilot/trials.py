@@ -124,8 +124,9 @@ class Trials:
         if not (run.state == STOPPED and (run.reason or "").startswith((LOOKED, PRUNED))):
             trial.role = SEARCH if trial.role == LOOK else trial.role
             trial.stop_at = trial.early_score = None
-        if trial.role in (BASELINE, SEARCH) and (steps := self._steps(run)):
-            looks.record_levels(trial, curve.read(), steps)
+        # An agent may have changed what the curve means.
+        if trial.rank and self.campaign.plan.proposer == "search" and (steps := self._steps(run)):
+            looks.record_end(ledger, trial, curve.read(), steps)
         trial.reached = None
         if ledger.target is not None and trial.score is not None:
             trial.reached = curve.seconds_to(ledger.target, ledger.sign)

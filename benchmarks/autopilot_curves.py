@@ -1,16 +1,17 @@
 """Replays tables of real learning curves through the autopilot's proposer, stopping rule and test.
 
-FOLDER holds .npz tables: `names` and `values` of the settings (NaN where a key does not apply), the `steps` of
-the evaluations, and `returns` as setting x seed x evaluation (NaN where a run failed).
+FOLDER holds .npz tables: `names` and `values` of the settings (NaN where a key does not apply), the `steps`
+of the evaluations, and `returns` as setting x seed x evaluation (NaN where a run failed).
 
-The search: a whole run costs 1 and a stopped one its share of the steps. The baseline is a random setting, and
-is paid for. A proposal moves to the nearest untried setting. The search sees half of the seeds, and its pick is
-scored by its mean final return on the others, with the table's median setting at 0 and its best at 1.
+The search: a whole run costs 1 and a stopped one its share of the steps. The baseline is a random setting,
+and is paid for. A proposal moves to the nearest untried setting. The search sees half of the seeds, and its
+pick is scored by its mean final return on the others, with the table's median setting at 0 and its best at
+1.
 
-The test: the finalist is the search's pick, and the baseline a setting from the middle or the upper quarter of
-the table. It gets the seeds that a campaign with so long a search would give it. Their scores are drawn with
-replacement from the seeds that the search did not see, whose means say which is truly better. For false
-claims, both arms draw from one setting.
+The test: the finalist is the search's pick, and the baseline a setting from the middle or the upper quarter
+of the table. It gets the seeds that a campaign with so long a search would give it. Their scores are drawn
+with replacement from the seeds that the search did not see, whose means say which is truly better. For
+false claims, both arms draw from one setting.
 """
 
 from __future__ import annotations
@@ -31,7 +32,7 @@ import numpy as np
 from autopilot import looks
 from autopilot.budget import Budget
 from autopilot.ledger import BASELINE, FINALIST, LOOK, REPEAT, SEARCH, Ledger, Trial, seeds_for
-from autopilot.proposers.space import place_of
+from autopilot.proposers.space import places_of
 from autopilot.proposers.strategy import Search
 from engines.settings import Key
 
@@ -51,12 +52,12 @@ class Table:
             {name: float(value) for name, value in zip(columns, row, strict=True) if not np.isnan(value)}
             for row in zip(*columns.values(), strict=True)
         ]
-        self.places = np.array([self.place(setting) for setting in self.settings])
+        self.places = self.place(*self.settings)
         # A run that failed is as bad as the worst that did not.
         self.finals = np.nan_to_num(self.returns[:, :, -1], nan=np.nanmin(self.returns[:, :, -1]))
 
-    def place(self, setting: dict[str, Any]) -> np.ndarray:
-        return np.nan_to_num([place_of(key, setting.get(name)) for name, key in self.keys.items()], nan=0.5)
+    def place(self, *settings: dict[str, Any]) -> np.ndarray:
+        return np.nan_to_num(places_of(self.keys, settings), nan=0.5)
 
 
 def key_for(name: str, values: np.ndarray) -> Key:
@@ -103,8 +104,8 @@ def train(ledger: Ledger, trial: Trial, steps: list[float], returns: np.ndarray)
         if trial.role == LOOK and step < steps[-1] and looks.judge(ledger, trial, curve, steps[-1]):
             trial.state = "stopped"
             return step / steps[-1]
-    looks.record_levels(trial, curve, steps[-1])
     trial.state, trial.seconds, trial.score, trial.rank = "finished", 1.0, value, [value]
+    looks.record_end(ledger, trial, curve, steps[-1])
     trial.role = SEARCH if trial.role == LOOK else trial.role
     return 1.0
 
@@ -185,7 +186,8 @@ def main() -> None:
         document.setdefault(part, {}).setdefault(group, {})[name] = mean
     document |= {name: document["test"]["sequential"].get(name) for name in ("confirmed", "false_claims")}
     if arguments.json:
-        return print(json.dumps({name: document[name] for name in ("search", "confirmed", "false_claims")}))
+        print(json.dumps({name: document[name] for name in ("search", "confirmed", "false_claims")}))
+        return
     for path, table in zip(paths, tables, strict=True):
         picks = (f"{fmean(table[name]):.2f}" for name in means if name[0] == "search")
         print(f"{path.stem:36}", *picks)

@@ -10,12 +10,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from autopilot.proposers.space import is_choice, place_of, value_at
+from autopilot.proposers.space import is_choice, places_of, value_at
 from engines.settings import Key
+from lab.analysis.series import Floats
 
-Floats = NDArray[np.float64]
 BUMPS, WIDTH = 9, 0.16
 """A key's curve is a sum of so many bumps along its range."""
 NOISE = 0.4
@@ -29,11 +28,9 @@ MOST_RESULTS = 300
 def sample(
     space: Mapping[str, Key], seen: Sequence[tuple[Mapping[str, Any], float]], seed: int
 ) -> dict[str, Any]:
-    """The most promising of some random settings. `seen` has each result's rank, from 0 for the worst to 1."""
+    """The most promising of some random settings. `seen` has each result's rank, from 0 to 1."""
     keys, seen = list(space.values()), seen[-MOST_RESULTS:]
-    places = np.array(
-        [[place_of(key, values.get(name)) for name, key in space.items()] for values, _ in seen]
-    )
+    places = places_of(space, [values for values, _ in seen])
     # Squared, since the order among poor results says little about where the best are.
     weights = _fit(_features(keys, places), np.array([rank for _, rank in seen]) ** 2)
     candidates = np.random.default_rng(seed).random((max(CANDIDATES, len(seen) // 2), len(keys)))
@@ -54,7 +51,7 @@ def _features(keys: Sequence[Key], places: Floats) -> Floats:
 
 
 def _fit(features: Floats, results: Floats) -> Floats:
-    """The height of each bump. How much each key matters is found by MacKay's fixed point for the evidence."""
+    """The height of each bump. Each key's importance is MacKay's fixed point for the evidence."""
     results = (results - results.mean()) / (results.std() or 1)
     kernels = features @ features.transpose(0, 2, 1)
     fixed, importance = 1 + NOISE * np.eye(len(results)), np.full(len(kernels), 1 / len(kernels))

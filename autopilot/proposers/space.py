@@ -7,7 +7,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from engines.settings import Key
+from lab.analysis.series import Floats
 
 MAX_GRID_SIZE = 64
 
@@ -27,16 +30,21 @@ def covers(key: Key, value: Any) -> bool:
     return isinstance(value, int | float) and bool(key.search[0] <= value <= key.search[1])
 
 
-def place_of(key: Key, value: Any) -> float:
-    """From 0 to 1 along its range or among its choices. NaN if it lies outside them."""
-    if not covers(key, value):
-        return math.nan
+def places_of(space: Mapping[str, Key], settings: Sequence[Mapping[str, Any]]) -> Floats:
+    """Setting by key: from 0 to 1 along its range or among its choices, and NaN outside them."""
+    return np.array([_places(key, [one.get(name) for one in settings]) for name, key in space.items()]).T
+
+
+def _places(key: Key, values: list[Any]) -> Floats:
     if is_choice(key):
-        return (key.search.index(value) + 0.5) / len(key.search)
+        indices = [key.search.index(value) if value in key.search else math.nan for value in values]
+        return np.array([(index + 0.5) / len(key.search) for index in indices])
     low, high = key.search
-    if low == high:
-        return 0.5
-    return math.log(value / low) / math.log(high / low) if key.log else float((value - low) / (high - low))
+    numbers = np.array([v if isinstance(v, int | float) and low <= v <= high else math.nan for v in values])
+    if key.log:
+        low, high, numbers = math.log(low), math.log(high), np.log(numbers)
+    along: Floats = (numbers - low) / (high - low or 1)
+    return along
 
 
 def value_at(key: Key, place: float) -> Any:
