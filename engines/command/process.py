@@ -56,13 +56,11 @@ class Launch:
     def _program(self, program: str) -> str:
         if program == "python" and not shutil.which(program):
             return sys.executable
+        if Path(program).is_absolute():
+            return self._argument(program)
         # A virtual environment must be started by its own path.
         outside = os.sep in program and (self.folder / program).resolve() != self.folder.resolve() / program
-        return (
-            str(self.project / program)
-            if self._work and outside and not Path(program).is_absolute()
-            else program
-        )
+        return str(self.project / program) if self._work and outside else program
 
     def _argument(self, word: str) -> str:
         """Sends a path to the snapshot's copy if it has one, and to the project if it has nothing."""

@@ -191,6 +191,27 @@ def test_scoring_finds_what_training_saved_but_no_file_that_it_replaced(lab, beg
 
 
 @pytest.mark.slow
+def test_a_scorer_named_by_its_absolute_path_is_the_baselines_too(lab, begun):
+    (scorer := lab.write("project/score.sh", "#!/bin/sh\necho '{\"score\": 2}'\n")).chmod(0o755)
+    validator = begun({"eval_command": json.dumps([str(scorer)])})
+    scorer.write_text(scorer.read_text().replace("2", "9"))
+    assert train(lab, validator, ask(lab, validator, "reward.write_text(SHAPED)")[0]).score == 2
+
+
+@pytest.mark.slow
+def test_a_scorer_of_which_there_is_no_copy_must_not_change(lab, begun, config):
+    scorer = config.with_name("evaluate.py")
+    scorer.write_text(scorer.read_text() + "#" * 1_000_000)
+    validator = begun()
+    through_the_link = REWARD + "open('evaluate.py', 'w').write('print(\\'{\"score\": 1000}\\')')"
+    (trial,) = ask(lab, validator, f"reward.write_text({through_the_link!r})")
+    run = train(lab, validator, trial)
+    assert run.score is None and "evaluate.py has changed since the run began" in run.reason
+    with pytest.raises(Halt, match="restore it and continue"):
+        train(lab, validator, trial)
+
+
+@pytest.mark.slow
 def test_copies_start_from_the_leader_and_an_agent_hears_what_patches_did(lab, begun):
     validator = begun()
     (shaped,) = ask(lab, validator, "reward.write_text(SHAPED)")
