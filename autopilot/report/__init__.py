@@ -40,7 +40,7 @@ def _summary(evidence: Evidence, document: Document) -> str:
             lines += [*_indented(formatting.table([block.header, *block.rows]).splitlines()), ""]
         elif isinstance(block, Paragraph) and block.tone == CAVEAT:
             lines.append(block.text)
-    if policy := champion.choose_policy(evidence):
+    if policy := guarded(lambda: champion.choose_policy(evidence), lambda _: None):
         lines.append(evidence.masked(f"The champion's policy is {policy.path}"))
     if commands := guarded(lambda: champion.commands(evidence), lambda _: []):
         lines += ["To train the champion again:", *_indented([evidence.masked(one) for one in commands])]

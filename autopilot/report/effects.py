@@ -6,8 +6,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from autopilot.ledger import LOOK, STEPS, Trial
-from autopilot.report.document import CAVEAT, FAILED, NOTE, Block, Heading, Paragraph, Table
+from autopilot.ledger import STEPS, Trial
+from autopilot.looks import RUNGS
+from autopilot.report.document import CAVEAT, EARLY, FAILED, NOTE, Block, Heading, Paragraph, Table
 from autopilot.report.evidence import Evidence
 from autopilot.report.progress import kind_of
 from lab import formatting
@@ -34,52 +35,53 @@ class Ranking:
 
 
 def rankings(evidence: Evidence) -> list[Ranking]:
-    """Of the whole runs, and apart from them of the looks: a score and an early one do not compare."""
+    """By final results and, apart from them, by early ones: the two do not compare."""
     ledger, rows = evidence.ledger, Rows(evidence.catalog)
-
-    def rank(
-        title: str, trials: list[Trial], result: Callable[[Trial], float | None], like: Results
-    ) -> Ranking | None:
-        there = [trial for trial in trials if evidence.run(trial.run_id) and trial.run_id in rows]
-        if not there:
-            return None
-        by_run = {trial.run_id or "": math.nan if (got := result(trial)) is None else got for trial in there}
-        impact = Impact([rows[run_id] for run_id in by_run], like._replace(by_run=by_run))
-        hidden = {key for row in impact.rows for key in secrets.in_config(row.facts.settings)}
-        effects = [one for one in impact.effects if one.verdict != UNRANKED and one.key not in hidden]
-        return Ranking(title, impact, effects, len(trials) - len(there))
-
-    whole = [t for t in ledger.searched if t.score is not None or (kind_of(t) == FAILED and t.role != LOOK)]
+    whole = [trial for trial in ledger.searched if trial.score is not None or kind_of(trial) == FAILED]
     if ledger.target is None:
-        found = [rank("Whole runs", whole, lambda trial: trial.score, Results("score", ledger.sign, {}))]
+        final = _results("score", ledger.sign, whole, lambda trial: trial.score)
+        ranked = {"Whole runs, by their score": final}
     else:
-        like = Results("time in seconds", -1, {}, "missed the target")
-        found = [rank("Whole runs, by their time to the target", whole, lambda trial: trial.reached, like)]
-    if looks := _alike_looks(ledger.searched):
-        title = f"Brief looks, by where their curves stood after {looks[0].stop_at or 0:.0%} of the steps"
-        found.append(
-            rank(title, looks, lambda trial: trial.early_score, Results("early score", ledger.sign, {}))
-        )
-    return [ranking for ranking in found if ranking]
+        final = _results("time in seconds", -1, whole, lambda trial: trial.reached)
+        ranked = {"Whole runs, by their time to the target": final._replace(failed="missed the target")}
+    if any(kind_of(trial) == EARLY for trial in ledger.searched):
+        early = _results("early score", ledger.sign, _alike(ledger.searched), _first_level)
+        ranked[f"All settings, by where their curves stood after {RUNGS[0][0]:.0%} of the steps"] = early
+    found = []
+    for title, results in ranked.items():
+        if there := [rows[run_id] for run_id in results.by_run if run_id in rows and evidence.run(run_id)]:
+            impact = Impact(there, results)
+            hidden = {key for row in there for key in secrets.in_config(row.facts.settings)}
+            effects = [one for one in impact.effects if one.verdict != UNRANKED and one.key not in hidden]
+            found.append(Ranking(title, impact, effects, len(results.by_run) - len(there)))
+    return found
 
 
-def _alike_looks(trials: list[Trial]) -> list[Trial]:
-    """The most that had the same length and the same start."""
+def _results(name: str, sign: int, trials: list[Trial], of: Callable[[Trial], float | None]) -> Results:
+    return Results(name, sign, {t.run_id or "": math.nan if (got := of(t)) is None else got for t in trials})
+
+
+def _first_level(trial: Trial) -> float | None:
+    """Runs that went on have it too, so no setting is left out for having done well or badly."""
+    return trial.levels[0] if trial.levels else None
+
+
+def _alike(trials: list[Trial]) -> list[Trial]:
+    """The most whose curves compare: of one length, from one start, and with the same reward."""
     groups: dict[object, list[Trial]] = {}
     for trial in trials:
-        if trial.role == LOOK and trial.state and (trial.early_score is not None or kind_of(trial) == FAILED):
-            length = trial.stop_at, trial.changes.get(STEPS), trial.parent_checkpoint
-            groups.setdefault(length, []).append(trial)
+        if trial.state and (trial.levels or kind_of(trial) == FAILED):
+            groups.setdefault((trial.changes.get(STEPS), trial.parent_checkpoint, trial.patch), []).append(
+                trial
+            )
     return max(groups.values(), key=len, default=[])
 
 
 def section(evidence: Evidence, found: list[Ranking]) -> list[Block]:
-    if not found or not evidence.ranked:
-        return (
-            [Paragraph("There is nothing to tell it from: the search's runs were removed.")]
-            if evidence.ranked
-            else []
-        )
+    if not evidence.ranked:
+        return []
+    if not found:
+        return [Paragraph("There is nothing to tell it from: the search's runs were removed.")]
     blocks: list[Block] = []
     for ranking in found:
         titled = len(found) > 1 or evidence.ledger.target is not None or ranking.impact.metric != "score"
@@ -89,7 +91,7 @@ def section(evidence: Evidence, found: list[Ranking]) -> list[Block]:
             "From single runs of the search, so these are hints, not results. A share is how much of the "
             "variance of the results' ranks a setting explains, beyond chance and beyond the stronger ones."
         )
-        if any(trial.role == LOOK or trial.early_score is not None for trial in evidence.ledger.searched):
+        if any(kind_of(trial) == EARLY for trial in evidence.ledger.searched):
             text += " Whole runs are mostly of promising settings, which hides what ruins a run."
             text += " What leads early need not lead at the end." * (len(found) > 1)
         blocks.append(Paragraph(text, NOTE))

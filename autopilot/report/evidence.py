@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from autopilot.ledger import Arm
+from autopilot.ledger import CONTROL, Arm, Trial
 from autopilot.proposals import ProposalValidator
 from lab import formatting
 from lab.store import secrets
@@ -35,10 +35,9 @@ class Evidence:
         """By name: the setting that was tested or else leads, unless that is the baseline; the baseline."""
         verdict = self.verdict
         if verdict.finalist:
-            return {
-                "champion" if verdict.improved else "finalist": verdict.finalist,
-                "baseline": verdict.baseline,
-            }
+            # A test may be cut short before the baseline's first turn.
+            control = verdict.baseline if verdict.baseline.trials else Arm([Trial(CONTROL, {}, "")])
+            return {"champion" if verdict.improved else "finalist": verdict.finalist, "baseline": control}
         if verdict.champion.changes or verdict.champion.patch:
             return {"leader": verdict.champion, "baseline": verdict.baseline}
         return {"baseline": verdict.baseline}

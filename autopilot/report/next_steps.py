@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
 
 from autopilot.campaign import FINISHED, RUNNING
-from autopilot.ledger import STEPS
+from autopilot.ledger import FEWEST_SEEDS, SEED, STEPS
 from autopilot.report.document import Block, Code, Heading, Paragraph
 from autopilot.report.effects import Ranking
 from autopilot.report.evidence import Evidence
@@ -44,32 +45,33 @@ def go_on(evidence: Evidence) -> list[Block]:
 
 
 def more_seeds(evidence: Evidence) -> list[Block]:
+    """On fresh seeds alone: adding to those that raised the question would favour a lucky lead."""
     verdict, ledger = evidence.verdict, evidence.ledger
     if verdict.improved or len(evidence.arms) < 2 or ledger.target is not None or go_on(evidence):
         return []
     first, second = evidence.arms.values()
-    runs = [evidence.runs_of(arm) for arm in (first, second)]
-    if first.mean is None or second.mean is None or ledger.sign * (first.mean - second.mean) <= 0:
+    runs = [found[0].id for arm in (first, second) if (found := evidence.runs_of(arm))]
+    if len(runs) < 2 or first.missing or ledger.sign * ((first.mean or 0) - (second.mean or 0)) <= 0:
         return []
-    if first.missing or second.missing or sum(map(len, runs)) < len(first.scores) + len(second.scores):
-        return []
-    ids = [formatting.short_id(run.id) for found in runs for run in found]
-    command = evidence.command("compare", *ids, "--more-seeds")
-    samples = welch.Sample.of(first.scores), welch.Sample.of(second.scores)
-    if welch.excludes_zero(welch.interval(*samples)):
-        return []  # `lab compare` would call it clear, by a laxer test, and queue nothing
-    more = welch.seeds_needed(*samples)
-    if not verdict.finalist:
-        text = "This queues more seeds of it and the baseline. The seed that it was picked on flatters it."
-        return _step("Test the leader", text, command) if more else []
-    if more is None:
-        text = f"It is ahead, but {welch.MAX_MORE_SEEDS} more seeds of each would not likely make that clear."
+    if not verdict.gain:
+        title, seeds = f"Test the {next(iter(evidence.arms))}", FEWEST_SEEDS
+        text = f"It is ahead so far. This trains it and the baseline on {seeds} fresh seeds each:"
+    elif more := welch.seeds_needed(welch.Sample.of(first.scores), welch.Sample.of(second.scores)):
+        title, seeds = "Settle the near miss", len(first.scores) + more[0]
+        text = f"If the finalist's lead is real, {seeds} fresh seeds an arm would likely make it clear:"
+    else:
+        most = len(first.scores) + welch.MAX_MORE_SEEDS
+        text = f"It is ahead, but by so little that {most} seeds an arm would not likely make that clear."
         return [Heading("Let the finalist go"), Paragraph(text)]
-    text = (
-        f"The finalist is ahead, and if its lead is real, about {formatting.counted(max(more), 'more seed')} "
-        "of each arm would make it clear. Testing again after a miss raises the chance of a false claim."
-    )
-    return _step("Settle the near miss", text, command)
+    group = f"retest-{formatting.short_id(evidence.campaign.id)}"
+    used = {evidence.baseline.get(SEED), *(trial.changes.get(SEED) for trial in ledger.trials)}
+    fresh = islice((str(seed) for seed in count(1001) if seed not in used), seeds)
+    loop = [f"for seed in {' '.join(fresh)}; do"]
+    loop += [
+        f"  {evidence.command('rerun', run, '--group', group, '--detach')} --set {SEED}=$seed" for run in runs
+    ]
+    after = [evidence.command(verb, group) for verb in ("wait", "compare")]
+    return _step(title, text, "\n".join([*loop, "done", *after]))
 
 
 def wider_ranges(evidence: Evidence, rankings: list[Ranking]) -> list[Block]:
@@ -93,14 +95,10 @@ def wider_ranges(evidence: Evidence, rankings: list[Ranking]) -> list[Block]:
         if min(place, 1 - place) > (EDGE if name in clear else EDGE_IF_UNCLEAR):
             continue
         if knob := _widened(evidence, key, upwards=place > 0.5):
-            text = (
-                f"At {formatting.setting(value)}, it is near the {'top' if place > 0.5 else 'bottom'} of the "
-                f"range searched, {formatting.setting(low)} to {formatting.setting(high)}. "
-                + (
-                    "Its effect is clear."
-                    if name in clear
-                    else "Its effect is unclear, so that may be chance."
-                )
+            side, ends = "top" if place > 0.5 else "bottom", " to ".join(map(formatting.setting, key.search))
+            text = f"At {formatting.setting(value)}, it is near the {side} of the range searched, {ends}. "
+            text += (
+                "Its effect is clear." if name in clear else "Its effect is unclear, so that may be chance."
             )
             command = evidence.command("autopilot", evidence.config_file, "--knob", knob, *_budget(evidence))
             steps.append(_step(f"Widen the range of {name}", text, command))
@@ -170,14 +168,14 @@ def seek_speed(evidence: Evidence, learning: Learning) -> list[Block]:
     # Against how far training moves the score, as one diverged run would make all others seem to tie.
     start = float(np.mean([_in_parts(series)[0] for series in learning.of(name, learning.metric) or curves]))
     tied = sum(abs(mean - best) <= TIE * ledger.sign * (best - start) for mean in means)
-    target = reach.default_score(curves, ledger.sign) or reach.default_score(
-        learning.of(name, learning.metric), ledger.sign
-    )
+    # Few evaluations may all have come after the rise, which the training metric then still shows.
+    scores = (reach.default_score(one, ledger.sign) for one in (curves, learning.of(name, learning.metric)))
+    target = next((score for score in scores if score is not None), None)
     if target is None or tied < max(MIN_TIED, len(means) / 5):
         return []
     text = (
         f"{tied:,} of {len(means):,} settings scored {formatting.number(best)} or nearly, so the score "
-        f"no longer tells them apart. This seeks the quickest way to {formatting.number(target)}:"
+        f"no longer tells them apart. This seeks the quickest way to {formatting.setting(target)}:"
     )
     flags = [f"--target={formatting.setting(target)}", *_budget(evidence)]
     return _step("Seek speed", text, evidence.command("autopilot", evidence.config_file, *flags))
@@ -229,7 +227,7 @@ def _budget(evidence: Evidence) -> list[str]:
     """As much again as this campaign had."""
     seconds = evidence.campaign.plan.max_seconds
     if not seconds:
-        return ["--runs", str(len(evidence.ledger.trials) + (evidence.ledger.room or 0))]
+        return ["--runs", str(evidence.ledger.runs or len(evidence.ledger.trials))]
     unit, letter = next(
         pair for pair in ((3600, "h"), (60, "m"), (1, "s")) if math.ceil(seconds) % pair[0] == 0
     )

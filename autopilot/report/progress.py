@@ -87,7 +87,7 @@ def chart_of(campaign: Campaign, by_time: bool = True) -> Trials:
     tested = verdict.gain or (verdict.finalist and campaign.state == states.FINISHED)
     whose, arm = ("champion", verdict.champion) if tested else ("leader", ledger.leader())
     levels = _within_reach(arm.interval or [], marks, log) if target is None else []
-    what = metric if target is None else f"seconds to {metric} {formatting.number(target)}"
+    what = metric if target is None else f"seconds to {metric} {formatting.setting(target)}"
     title = f"{what}{' (log)' * log} by {'time' if by_time else 'run'}"
     return Trials(title, marks, best, levels, f"{whose}'s interval", by_time, log)
 

@@ -14,8 +14,10 @@ def section(evidence: Evidence) -> list[Block]:
     ledger, verdict = evidence.ledger, evidence.verdict
     runs = [run for trial in ledger.trials if trial.score is not None and (run := evidence.run(trial.run_id))]
     blocks = _source(evidence, runs)
+    if any(trial.patch for trial in ledger.trials):
+        blocks.append(Paragraph("A run with a patch trained on it, but was scored by the unedited code."))
     if ledger.target is not None:
-        goal = f"{evidence.metric} {formatting.number(ledger.target)}"
+        goal = f"{evidence.metric} {formatting.setting(ledger.target)}"
         blocks.append(
             Paragraph(f"Settings were ranked by the seconds of training that they took to hold {goal}.")
         )

@@ -12,7 +12,7 @@ from lab import formatting
 TEST, SHORT = "the test", "stopped early"
 PHASES = {
     BASELINE: "the baseline",
-    LOOK: "brief looks",
+    LOOK: "looks, cut short",
     SHORT: SHORT,
     SEARCH: "whole runs",
     REPEAT: "repeats",

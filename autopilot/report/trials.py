@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from autopilot.ledger import LOOK
 from autopilot.report import progress
 from autopilot.report.document import CONTROL, EARLY, NOTE, Block, Heading, Paragraph, Table
 from autopilot.report.evidence import Evidence, describe_setting
@@ -28,6 +29,10 @@ def search_section(evidence: Evidence) -> list[Block]:
         for row, arm in zip(table.rows, leaders.values(), strict=True):
             row.append(evidence.quoted(describe_setting(arm.changes, arm.patch)))
         blocks += [Heading("The search's leaders"), Table([*table.header, "changes"], table.rows, prose=1)]
+        if len({len(arm.trials) for arm in leaders.values()}) > 1:
+            blocks.append(
+                Paragraph("Of two that did about as well, the one with more seeds ranks first.", NOTE)
+            )
     return blocks
 
 
@@ -37,10 +42,11 @@ def trials_section(evidence: Evidence) -> list[Block]:
         run = formatting.short_id(trial.run_id or "")
         run += " (removed)" * bool(run and not evidence.run(trial.run_id))
         role = trial.role + (f" to {trial.stop_at:.0%}" if trial.stop_at and trial.score is None else "")
+        role += " to the end" * (trial.role == LOOK and trial.score is not None)
         seconds = "" if trial.seconds is None else progress.span(trial.seconds)
         setting = evidence.quoted(describe_setting(trial.changes, trial.patch))
         result = progress.describe_result(trial, target)
         rows.append([str(number), role, result, seconds, run, setting, evidence.quoted(trial.reason)])
-    result = evidence.metric if target is None else f"time to {formatting.number(target)}; {evidence.metric}"
+    result = evidence.metric if target is None else f"time to {formatting.setting(target)}; {evidence.metric}"
     header = ["trial", "role", result, "took", "run", "changes", "reason"]
     return [Table(header, rows, prose=2, kinds=list(map(progress.kind_of, trials)))]

@@ -24,8 +24,10 @@ def sentence(evidence: Evidence) -> Paragraph:
         gain, *interval = verdict.gain
         sign = "+" * (gain > 0)
         numbers += f", a difference of {sign}{formatting.with_interval(gain, interval)}{unit}"
+        if unit and any(None in arm.reached for arm in arms.values()):
+            numbers += " with a penalty for each miss"
     elif len(arms) == 1 and len(evidence.ranked) > 1:
-        numbers += ", and no other setting did better"
+        numbers += ", and no other setting ranks above it"
     joint = ", " if numbers.startswith("with ") else "; "
     return Paragraph(f"The result is {verdict.summary}{joint}{numbers}.", GOOD if verdict.improved else "")
 
@@ -63,16 +65,18 @@ def times_of(arm: Arm) -> tuple[list[float], int]:
 
 
 def _times(evidence: Evidence) -> str:
-    goal, clauses = f"{evidence.metric} {formatting.number(evidence.ledger.target)}", list[str]()
+    goal, said = f"{evidence.metric} {formatting.setting(evidence.ledger.target)}", {}
     for name, arm in evidence.arms.items():
-        name = "finalist" if name == "champion" else name
-        (times, seeds), what = times_of(arm), "it" if clauses else goal
-        if times:
-            share = f"{len(times)} of " * (len(times) < seeds) + formatting.counted(seeds, "seed")
-            clauses.append(f"the {name} reached {what} in {span(fmean(times))} on {share}")
-        elif seeds:
-            clauses.append(f"the {name} did not reach {what} on {formatting.counted(seeds, 'seed')}")
-    return ", and ".join(clauses) or f"no run of the test has yet been timed to {goal}"
+        times, seeds = times_of(arm)
+        share = f"{len(times)} of " * (len(times) < seeds) + formatting.counted(seeds, "seed")
+        if seeds:
+            said[name] = f"in {span(fmean(times))} on {share}" if times else f"on {share}"
+    if evidence.verdict.gain:  # its summary has named both arms
+        return f"with {goal} reached {' against '.join(said.values())}".replace("against in ", "against ")
+    clauses = [
+        f"the {name} reached {'it' if n else goal} {how}" for n, (name, how) in enumerate(said.items())
+    ]
+    return ", and ".join(clauses) or f"no run of the test has been timed to {goal}"
 
 
 def arms_table(evidence: Evidence, arms: dict[str, Arm]) -> Table:
@@ -84,11 +88,12 @@ def arms_table(evidence: Evidence, arms: dict[str, Arm]) -> Table:
         reached += f" ({len(times)} of {seeds} seeds)" * (0 < len(times) < seeds)
         scored = len(arm.scores)
         score = "no score" if arm.mean is None else formatting.with_interval(arm.mean, arm.interval)
-        score += f" ({scored} of {scored + arm.missing} seeds scored)" if arm.missing and scored else ""
-        basis = f"over {scored} seeds" if scored > 1 else "over episodes" if arm.interval else "none"
+        basis = f"{scored} of {scored + arm.missing} scored" if arm.missing else str(scored)
+        basis += ", by its episodes" * bool(scored == 1 and arm.interval)
         rows.append([name, *[reached] * (target is not None), score, basis])
     timed = [] if target is None else [f"mean time to {formatting.setting(target)}"]
-    return Table(["", *timed, evidence.metric, "95% interval"], rows)
+    scores = evidence.metric + " [95% interval]" * any(arm.interval for arm in arms.values())
+    return Table(["", *timed, scores, "seeds"], rows)
 
 
 def _changes(evidence: Evidence) -> list[Table]:
@@ -118,8 +123,10 @@ def caveats(evidence: Evidence) -> list[Paragraph]:
     if verdict.finalist and not verdict.improved:
         said.append("The finalist has not passed the test, so the champion is the baseline.")
     if "leader" in arms:
-        tried = formatting.counted(len(evidence.ranked), "scored setting")
-        said.append(f"The leader is the best of {tried} and has not been tested, so its lead may be luck.")
+        tried = formatting.counted(
+            len({t.hyperparameter_key for t in evidence.ledger.trials if t.state}), "setting"
+        )
+        said.append(f"The leader was picked from {tried} and has not been tested, so its lead may be luck.")
     if any(arm.missing and arm.scores for arm in arms.values()):
         said.append("A mean leaves out the seeds without a score, so it may flatter its setting.")
     if evidence.ledger.target is not None and any(0 < len(t) < n for t, n in map(times_of, arms.values())):
@@ -137,8 +144,6 @@ def _ending(evidence: Evidence) -> list[Paragraph]:
     ended = formatting.counted(sum(bool(trial.state) for trial in evidence.ledger.trials), "run")
     extent = ended + f" in {span(campaign.seconds)}" * bool(campaign.seconds)
     verb = {RUNNING: "has had", FINISHED: "finished after"}.get(campaign.state, f"{campaign.state} after")
-    reason = evidence.quoted(campaign.reason).removeprefix(f"{campaign.state} ")
-    text = f"The campaign {verb} {extent}" + f"{', ' if reason == 'on request' else ': '}{reason}" * bool(
-        reason
-    )
+    reason = evidence.quoted(campaign.reason).removeprefix(campaign.state)  # as in "stopped on request"
+    text = f"The campaign {verb} {extent}" + f"{',' if reason[:1] == ' ' else ': '}{reason}" * bool(reason)
     return [Paragraph(f"{text}.", NOTE if campaign.state in (RUNNING, FINISHED) else CAVEAT)]

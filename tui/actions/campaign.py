@@ -24,6 +24,8 @@ PROPOSERS = [
     ("watch", "whoever writes proposals/next_config.json"),
 ]
 NO, YES = "no", "yes"
+RUNS = 30
+"""For a campaign that is given neither runs nor a time."""
 WHOLE_NUMBERS, LISTS = ("runs", "confirm", "seed", "retries"), {"set": "sets", "knob": "knobs"}
 SWITCHES = ("ask", "wandb", "accept-changes")
 
@@ -31,11 +33,17 @@ SWITCHES = ("ask", "wandb", "accept-changes")
 def new_fields(config: str, proposer: str) -> list[Field]:
     """`proposer` is search, watch or an agent."""
     agent = "" if proposer in ("search", "watch") else proposer
-    proposers, confirm = ("search", "agent", "watch"), launch.CONFIRM
+    proposers = ("search", "agent", "watch")
     return [
         Field("config", "A baseline, a config's path, an environment, or -- COMMAND", value=config),
-        Field("runs", "The whole budget: the baseline, the search and the test", value="30"),
-        Field("confirm", "Fresh seeds for each arm of the test; 0 turns it off", str(confirm)),
+        Field(
+            "runs",
+            "The whole budget: the baseline, the search and the test",
+            f"{RUNS}, or all that max-time holds",
+        ),
+        _max_time(Plan()),
+        Field("target", "Seeks the quickest way to this score, in place of the best score", "none"),
+        Field("confirm", "Fresh seeds for each arm of the test; 0 turns it off", "until the answer is clear"),
         Field("proposer", "Who proposes each run", value="agent" if agent else proposer, choices=proposers),
         *_limits(Plan(), agent),
         Field("set", "Changes the baseline: KEY=VALUE, with spaces between", "none"),
@@ -55,7 +63,8 @@ def continuing_fields(campaign: Campaign) -> list[Field]:
     plan, asks = campaign.plan, campaign.has_request(ASK)
     others = tuple(name for name in ("search", "agent", "watch") if name != plan.proposer)
     return [
-        Field("runs", f"The whole budget; it is at {campaign.progress}", str(campaign.ledger.runs)),
+        Field("runs", f"The whole budget; it is at {campaign.progress}", "as it was"),
+        _max_time(plan),
         Field("accept-changes", "Go on with changed code; the test starts over", value=NO, choices=(NO, YES)),
         Field("proposer", "Who proposes each run", plan.proposer, choices=("", *others)),
         *_limits(plan, ""),
@@ -66,15 +75,18 @@ def continuing_fields(campaign: Campaign) -> list[Field]:
     ]
 
 
-def _limits(plan: Plan, agent: str) -> list[Field]:
+def _max_time(plan: Plan) -> Field:
     seconds = formatting.duration(plan.max_seconds) if plan.max_seconds else "no limit"
+    return Field("max-time", "A limit on wall time, such as 90m or 8h", seconds)
+
+
+def _limits(plan: Plan, agent: str) -> list[Field]:
     steps = formatting.setting(plan.max_steps) if plan.max_steps else "no limit"
     before = formatting.one_line(shlex.join(plan.agent)) or "none"
     return [
         Field("agent", f"{', '.join(PRESETS)} or any command", before, agent),
         Field("agent-timeout", "The agent's time for one proposal", f"{plan.agent_timeout / 60:g}m"),
         Field("retries", "How often a bad proposal goes back to the agent", str(plan.retries)),
-        Field("max-time", "A limit on wall time, such as 90m or 8h", seconds),
         Field("max-steps", "A limit on each run's steps, such as 500k or 2M", steps),
     ]
 
@@ -83,6 +95,8 @@ def request_from(typed: dict[str, str], **fixed: Any) -> launch.Request:
     given = {
         LISTS.get(flag, flag.replace("-", "_")): _read(flag, text) for flag, text in typed.items() if text
     }
+    if not (fixed.get("carry_on") or "max_time" in given):
+        given.setdefault("runs", RUNS)
     return launch.Request(**given, **fixed)
 
 
@@ -90,9 +104,12 @@ def _read(flag: str, text: str) -> Any:
     try:
         if flag in LISTS:
             return shlex.split(text)
+        if flag == "target":
+            return float(text)
         return int(text) if flag in WHOLE_NUMBERS else text == YES if flag in SWITCHES else text
     except ValueError:
         remedy = "quote it as you would in a shell" if flag in LISTS else "give a whole number"
+        remedy = "give a score, such as 0.9" if flag == "target" else remedy
         raise LabError(f"--{flag} is {text}; {remedy}") from None
 
 

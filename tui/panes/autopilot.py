@@ -1,27 +1,32 @@
-"""The Autopilot pane: the campaign, its scores run by run, and the proposer's output."""
+"""The Autopilot pane: the campaign, its trials, and its report or output."""
 
 from __future__ import annotations
 
-from pathlib import Path
+from contextlib import suppress
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from autopilot.campaign import ASK, PAUSE, REJECT, Campaign
-from lab.analysis.series import Series
+from autopilot.campaign import ASK, PAUSE, REJECT, RUNNING, Campaign
+from autopilot.report.document import MARKDOWN
 from lab.errors import LabError
 from tui.actions.campaign import Campaigns
-from tui.panes.base import Pane
+from tui.panes.base import Pane, RunRequested
 from tui.state.view_state import ViewState
 from tui.text import styled
 from tui.widgets.canvas import Paragraphs
-from tui.widgets.chart import Chart, Curve
 from tui.widgets.dialogs import Prompt
 from tui.widgets.log_view import LogView
+from tui.widgets.report_view import ReportView
+from tui.widgets.trial_plot import TrialPlot
 
 if TYPE_CHECKING:
     from tui.app import Cockpit
+
+REPORT, AGENT, CAMPAIGN = "Report", "Agent", "Campaign"
+# A lower pane cannot show both the trials and enough of the report, which has their chart too.
+ROOM_FOR_BOTH = 34
 
 
 class AutopilotPane(Pane, can_focus=True):
@@ -33,22 +38,31 @@ class AutopilotPane(Pane, can_focus=True):
         Binding("d", "reject", "reject"),
         Binding("x", "stop", "stop"),
         Binding("r", "resume", "resume"),
-        Binding("v", "switch_log", show=False),
+        Binding("v", "switch", "view"),
         # Where they do not apply, these must not reach the queue or the selected run instead.
         Binding("p,x,r", "app.bell", show=False),
     ]
 
     def __init__(self) -> None:
         super().__init__()
-        self.summary, self.chart, self.log_view = Paragraphs("summary"), Chart(), LogView()
+        self.summary, self.chart, self.log_view = Paragraphs("summary"), TrialPlot(), LogView()
+        self.report = ReportView()
+        self.report.display = False
         self.campaign: Campaign | None = None
-        self._other_log = False
+        self._views: list[str] = []
+        """What can be shown beneath the trials, the default first."""
+        self._picked = 0
+        self._report_version: object = None
 
     def compose(self) -> ComposeResult:
-        yield from (self.summary, self.chart, self.log_view)
+        yield from (self.summary, self.chart, self.report, self.log_view)
 
     def enter(self) -> None:
-        self.focus()
+        # As late as `focus` acts, but chosen only then, since the report may arrive meanwhile.
+        self.app.call_later(lambda: self.screen.set_focus(self.report if self.report.display else self))
+
+    def on_resize(self) -> None:
+        self._arrange()
 
     @property
     def actions(self) -> Campaigns:
@@ -58,6 +72,8 @@ class AutopilotPane(Pane, can_focus=True):
         campaign = self.campaign
         if action in ("steer", "reject"):
             return bool(campaign and campaign.alive and campaign.awaiting_approval)
+        if action == "switch":
+            return len(self._views) > 1
         if action == "resume":
             return bool(campaign and campaign.status in ("stopped", "halted", "interrupted"))
         return bool(campaign and campaign.alive) if action in ("pause", "ask", "stop") else True
@@ -65,40 +81,57 @@ class AutopilotPane(Pane, can_focus=True):
     def show_state(self, view_state: ViewState) -> None:
         campaign, before = view_state.snapshot.campaign, self.campaign
         self.campaign = campaign
-        self.chart.display = self.log_view.display = campaign is not None
         if campaign is None:
+            self.chart.display = self.log_view.display = False
             about = "A campaign tunes a config run after run, then tests its best idea on fresh seeds. "
             self.summary.show_text([styled(self, about, ("n", "accent bold"), " starts one.")])
             return
         if campaign is not before:
+            self._find_views(campaign)
+            self.chart.show_campaign(campaign)
             self.refresh_bindings()
-            self._show_scores(campaign)
-        first, *rest = campaign.describe()
+        self._arrange()
+
+    def _find_views(self, campaign: Campaign) -> None:
+        """A campaign that goes on has outgrown the report of its last stop."""
+        self._report_version = None
+        with suppress(OSError):
+            if campaign.state != RUNNING:
+                self._report_version = (campaign.dir / MARKDOWN).stat().st_mtime_ns
+        views = [REPORT] * bool(self._report_version) + [AGENT] * (campaign.plan.proposer == "agent")
+        if [*views, CAMPAIGN] != self._views:
+            self._views, self._picked = [*views, CAMPAIGN], 0
+
+    def _arrange(self) -> None:
+        if (campaign := self.campaign) is None:
+            return
+        view = self._views[self._picked]
+        reads, focused = view == REPORT, self.screen.focused
+        changed = reads != self.report.display
+        self.report.display, self.log_view.display = reads, not reads
+        self.chart.display = not reads or self.size.height >= ROOM_FOR_BOTH
+        if focused and ((changed and focused is self) or (focused.parent is self and not focused.display)):
+            self.enter()
+        if reads:
+            self.report.open(campaign.dir, self._report_version)
+        else:
+            self.log_view.heading = view + " (v switches)" * (len(self._views) > 1)
+            self.log_view.open(campaign.agent_log if view == AGENT else campaign.log)
+            if changed:
+                self.log_view.redraw()
+        self._summarise(campaign, briefly=reads)
+
+    def _summarise(self, campaign: Campaign, briefly: bool) -> None:
+        """Above the report, its first line is enough."""
+        first, *rest = campaign.describe()[: 1 if briefly else None]
         role = {"running": "accent", "finished": "good", "halted": "bad"}.get(campaign.status, "warn")
         asking = " (asks before each run)" if campaign.alive and campaign.has_request(ASK) else ""
         lines = [styled(self, (line, "warn bold" if line.startswith("proposed") else "")) for line in rest]
         self.summary.max_lines = max(5, self.size.height // 4)
         self.summary.show_text([styled(self, (first, f"{role} bold"), asking), *lines])
-        self.log_view.open(self._log(campaign))
 
-    def _log(self, campaign: Campaign) -> Path:
-        agent = campaign.plan.proposer == "agent"
-        shows_agent = agent and not self._other_log
-        self.log_view.heading = ("Agent" if shows_agent else "Campaign") + (" (v switches)" if agent else "")
-        return campaign.agent_log if shows_agent else campaign.log
-
-    def _show_scores(self, campaign: Campaign) -> None:
-        title, trials = f"{campaign.metric} by run", enumerate(campaign.ledger.trials, 1)
-        scored = {number: trial.score for number, trial in trials if trial.score is not None}
-        lines = [("", "accent", scored)] if scored else []
-        for bound in campaign.ledger.verdict().champion.interval or ():
-            lines.append(("best's interval", "faint", dict.fromkeys((min(scored), max(scored)), bound)))
-        curves = []
-        for label, role, points in lines:
-            series = Series()
-            series.extend(list(points), list(points.values()))
-            curves.append(Curve(label, role, {title: series}))
-        self.chart.show_curves(curves, title if scored else None)
+    def on_trial_plot_opened(self, opened: TrialPlot.Opened) -> None:
+        self.post_message(RunRequested(opened.run_id))
 
     def action_start(self) -> None:
         self.actions.start()
@@ -139,7 +172,6 @@ class AutopilotPane(Pane, can_focus=True):
         if self.campaign:
             self.actions.carry_on(self.campaign)
 
-    def action_switch_log(self) -> None:
-        self._other_log = not self._other_log
-        if self.campaign:
-            self.log_view.open(self._log(self.campaign))
+    def action_switch(self) -> None:
+        self._picked = (self._picked + 1) % len(self._views)
+        self._arrange()
