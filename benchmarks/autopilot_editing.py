@@ -7,18 +7,16 @@ It exits with 1 if either verdict is the wrong one.
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
 import shlex
 import sys
 import time
-from contextlib import ExitStack
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from common import lab, scratch_workspace
+from common import kept_workspace, lab
 
 SEEDS = 3
 CONFIG = """\
@@ -112,15 +110,8 @@ def training_return(run_id: str) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="a new folder, for the workspace")
-    keep = parser.parse_args().keep
-    if keep and keep.exists() and (not keep.is_dir() or any(keep.iterdir())):
-        parser.error(f"{keep} is in use; name a new folder")
-    with ExitStack() as stack:
-        workspace = keep.absolute() if keep else stack.enter_context(scratch_workspace())
-        os.environ["LAB_WORKSPACE"] = str(workspace)
-        (project := workspace / "project").mkdir(parents=True)
+    with kept_workspace(__doc__) as workspace:
+        (project := workspace / "project").mkdir()
         for name, text in (("car.toml", CONFIG), ("reward.py", WRAPPER), ("agent.py", AGENT)):
             (project / name).write_text(text)
         (workspace / "lab.toml").write_text("max_parallel = 2\n")

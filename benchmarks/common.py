@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import json
 import os
 import statistics
@@ -24,6 +25,22 @@ def scratch_workspace() -> Iterator[Path]:
         # A new workspace would run several at once, and timings would then depend on the machine's size.
         Path(folder, "lab.toml").write_text("max_parallel = 1\n")
         yield Path(folder)
+
+
+@contextmanager
+def kept_workspace(description: str) -> Iterator[Path]:
+    """A scratch workspace, or the folder given with --keep, so that its reports can be read afterwards."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="a new folder, for the workspace")
+    if (keep := parser.parse_args().keep) is None:
+        with scratch_workspace() as workspace:
+            yield workspace
+        return
+    if keep.exists() and (not keep.is_dir() or any(keep.iterdir())):
+        parser.error(f"{keep} is in use; name a new folder")
+    keep.mkdir(parents=True, exist_ok=True)
+    os.environ["LAB_WORKSPACE"] = str(keep.absolute())
+    yield keep.absolute()
 
 
 def lab(*arguments: object) -> Any:

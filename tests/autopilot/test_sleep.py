@@ -52,7 +52,7 @@ def test_a_suspension_does_not_time_out_an_agent(lab, monkeypatch):
         return monotonic() + 3600 * bool(readings)
 
     monkeypatch.setattr("time.monotonic", clock)
-    assert driver.proposer.propose().changes == {"train.lr": 0.5}
+    assert [trial.changes for trial in driver.proposer.propose()] == [{"train.lr": 0.5}]
 
 
 @pytest.mark.slow
