@@ -15,6 +15,8 @@ from lab.analysis.levels import Floats, Integers, Levels, ranks_of
 MAX_CUTS = 40
 # A range with two ends has more ways to fit by chance, so it must do this much better than one with one.
 TWO_ENDS = 1.15
+# Among more values than a grid has, two neighbours often do well or badly together by chance.
+GRID_VALUES, FEWEST_BETWEEN = 8, 3
 # A side is cut again only if that explains this share of its ranks, and this many runs' worth of them.
 SECOND_CUT_SHARE, SECOND_CUT_RUNS = 0.2, 5
 
@@ -63,7 +65,10 @@ def _cut(levels: Levels, ranks: Floats) -> tuple[float, list[Integers]]:
     strongest, chosen = 1e-12, None
     for start, stop in options:
         size, total = sizes[stop] - sizes[start], totals[stop] - totals[start]
-        handicap = TWO_ENDS if start > 0 and stop < count else 1
+        between = start > 0 and stop < count
+        if between and count > GRID_VALUES and size < FEWEST_BETWEEN:
+            continue
+        handicap = TWO_ENDS if between else 1
         if size < runs and (gain := total**2 / size / (runs - size) / handicap) > strongest:
             strongest, chosen = gain, order[start:stop]
     if chosen is None:

@@ -160,3 +160,9 @@ def test_noise_is_seldom_clear_however_many_settings_there_are(design, random):
 def test_ranges_name_the_values_that_scored_alike(values, scores, texts):
     found = ranges_of(Levels.of(values * 5), np.array(scores * 5, float))
     assert [one.text for one in found] == texts
+
+
+def test_two_unlucky_neighbours_among_many_values_are_no_range():
+    scores = [8, 6, 9, 7, 10, 5, 1, 2, 11, 4, 12, 3]
+    found = ranges_of(Levels.of(list(range(12))), np.array(scores, float))
+    assert "6 to 7" not in [one.text for one in found]
