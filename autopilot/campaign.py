@@ -12,6 +12,7 @@ from statistics import median
 from typing import Any
 
 from autopilot.budget import Budget
+from autopilot.confirmation import Confirmation, Verdict
 from autopilot.ledger import Ledger, Trial
 from autopilot.sequential import Stage
 from engines.util.files import is_newer, read_object, write_json, write_text
@@ -152,7 +153,7 @@ class Campaign:
         """None while it needs nobody."""
         details: list[str | None]
         if self.state != RUNNING:
-            verdict, outcome, verb = self.ledger.verdict(), self.state, self.state
+            verdict, outcome, verb = self.verdict, self.state, self.state
             score = formatting.with_interval(verdict.champion.mean, verdict.champion.interval)
             scored = self.state == FINISHED and verdict.champion.scores
             details = [self.reason, *([f"{self.metric} {score}", verdict.summary] if scored else [])]
@@ -174,7 +175,7 @@ class Campaign:
             events.post(workspace, event, self.document(), self.log)
 
     def describe(self) -> list[str]:
-        verdict, waiting = self.ledger.verdict(), self.awaiting_approval
+        verdict, waiting = self.verdict, self.awaiting_approval
         detail = self.reason or (self.activity if self.status == RUNNING else "")
         lines = [
             f"{self.status} {self.progress}: {self.baseline} by {self.plan.proposer}"
@@ -234,9 +235,13 @@ class Campaign:
         seconds = self.plan.max_seconds or math.inf
         return Budget(self.ledger, seconds, self.seconds, self.slots, HANDOVER_SECONDS)
 
+    @property
+    def verdict(self) -> Verdict:
+        return Confirmation(self.ledger).verdict()
+
     def document(self) -> dict[str, Any]:
         """The campaign as `--json` prints it."""
-        verdict = self.ledger.verdict()
+        verdict = self.verdict
         return {
             "campaign": self.id,
             "state": self.status,

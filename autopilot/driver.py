@@ -18,6 +18,7 @@ from typing import Protocol
 
 from autopilot import campaign as requests
 from autopilot.campaign import ASKING, FINISHED, HALTED, STOPPED, WAITING, Campaign, campaigns_folder
+from autopilot.confirmation import Confirmation
 from autopilot.fingerprint import changed_files, fingerprint
 from autopilot.ledger import BASELINE, Trial
 from autopilot.proposals import Halt, ProposalValidator
@@ -135,7 +136,7 @@ class Driver:
                 ledger.search_closed = True
             if not ledger.searching and not ledger.pending:
                 self._check_code()
-                ledger.start_confirmation(campaign.budget.affordable_seeds, campaign.slots)
+                Confirmation(ledger).advance(campaign.budget.affordable_seeds, campaign.slots)
                 campaign.save()
                 if not ledger.pending:
                     return FINISHED, ""
@@ -247,7 +248,7 @@ class Driver:
         campaign, ledger = self.campaign, self.ledger
         current = fingerprint(self.workspace, self.validator.baseline.require_ok())
         if changed := changed_files(campaign.fingerprint, current):
-            ledger.reset_confirmation()
+            Confirmation(ledger).reset()
             campaign.fingerprint = current
             self._ended_before_start = len(ledger.trials) - len(ledger.pending)
             campaign.accepted_changes.append(self._ended_before_start)
@@ -287,7 +288,9 @@ class Driver:
                 ):
                     self.trials.record_result(trial, run, changed)
         self._seconds_left()
-        verdict = self.ledger.verdict()
+        # Saved only after the report, which must be there once anyone sees that the campaign has ended.
+        campaign.state, campaign.reason, campaign.activity = state, reason, ""
+        verdict = campaign.verdict
         if self.validator.baseline.ok:
             report = write_report(self.validator)
             campaign.say("\n" + report if state == FINISHED else f"the report so far is in {campaign.dir}")
@@ -302,7 +305,6 @@ class Driver:
             verdict.summary + (f"; {score}" if verdict.champion.scores else ""),
             f"lab run campaigns/{campaign.id}/champion.json" if state == FINISHED else campaign.continuing,
         )
-        campaign.state, campaign.reason, campaign.activity = state, reason, ""
         campaign.save()
         campaign.post_event(self.workspace)
 

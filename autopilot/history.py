@@ -78,7 +78,7 @@ class History:
         finished = [one for one in campaigns if one.task == self.task and one.state == CAMPAIGN_FINISHED]
         lines += ["\nThe champions of finished campaigns:\n"] * bool(finished)
         for campaign in finished[-CAMPAIGNS:]:
-            verdict = campaign.ledger.verdict()
+            verdict = campaign.verdict
             arm = verdict.champion
             score = formatting.with_interval(arm.mean, arm.interval) if arm.scores else "n/a"
             lines.append(

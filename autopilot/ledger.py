@@ -1,4 +1,4 @@
-"""A campaign's trials, and the confirmation test of its best one. It touches no file or process."""
+"""A campaign's trials, and how its settings rank. It touches no file or process."""
 
 from __future__ import annotations
 
@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from statistics import fmean, median
 from typing import Any
 
-from autopilot import sequential
-from autopilot.sequential import RISK, Difference, Stage
+from autopilot.sequential import Stage
 from engines.scores import mean_interval
 from engines.util.dotted_keys import nest
 
@@ -132,19 +131,6 @@ class Arm:
         return {"override": nest(self.changes), "runs": runs, **scores}
 
 
-@dataclass(frozen=True)
-class Verdict:
-    improved: bool
-    summary: str
-    champion: Arm
-    baseline: Arm
-    finalist: Arm | None = None
-    gain: tuple[float, float, float] | None = None
-    """The finalist's mean minus the baseline's, with its 95% interval. With a target, in seconds."""
-    method: str = ""
-    """How the test was made, in a sentence or two."""
-
-
 def seeds_for(runs: float) -> int:
     """The most seeds an arm in a budget of so many runs: up to half of it goes to the test."""
     return int(min(max(runs / 4, FEWEST_SEEDS), MOST_SEEDS))
@@ -214,8 +200,9 @@ class Ledger:
         ]
         if self.target is None:
             return scores
-        miss = _miss(self.searched)
-        return [[-_time(trial.reached, miss), *score] for trial, score in zip(trials, scores, strict=True)]
+        miss = time_of_a_miss(self.searched)
+        times = [miss if trial.reached is None else trial.reached for trial in trials]
+        return [[-seconds, *score] for seconds, score in zip(times, scores, strict=True)]
 
     def ranked_arms(self) -> list[Arm]:
         return [arm for arm, _ in self.estimates()]
@@ -245,140 +232,7 @@ class Ledger:
         """The best setting that is more than the baseline on another seed, length or starting point."""
         return next((a for a in self.ranked_arms() if a.trials[0].hyperparameter_key != BASELINE_KEY), None)
 
-    def start_confirmation(self, affordable: float = math.inf, at_once: int = 1) -> None:
-        """Ends the search, and adds the test's next trials unless it is decided.
 
-        Finalist and baseline take turns, on fresh seeds. There is time for `affordable` more of each.
-        """
-        self.search_closed, done = True, len(self._arm(FINALIST).trials)
-        finalist = self._arm(FINALIST) if done else self.challenger()
-        if finalist is None or not self.tests or (done and self._is_decided()):
-            return
-        seeds = self.test_seeds
-        if self.confirm is None:
-            most = int(min(seeds, done + affordable))
-            if (stage := sequential.next_stage(self.stages, most, at_once)) is None:
-                return
-            self.stages.append(stage)
-            seeds = stage.seeds
-        # In a race to a target, fewer steps may be part of the gain, so there the baseline keeps its own.
-        shared = {
-            name: value
-            for name, value in finalist.changes.items()
-            if name in NON_HYPERPARAMETER_KEYS and (name != STEPS or self.target is None)
-        }
-        for number in range(done + 1, seeds + 1):
-            for role, changes, label in (
-                (FINALIST, finalist.changes, "finalist"),
-                (CONTROL, shared, "baseline"),
-            ):
-                reason = f"Confirmation: the {label} on fresh seed {number}" + (
-                    f" of {self.confirm}." if self.confirm else "."
-                )
-                patch = finalist.patch if role == FINALIST else None
-                self.trials.append(Trial(role, changes | {SEED: self.fresh_seed()}, reason, patch=patch))
-
-    def reset_confirmation(self) -> None:
-        """Discards the test's results so far, keeping its arms and the seeds of its first stage."""
-        del self.stages[1:]
-        tested = [trial for trial in self.trials if trial.role in (CONTROL, FINALIST)]
-        again = tested[: 2 * self._stage.seeds]
-        self.trials = self.searched + [Trial(t.role, t.changes, t.reason, patch=t.patch) for t in again]
-
-    def _arm(self, role: str) -> Arm:
-        return Arm([trial for trial in self.trials if trial.role == role])
-
-    @property
-    def _stage(self) -> Stage:
-        return self.stages[-1] if self.stages else Stage(self.test_seeds, RISK, self.test_seeds)
-
-    def _difference(self) -> Difference | None:
-        """Finalist minus baseline. None unless every run of the test has a score."""
-        # Testing only the runs that scored would favour whichever arm fails on its bad seeds.
-        arms = self._arm(FINALIST), self._arm(CONTROL)
-        if any(len(arm.scores) < self._stage.seeds for arm in arms):
-            return None
-        if self.target is None:
-            return Difference.of(*(arm.scores for arm in arms))
-        miss = _miss(arms[0].trials + arms[1].trials)
-        return Difference.of(*([_time(seconds, miss) for seconds in arm.reached] for arm in arms))
-
-    def _gain(self, difference: Difference) -> Difference:
-        """Above zero if the finalist is the better."""
-        return difference._replace(mean=difference.mean * (self.sign if self.target is None else -1))
-
-    def _passes(self, difference: Difference) -> bool:
-        return self._gain(difference).interval(self._stage.level)[1] > 0
-
-    def _is_decided(self) -> bool:
-        difference = self._difference()
-        return (
-            difference is None
-            or self._passes(difference)
-            or sequential.is_hopeless(self._gain(difference), self._stage)
-        )
-
-    def verdict(self) -> Verdict:
-        finalist, control = self._arm(FINALIST), self._arm(CONTROL)
-        own = self.trials[0].setting, None
-        baseline = next((a for a in self.ranked_arms() if (a.changes, a.patch) == own), Arm(self.trials[:1]))
-        if not finalist.trials:
-            return Verdict(False, f"unconfirmed: {self._why_untested()}", self.leader(), baseline)
-        if (difference := self._difference()) is None:
-            champion = control if control.scores else baseline
-            return Verdict(False, self._why_incomplete(finalist, control), champion, control, finalist)
-        gain, method = difference.interval(self._stage.level), self._method()
-        if self._passes(difference):
-            won = "beat" if self.target is None else "reached the target sooner than"
-            return Verdict(
-                True, f"confirmed: the finalist {won} the baseline", finalist, control, finalist, gain, method
-            )
-        win = "beat" if self.target is None else "reach the target sooner than"
-        summary = f"not confirmed: the finalist did not clearly {win} the baseline on fresh seeds"
-        return Verdict(False, summary, control, control, finalist, gain, method)
-
-    def _method(self) -> str:
-        stage, counts = self._stage, [str(stage.seeds) for stage in self.stages]
-        method = f"Welch's test on {stage.seeds} fresh seeds an arm, one-sided at 2.5%"
-        if len(counts) > 1 or stage.seeds < stage.most:
-            made = " and ".join(filter(None, [", ".join(counts[:-1]), counts[-1]]))
-            method += (
-                f" over all its stages. It was made after {made} of at most {stage.most} seeds, and its "
-                "interval is widened to allow for stopping as soon as the answer is clear"
-            )
-        if self.target is not None:
-            method += ". A run that never held the target counts as twice the test's longest run"
-        return method + "."
-
-    def _why_incomplete(self, finalist: Arm, control: Arm) -> str:
-        seeds = self._stage.seeds
-        causes = [
-            f"{arm.missing} of the {label}'s {seeds} runs {'has' if arm.missing == 1 else 'have'} no score"
-            for label, arm in (("finalist", finalist), ("baseline", control))
-            if arm.missing
-        ]
-        outcome = "not confirmed" if causes else "unconfirmed"
-        ended = sum(len(arm.scores) + arm.missing for arm in (finalist, control))
-        if ended < 2 * seeds:
-            causes.append(f"only {ended} of the test's {2 * seeds} runs ended")
-        return f"{outcome}: {', and '.join(causes)}"
-
-    def _why_untested(self) -> str:
-        if self.confirm == 0:
-            return "the test was turned off"
-        if not self.tests:
-            return f"the test needs a budget of {2 * self.test_seeds + 2} runs or more"
-        if not self.search_closed:
-            return "the search did not reach the test"
-        if self.challenger() is None:
-            return "no scored run changed more than its seed, steps or starting point"
-        return "there was no time left for the test"
-
-
-def _miss(trials: list[Trial]) -> float:
+def time_of_a_miss(trials: list[Trial]) -> float:
     """The same for all of them, so that a run gains nothing by missing the target quickly."""
     return MISS * max((max(t.seconds or 0.0, t.reached or 0.0) for t in trials if t.rank), default=0.0)
-
-
-def _time(reached: float | None, miss: float) -> float:
-    return miss if reached is None else reached

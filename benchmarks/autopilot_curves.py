@@ -31,6 +31,7 @@ import numpy as np
 
 from autopilot import looks
 from autopilot.budget import Budget
+from autopilot.confirmation import Confirmation
 from autopilot.ledger import BASELINE, FINALIST, LOOK, REPEAT, SEARCH, Ledger, Trial, seeds_for
 from autopilot.proposers.space import places_of
 from autopilot.proposers.strategy import Search
@@ -116,13 +117,13 @@ def test(
     """Whether it confirms, and its runs."""
     found = Trial(SEARCH, {"setting": "the pick"}, "", state="finished", score=0.0, rank=[0.0])
     ledger = Ledger(None, confirm, 0, trials=[Trial(BASELINE, {}, "", state="finished"), found])
-    ledger.start_confirmation(most)
+    Confirmation(ledger).advance(most)
     while pending := ledger.pending:
         for trial in pending:
             trial.score = float(generator.choice(finalist if trial.role == FINALIST else baseline))
             trial.state, trial.rank = "finished", [trial.score]
-        ledger.start_confirmation(most - (len(ledger.trials) - 2) // 2)
-    return ledger.verdict().improved, len(ledger.trials) - 2
+        Confirmation(ledger).advance(most - (len(ledger.trials) - 2) // 2)
+    return Confirmation(ledger).verdict().improved, len(ledger.trials) - 2
 
 
 def replay(path: Path, replays: int) -> dict[tuple[str, ...], list[float]]:

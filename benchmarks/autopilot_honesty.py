@@ -10,7 +10,8 @@ import random
 from collections.abc import Mapping
 
 from autopilot.budget import Budget
-from autopilot.ledger import BASELINE, SEED, Ledger, Trial, Verdict
+from autopilot.confirmation import Confirmation, Verdict
+from autopilot.ledger import BASELINE, SEED, Ledger, Trial
 from autopilot.proposers.strategy import Search
 from engines.settings import Key
 
@@ -36,8 +37,8 @@ def campaign(number: int, keys: Mapping[str, Key], better: str | None) -> Verdic
         if ledger.searching:
             ledger.trials.append(search.propose(Budget(ledger)))
         else:
-            ledger.start_confirmation()
-    return ledger.verdict()
+            Confirmation(ledger).advance()
+    return Confirmation(ledger).verdict()
 
 
 def main() -> None:

@@ -19,7 +19,7 @@ def write_report(validator: ProposalValidator) -> str:
 
     It raises only if the disk is full, since no fault of a report may cost a campaign its end.
     """
-    verdict = f"The result is {validator.campaign.ledger.verdict().summary}."
+    verdict = f"The result is {validator.campaign.verdict.summary}."
     return guarded(
         lambda: _write(Evidence(validator)), lambda fault: f"{verdict}\nIts report failed: {fault}\n"
     )

@@ -25,7 +25,7 @@ class Evidence:
     def __init__(self, validator: ProposalValidator) -> None:
         self.validator, self.campaign = validator, validator.campaign
         self.ledger, self.baseline = self.campaign.ledger, validator.baseline.values
-        self.catalog, self.verdict = Catalog(validator.workspace), self.ledger.verdict()
+        self.catalog, self.verdict = Catalog(validator.workspace), self.campaign.verdict
         self.metric = self.campaign.metric or "score"
         self.config_file = self.campaign.dir / "champion.json"
         self.patch_file = self.campaign.dir / "champion.patch"

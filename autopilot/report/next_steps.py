@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from autopilot.campaign import FINISHED, RUNNING
+from autopilot.campaign import FINISHED
 from autopilot.ledger import FEWEST_SEEDS, SEED, STEPS
 from autopilot.report.document import Block, Code, Heading, Paragraph
 from autopilot.report.effects import Ranking
@@ -36,7 +36,7 @@ TIE, MIN_TIED = 0.01, 3
 
 def go_on(evidence: Evidence) -> list[Block]:
     campaign, baseline = evidence.campaign, evidence.ledger.trials[0]
-    if campaign.state in (FINISHED, RUNNING):
+    if campaign.state == FINISHED:
         return []
     command = evidence.command("autopilot", "--continue", campaign.id)
     if baseline.state and baseline.score is None:

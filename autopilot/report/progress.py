@@ -8,6 +8,7 @@ import numpy as np
 
 from autopilot import ledger as roles
 from autopilot.campaign import Campaign
+from autopilot.confirmation import Confirmation
 from autopilot.ledger import Trial
 from autopilot.report.document import (
     BASELINE,
@@ -83,7 +84,7 @@ def chart_of(campaign: Campaign, by_time: bool = True) -> Trials:
     log = bool((heights > 0).all()) and scatter.suits_log(heights, LOG_RATIO)
     if not log:
         _set_aside_the_far_off(marks, sign, best)
-    verdict = ledger.verdict()
+    verdict = Confirmation(ledger).verdict()
     tested = verdict.gain or (verdict.finalist and campaign.state == states.FINISHED)
     whose, arm = ("champion", verdict.champion) if tested else ("leader", ledger.leader())
     levels = _within_reach(arm.interval or [], marks, log) if target is None else []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from statistics import fmean
 
-from autopilot.campaign import FINISHED, RUNNING
+from autopilot.campaign import FINISHED
 from autopilot.ledger import Arm
 from autopilot.report.document import CAVEAT, GOOD, NOTE, Block, Paragraph, Table
 from autopilot.report.evidence import Evidence, without_secrets
@@ -143,7 +143,8 @@ def _ending(evidence: Evidence) -> list[Paragraph]:
     campaign = evidence.campaign
     ended = formatting.counted(sum(bool(trial.state) for trial in evidence.ledger.trials), "run")
     extent = ended + f" in {span(campaign.seconds)}" * bool(campaign.seconds)
-    verb = {RUNNING: "has had", FINISHED: "finished after"}.get(campaign.state, f"{campaign.state} after")
     reason = evidence.quoted(campaign.reason).removeprefix(campaign.state)  # as in "stopped on request"
-    text = f"The campaign {verb} {extent}" + f"{',' if reason[:1] == ' ' else ': '}{reason}" * bool(reason)
-    return [Paragraph(f"{text}.", NOTE if campaign.state in (RUNNING, FINISHED) else CAVEAT)]
+    text = f"The campaign {campaign.state} after {extent}"
+    if reason:
+        text += ("," if reason[0] == " " else ": ") + reason
+    return [Paragraph(f"{text}.", NOTE if campaign.state == FINISHED else CAVEAT)]

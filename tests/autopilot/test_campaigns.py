@@ -48,7 +48,8 @@ def test_search_confirms_a_real_gain_and_commits_each_run(lab):
     assert champion["mean"] == pytest.approx(10 * champion["override"]["train"]["lr"])
     ready = lab.json("check", Path(report["dir"], "champion.json"))["config"]
     assert ready["train"]["lr"] == champion["override"]["train"]["lr"]
-    assert "confirmed" in Path(report["dir"], "report.md").read_text()
+    written = Path(report["dir"], "report.md").read_text()
+    assert "The result is confirmed" in written and "The campaign finished after 7 runs" in written
 
     entries = [entry for entry in labbook.read(lab.workspace) if entry.action.startswith("run")]
     assert sorted(entry.observation.split()[1] for entry in entries) == sorted(report["runs"])
@@ -122,6 +123,8 @@ def test_an_agent_that_edits_the_scorer_halts_it_and_nothing_is_lost(lab):
     report = lab.json("autopilot", "toy", "--runs", 2, *agent(lab, body), code=1)
     assert str(scorer) in report["reason"]
     assert len(lab.runs()) == 1
+    written = Path(report["dir"], "report.md").read_text()
+    assert "The campaign halted after 1 run" in written and "lab autopilot --continue" in written
     scorer.write_text(original)
     assert lab.json("autopilot", "--continue")["champion"]["mean"] == 5
 
@@ -182,7 +185,7 @@ def test_the_test_gets_its_time_however_slow_the_agent(lab):
     stopped = campaign(lab)
     for trial in stopped.ledger.trials:
         trial.seconds = 59
-    stopped.seconds = 3600 - (1.3 * 240 + 120) - 2
+    stopped.seconds = 3600 - (1.15 * 240 + 60) - 2
     stopped.save()
     assert lab.json("autopilot", "--continue")["improved"]
 
@@ -283,6 +286,43 @@ def test_a_hopeless_run_is_stopped_early(lab):
     assert lab.run(report["runs"][-1]).reason.startswith("stopped early")
 
 
+@pytest.mark.slow
+def test_with_only_a_time_a_run_that_is_behind_is_a_brief_look(lab):
+    source = """
+        import json, sys, time
+        poor = len(list(__import__("pathlib").Path("../runs").glob("2*"))) == 4
+        for step in range(1, 11):
+            print(json.dumps({"step": step, "score": -step if poor else step * (1 + float(sys.argv[1]))}))
+            time.sleep(300 if poor and step == 5 else 0)
+    """
+    lab("autopilot", lab.script(source), "--max-time", "1h", "--set", "train.total_timesteps=10", "--detach")
+    try:
+        eventually(lambda: lab.runs()[4:], 90)
+    finally:
+        lab("campaign", "stop")
+    look = campaign(lab).ledger.trials[3]
+    assert (look.role, look.stop_at, look.score, look.early_score) == ("look", 0.4, None, -3.5)
+    assert lab.run(look.run_id).reason == "stopped early: a brief look"
+    assert "look to 40%" in (campaign(lab).dir / "report.md").read_text()
+
+
+@pytest.mark.slow
+def test_where_every_run_ends_alike_a_target_confirms_the_quicker(lab):
+    source = """
+        import json, sys, time
+        for step in range(1, 11):
+            time.sleep(0.02 if float(sys.argv[1]) > 0.1 else 0.3)
+            print(json.dumps({"step": step, "score": min(1, step / 5)}))
+    """
+    script, steps = lab.script(source), "train.total_timesteps=10"
+    report = lab.json(
+        "autopilot", script, "--runs", 12, "--target", 0.9, "--set", steps, *agent(lab, "propose(lr=0.5)")
+    )
+    assert (report["improved"], report["target"], report["champion"]["mean"]) == (True, 0.9, 1)
+    assert report["baseline"]["mean"] == 1 and report["gain"]["interval"][1] < 0
+    assert "--target" in lab("autopilot", "--continue", "--target", 0.5, code=2).stderr
+
+
 def test_the_time_limit_ends_a_campaign(lab):
     report = lab.json(
         "autopilot", lab.script("import time; time.sleep(300)"), "--runs", 9, "--max-time", "2s"
@@ -306,6 +346,7 @@ def test_a_failing_baseline_halts_at_once_and_is_tried_again_on_continuing(lab):
         (["toy"], "--runs"),
         (["toy", "--runs", "3", "--agent", "no-such-agent"], "no such program"),
         (["toy", "--runs", "3", "--max-time", "soon"], "90m or 8h"),
+        (["toy", "--runs", "3", "--target", "nan"], "give the score to reach"),
         (["--continue"], "has no campaign"),
     ],
 )

@@ -7,6 +7,7 @@ import random
 import pytest
 
 from autopilot.budget import Budget
+from autopilot.confirmation import Confirmation
 from autopilot.curves import should_prune
 from autopilot.ledger import (
     BASELINE,
@@ -38,8 +39,8 @@ def play(ledger, propose, score):
         if ledger.searching:
             ledger.trials.append(propose(Budget(ledger)))
         else:
-            ledger.start_confirmation()
-    return ledger.verdict()
+            Confirmation(ledger).advance()
+    return Confirmation(ledger).verdict()
 
 
 def always(changes):
@@ -133,7 +134,7 @@ def test_a_test_that_was_cut_short_crowns_no_finalist():
     ledger = Ledger(12, 5, 0)
     play(ledger, always({"a": 1}), lambda trial: {SEARCH: 100, FINALIST: -9}.get(trial.role, 1))
     ledger.trials[6:] = [Trial(trial.role, trial.changes, "") for trial in ledger.trials[6:]]
-    verdict = ledger.verdict()
+    verdict = Confirmation(ledger).verdict()
     assert verdict.summary == "unconfirmed: only 4 of the test's 10 runs ended"
     assert (verdict.champion.changes, verdict.finalist.mean, ledger.leader().mean) == ({}, -9, 100)
 
@@ -167,8 +168,8 @@ def test_search_closes_in_on_an_optimum_and_repeats_with_its_seed():
         return ledger
 
     ledger = campaign()
-    assert 0.005 < ledger.verdict().champion.changes["train.lr"] < 0.02
-    assert ledger.verdict().improved
+    assert 0.005 < Confirmation(ledger).verdict().champion.changes["train.lr"] < 0.02
+    assert Confirmation(ledger).verdict().improved
     assert all(set(trial.changes) - {SEED} == {"train.lr"} and trial.reason for trial in ledger.searched[1:])
     assert [trial.changes for trial in campaign().trials] == [trial.changes for trial in ledger.trials]
 
