@@ -15,7 +15,7 @@ from watchfiles import awatch
 
 from lab import formatting
 from lab.scheduling import control
-from lab.scheduling.admission import Admission, MustWait
+from lab.scheduling.admission import Admission, MustWait, check_order
 from lab.scheduling.local_launcher import local
 from lab.scheduling.slurm import request
 from lab.scheduling.slurm.launcher import SlurmLauncher
@@ -109,7 +109,7 @@ class Supervisor:
         return bool(started or waiting)
 
     def _launch_in_order(self, waiting: list[Run], started: dict[str, Run]) -> dict[str, str]:
-        """Adds what it launches to `started`. Under "auto", returns what the next in line waits for."""
+        """Adds what it launches to `started`. Returns what the next in line waits for, unless a slot."""
         slots, training = self.settings.slots(LOCAL), [run for run in waiting if run.kind == TRAIN]
         running = [run for run in started.values() if run.kind == TRAIN]
         for run in waiting:
@@ -117,7 +117,12 @@ class Supervisor:
                 self._launch(run, None, started)
         if slots is not None:
             for run in training[: max(0, slots - len(running))]:
+                try:
+                    check_order(run, running)
+                except MustWait as reason:
+                    return {run.id: str(reason)}
                 self._launch(run, self._least_used_gpu(run, list(started.values())), started)
+                running.append(run)
         elif training and not self._expects_more(training):
             admission = Admission(self.workspace, running)
             for place, run in enumerate(training, 1):

@@ -5,7 +5,7 @@ Runs start strictly in the queue's order, so a large one is never starved by sma
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -83,7 +83,8 @@ class Admission:
     def admit(self, run: Run, behind: Sequence[Run]) -> Share:
         """Records and returns its share, or raises MustWait. With nothing running, any run is admitted."""
         demand = self._demand(run)
-        self._check_order(run)
+        check_order(run, [tenant.run for tenant in self._tenants])
+        self._check_tenants(demand)
         threads = self._threads(run, demand, behind)
         if self._tenants:
             self._check_memory(demand)
@@ -101,16 +102,10 @@ class Admission:
         self._tenants.append(tenant)
         return share
 
-    def _check_order(self, run: Run) -> None:
-        for other in (tenant.run for tenant in self._tenants):
-            if builds_on(run, other):
-                source = run.request.resume_from
-                raise MustWait(
-                    f"the runs ahead, to build on {source}" if source in ROLES else f"run {source}"
-                )
-            # Or this run's first checkpoint could become the `latest` that the other starts from.
-            if builds_on(other, run) and not other.launch.job_pid:
-                raise MustWait(f"run {other.id} to start")
+    def _check_tenants(self, demand: Demand) -> None:
+        for tenant in self._tenants:
+            if demand.workload.collides_with(tenant.demand.workload):
+                raise MustWait(f"run {tenant.run.id}, which saves in the same place")
         if unmeasured := next((tenant for tenant in self._tenants if not tenant.is_measured), None):
             raise MustWait(f"a measure of run {unmeasured.run.id}")
 
@@ -125,7 +120,12 @@ class Admission:
             # Its driver queues more once it knows that they fit.
             runs = 1 if run.request.resume_from in ROLES else here.cores
             return capacity.share_among(runs, demand, here, gpus)
-        company = list(takewhile(lambda other: not builds_on(other, run), behind[: here.cores]))
+
+        def may_join(other: Run) -> bool:
+            collides = demand.workload.saves_at and demand.workload.collides_with(Workload.of(other))
+            return not (collides or builds_on(other, run))
+
+        company = list(takewhile(may_join, behind[: here.cores]))
         threads = capacity.share_among(len(self._tenants) + 1 + len(company), demand, here, gpus)
         if not self._tenants or demand.workload.threads:
             return threads
@@ -162,6 +162,17 @@ class Admission:
         if any(users.values()):
             raise MustWait("a GPU" if wanted else "a GPU of its own, as the first of its kind")
         return ranked[0]  # other programs fill them, and no run's end would change that
+
+
+def check_order(run: Run, started: Iterable[Run]) -> None:
+    """Raises MustWait if which checkpoint a run starts from would be left to chance."""
+    for other in started:
+        if builds_on(run, other):
+            source = run.request.resume_from
+            raise MustWait(f"the runs ahead, to build on {source}" if source in ROLES else f"run {source}")
+        # Or this run's first checkpoint could become the `latest` that the other starts from.
+        if builds_on(other, run) and not other.launch.job_pid:
+            raise MustWait(f"run {other.id} to start")
 
 
 def builds_on(run: Run, other: Run) -> bool:

@@ -14,7 +14,7 @@ from lab.store.labels import ROLES
 from lab.store.run import Run
 from lab.store.usage import Footprint
 from lab.store.workload import Workload
-from lab.store.workspace import Workspace
+from lab.store.workspace import LOCAL, Workspace
 from lab.system import gpu, machine
 from lab.system.machine import Machine
 
@@ -24,9 +24,11 @@ SPARE_MEMORY = 0.05
 
 def slots(workspace: Workspace, on: str, like: Run | None = None) -> int:
     """How many runs such as `like` train at once when nothing else does. One, until such a run is seen."""
+    if on == LOCAL and like and like.request.resume_from in ROLES:
+        return 1
     if (fixed := workspace.last_valid_settings().slots(on)) is not None:
         return fixed
-    if like is None or like.request.resume_from in ROLES:
+    if like is None:
         return 1
     here, known = _survey(workspace)
     # The environment that it was queued with is deleted when it ends, and the history forgets it in time.
@@ -41,10 +43,10 @@ def slots(workspace: Workspace, on: str, like: Run | None = None) -> int:
 
 def slots_for_config(workspace: Workspace, on: str, config: Mapping[str, Any], seconds: float | None) -> int:
     """The same for runs that are not queued yet, of a valid config."""
+    if on == LOCAL and resume_source(config) in ROLES:
+        return 1
     if (fixed := workspace.settings().slots(on)) is not None:
         return fixed
-    if resume_source(config) in ROLES:
-        return 1
     (here, known), train = _survey(workspace), config["train"]
     steps = None if seconds else train["total_timesteps"]
     demand = Demand(Workload.of_config(config, os.environ), steps, seconds, known)
@@ -70,7 +72,7 @@ def usable_memory(here: Machine) -> float:
 
 
 def how_many(demand: Demand, threads: int | None, here: Machine, gpus: Sequence[str]) -> int:
-    if not demand.seen:
+    if not demand.seen or demand.workload.exclusive:
         return 1
     counts = [here.cores // demand.cores(threads, here.cores), usable_memory(here) // demand.memory]
     on_gpu = demand.gpu
@@ -91,7 +93,7 @@ def share_among(runs: int, demand: Demand, here: Machine, gpus: Sequence[str]) -
 
     More runs with fewer threads get through more than the reverse, so threads only fill what runs cannot.
     """
-    fitting = how_many(demand, 1, here, gpus) if demand.seen else here.cores
+    fitting = how_many(demand, 1, here, gpus) if demand.seen or demand.workload.exclusive else here.cores
     if (at_once := min(runs, fitting)) <= 1:
         return None
     return demand.workload.threads or max(1, here.cores // at_once // demand.processes)

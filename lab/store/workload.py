@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from engines.util.dotted_keys import flatten
-from engines.util.files import read_object
+from engines.util.files import read_object, user_path
 from lab.store import saved_environment
 from lab.store.run import Run
 from lab.system.processes import host_name
@@ -34,6 +36,7 @@ CHOICES = _words("env", "task", "game", "model", "arch", "net(work)?", "algo(rit
 THREADS = re.compile(r"(?<![a-z])threads$", re.IGNORECASE)
 # PyTorch prefers the first to the second.
 USER_VARIABLES = ("MKL_NUM_THREADS", "OMP_NUM_THREADS")
+PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w.-]*)\}")
 
 
 class Workload(Struct, frozen=True):
@@ -42,6 +45,10 @@ class Workload(Struct, frozen=True):
     sizes: dict[str, float]
     threads: int | None
     """As the user set them, in the config or the environment."""
+    saves_at: str | None = None
+    """Where its script saves, if that is no place of the run's own."""
+    exclusive: bool = False
+    """Every run of its config saves there, whatever its settings."""
 
     @classmethod
     def of(cls, run: Run) -> Workload:
@@ -70,7 +77,13 @@ class Workload(Struct, frozen=True):
         words = [word for word in map(str, command) if not word.startswith("-") and "{" not in word]
         program = [host_name(), *map(values.get, ("engine", "env_name", "cwd")), words, choices]
         digest = hashlib.sha256(json.dumps(program, sort_keys=True, default=str).encode()).hexdigest()[:16]
-        return cls(digest, sizes, next(_threads(settings, values, environment), None))
+        threads, saves_at = next(_threads(settings, values, environment), None), _saves_at(values)
+        exclusive = saves_at is not None and not PLACEHOLDER.search(values["checkpoints"])
+        return cls(digest, sizes, threads, saves_at, exclusive)
+
+    def collides_with(self, other: Workload) -> bool:
+        """Side by side, neither could tell whose model is there."""
+        return self.saves_at is not None and self.saves_at == other.saves_at
 
     def compares(self, other: Workload) -> bool:
         """A size that only one of them names is a script's default in the other, and so unknown."""
@@ -80,6 +93,16 @@ class Workload(Struct, frozen=True):
         """The largest factor by which a size of these kinds, or of any, exceeds the other's; at least 1."""
         names = [name for name in self.sizes if not kinds or any(kind.search(name) for kind in kinds)]
         return max([1.0, *(self.sizes[name] / other.sizes[name] for name in names)])
+
+
+def _saves_at(values: Mapping[str, Any]) -> str | None:
+    template = values.get("checkpoints")
+    if not isinstance(template, str) or not template or re.search(r"\{(run|checkpoint)_dir\}", template):
+        return None
+    pattern = os.path.normpath(user_path(PLACEHOLDER.sub(lambda key: str(values.get(key[1])), template)))
+    if values.get("snapshot") and not pattern.startswith((os.sep, os.pardir)):
+        return None
+    return os.path.normpath(Path(str(values.get("cwd")), pattern))
 
 
 def _size(value: Any) -> float:

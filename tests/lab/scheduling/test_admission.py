@@ -32,11 +32,12 @@ class Box:
         self.machine = machine.Machine(16, 100 * GB, 100 * GB)
         self.cards, self.running = {}, []
 
-    def run(self, name="toy", steps=1000, campaign=None, resume_from=None, **train):
+    def run(self, name="toy", steps=1000, campaign=None, resume_from=None, top=(), **train):
         request = Request(env_name=name, total_steps=steps, campaign=campaign, resume_from=resume_from)
         folder = self.workspace.runs / f"run-{next(self.numbers)}"
         (folder / "attempts").mkdir(parents=True)
-        write_json(folder / "config.json", {"engine": "command", "env_name": name, "train": train})
+        config = {"engine": "command", "env_name": name, "train": train, **dict(top)}
+        write_json(folder / "config.json", config)
         return Run(folder, request=request, launch=Launch(gpu_pool=list(self.cards)))
 
     def footprint(self, run, threads=1, **measures):
@@ -138,6 +139,27 @@ def test_a_run_waits_for_the_one_that_it_names_but_not_for_the_best_of_another_e
     assert box.sweep(1, name="other", resume_from="best", threads=1) == ([Share(1)], None)
 
 
+@pytest.mark.parametrize(
+    ("pattern", "snapshot", "threads", "started", "slots"),
+    [
+        ("out/model.pt", False, None, 1, 1),
+        ("~/model.pt", True, None, 1, 1),
+        ("../model.pt", True, None, 1, 1),
+        ("model-{train.seed}.pt", False, 5, 2, 16),
+        ("out/model.pt", True, 5, 3, 16),
+        ("{run_dir}/model.pt", False, 5, 3, 16),
+    ],
+)
+def test_runs_that_would_save_over_each_other_take_turns(box, pattern, snapshot, threads, started, slots):
+    top = {"cwd": "/project", "checkpoints": pattern, "snapshot": snapshot}
+    box.ended(like := box.run(top=top))
+    runs = [box.run(top=top, seed=seed) for seed in (1, 2, 2)]
+    shares, reason = box.start(*runs)
+    assert (shares[0].threads, len(shares)) == (threads, started)
+    assert reason == (f"run {box.running[-1].id}, which saves in the same place" if len(shares) < 3 else None)
+    assert capacity.slots(box.workspace, LOCAL, like) == slots
+
+
 def demand(box, **settings):
     run = box.run(**settings)
     return Demand(Workload.of(run), run.request.total_steps, None, usage.history(box.workspace))
@@ -181,6 +203,8 @@ def test_slots(lab, box):
     assert capacity.slots(box.workspace, LOCAL, box.run(resume_from="best")) == 1
     lab.settings(max_parallel=3, slurm_max_parallel=5)
     assert [capacity.slots(box.workspace, on, like) for on in (LOCAL, SLURM)] == [3, 5]
+    heir = box.run(resume_from="best")
+    assert [capacity.slots(box.workspace, on, heir) for on in (LOCAL, SLURM)] == [1, 5]
 
 
 def test_a_plan_counts_on_as_many_as_were_seen_to_fit(lab, box, monkeypatch):

@@ -140,7 +140,9 @@ def test_a_run_waits_for_memory_that_other_programs_hold(lab, scene):
     scene.finish()
 
 
-def test_a_run_on_latest_waits_for_those_ahead_and_none_passes_it(lab, scene):
+@pytest.mark.parametrize("max_parallel", ["auto", 3])
+def test_a_run_on_latest_waits_for_those_ahead_and_none_passes_it(lab, scene, max_parallel):
+    lab.settings(max_parallel=max_parallel)
     scene.machine = machine.Machine(8, 64 * GB, 64 * GB)
     scene.signal("go")
     first = scene.queue(1)
