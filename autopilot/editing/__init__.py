@@ -34,8 +34,8 @@ def _require_an_exam(config: Config, plan: Plan, target: float | None) -> None:
             f"{config.recipe.name} has editable files, but its score is what training itself reports, which "
             "an edit could simply raise; add an eval_command that scores {checkpoint}, or leave editable out"
         )
-    edits = config.values[KEY] and plan.proposer == "agent"
-    if edits and target is not None and not config.engine.evaluates_in_training:
+    # Even a built-in engine is timed by its training returns when it has few evaluations.
+    if config.values[KEY] and plan.proposer == "agent" and target is not None:
         raise LabError(
             f"{config.recipe.name} has editable files, but the time to --target is read from what training "
             "itself reports, which an edit could simply raise; leave out --target, or editable"

@@ -40,6 +40,7 @@ class Copies:
         beside = {Path(name).parent for name in self.baseline}
         names = code.files.keys() - code.unkept.keys() - {*code.uncounted, *self.baseline}
         inside = (path for path in map(Path, names) if not path.is_absolute() and path.parts[0] != os.pardir)
+        inside = (path for path in inside if not patches.is_litter(path))
         nearest = sorted(inside, key=lambda path: (path.parent not in beside, len(path.parts), path))
         found, room = {}, CONTEXT_BYTES
         for name in map(str, nearest[:CONTEXT_FILES]):

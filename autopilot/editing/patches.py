@@ -19,6 +19,7 @@ from lab.store.catalog import read_run
 
 Files = Mapping[str, bytes]
 """Contents, by their paths from the project's folder."""
+LITTER = frozenset({"__pycache__", ".DS_Store", ".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
 
 
 def baseline_code(validator: ProposalValidator) -> Manifest:
@@ -70,8 +71,8 @@ def edits_of(campaign: Campaign, patch: str) -> Files:
 
 
 def is_litter(path: Path) -> bool:
-    """What Python or the Finder leaves behind when someone only looks."""
-    return "__pycache__" in path.parts or path.name == ".DS_Store"
+    """What Python, its checkers or the Finder leave behind when someone only looks."""
+    return not LITTER.isdisjoint(path.parts)
 
 
 def write_files(folder: Path, files: Files) -> None:

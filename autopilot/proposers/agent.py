@@ -18,6 +18,7 @@ from autopilot.proposals import CODE_FIELD, SOURCE, Halt, ProposalValidator, Ref
 from autopilot.proposers.search import suggestions
 from engines.util.exit_codes import describe_exit
 from engines.util.files import write_text
+from lab.config.editable import unfit
 from lab.errors import LabError
 from lab.parsing import documents
 from lab.system import processes
@@ -140,7 +141,9 @@ class Agent:
         """Records a refusal. Returns what the agent is told, and the files of its own that it gets back."""
         files = copies.collect(self._scratch)[0]
         text, notes = (_text_of(self._scratch / name) for name in (SOURCE, "notes.txt"))
-        self.validator.save_refused(text, reasons, patches.unified_diff(copies.baseline, files))
+        # The workspace may be shared, so what holds a secret goes back to the agent alone.
+        storable = {name: content for name, content in files.items() if not unfit(name, content)}
+        self.validator.save_refused(text, reasons, patches.unified_diff(copies.baseline, storable))
         kept = {name: content.encode() for name, content in ((SOURCE, text), ("notes.txt", notes)) if content}
         kept |= {
             f"{CODE}/{name}": content for name, content in files.items() if content != copies.start[name]

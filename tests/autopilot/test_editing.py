@@ -257,6 +257,24 @@ def test_a_bad_proposal_goes_back_with_the_reason(lab, begun, body, reason):
     assert not (validator.campaign.dir / "patches").exists()
 
 
+def test_a_refused_secret_is_not_stored(lab, begun):
+    validator, secret = begun(), "sk-ant-api03-" + "aB3dE6gH9" * 5
+    with pytest.raises(Halt, match="seems to hold a secret"):
+        ask(lab, validator, f"reward.write_text('API_KEY = \"{secret}\"')")
+    stored = (path for path in lab.workspace.root.rglob("*") if path.is_file())
+    assert not [path for path in stored if secret.encode() in path.read_bytes()]
+
+
+def test_what_checkers_leave_behind_is_no_change(lab, begun):
+    body = """
+        reward.write_text(SHAPED)
+        for folder in ("code/.ruff_cache", "code/.mypy_cache/3.11", "context/.pytest_cache"):
+            os.makedirs(folder)
+            Path(folder, "CACHEDIR.TAG").touch()
+    """
+    assert ask(lab, begun(), body)[0].patch
+
+
 def test_one_bad_trial_sends_all_back_with_nothing_lost_and_a_crash_counts_none_twice(lab, begun):
     validator = begun()
     campaign, starts = validator.campaign, lab.folder / "starts"

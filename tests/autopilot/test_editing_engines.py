@@ -3,6 +3,8 @@
 import pytest
 from support import metric_rows
 
+from autopilot import editing
+from autopilot.campaign import Plan
 from autopilot.fingerprint import fingerprint
 from lab.config.resolve import resolve
 from lab.errors import LabError
@@ -106,6 +108,13 @@ def test_a_shipped_baseline_finds_editable_files_in_the_working_folder(lab, monk
     config = lab.resolve("cartpole", {"wrappers": '["reward:R"]', "editable": '["reward.py"]'}, any_host=True)
     monkeypatch.chdir(lab.folder.parent)
     assert resolve(lab.workspace, config.recipe, any_host=True).values["module_folder"] == str(lab.folder)
+
+
+def test_an_agent_that_edits_is_not_timed_to_a_target(lab):
+    lab.write("reward.py", "")
+    config = lab.resolve("cartpole", {"wrappers": '["reward:R"]', "editable": '["reward.py"]'}, any_host=True)
+    with pytest.raises(LabError, match="leave out --target"):
+        editing.check_baseline(config, Plan("agent"), target=1.0)
 
 
 def test_an_environment_without_code_of_the_users_has_nothing_editable(lab):
