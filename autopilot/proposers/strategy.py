@@ -12,7 +12,7 @@ from statistics import pstdev
 from typing import Any
 
 from autopilot.budget import Budget
-from autopilot.ledger import DOUBT, LOOK, REPEAT, SEARCH, SEED, Ledger, Trial, hyperparameter_key_of
+from autopilot.ledger import DOUBT, LOOK, REPEAT, SEARCH, SEED, Arm, Ledger, Trial, hyperparameter_key_of
 from autopilot.proposers import additive
 from autopilot.proposers.space import covers, grid, is_choice, search_space, value_at
 from engines.settings import Key
@@ -24,6 +24,8 @@ TPE_FROM = 40
 """With so many whole runs among the looks, TPE takes turns with the additive model, to refine the best."""
 CONTENDERS = 12
 """The best settings, whose spread is taken for the size of luck."""
+SIDE_BY_SIDE = 3
+"""Repeats that train at once go to so many leaders, so that one is known if the first falls."""
 
 
 @dataclass(frozen=True)
@@ -131,12 +133,13 @@ def _repeat(ledger: Ledger, why: str) -> Trial:
     scored = [trial for arm, _ in estimates for trial in arm.trials if trial.rank]
     spread = pstdev(standing[0] for standing in ledger.standings(scored))
     counts = Counter(trial.hyperparameter_key for trial in ledger.trials)
+    running = Counter(trial.hyperparameter_key for trial in ledger.pending)
 
-    def hope(index: int) -> tuple[float, int]:
-        arm, estimate = estimates[index]
-        count = counts[arm.trials[0].hyperparameter_key]
-        return estimate[0] + spread / math.sqrt(count + DOUBT), -count
+    def hope(pair: tuple[Arm, list[float]]) -> tuple[float, int]:
+        count = counts[pair[0].trials[0].hyperparameter_key]
+        return pair[1][0] + spread / math.sqrt(count + DOUBT), -count
 
-    arm = estimates[max(range(len(estimates)), key=hope)][0]
+    hopeful = [arm for arm, _ in sorted(estimates, key=hope, reverse=True)[:SIDE_BY_SIDE]]
+    arm = min(hopeful, key=lambda arm: running[arm.trials[0].hyperparameter_key])
     reason = f"{why} This one, at {formatting.number(arm.mean)}, may yet be the best."
     return Trial(REPEAT, arm.changes | seed, reason, patch=arm.patch)

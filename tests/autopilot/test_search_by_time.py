@@ -135,6 +135,13 @@ def test_repeats_take_the_lead_from_lucky_seeds():
     assert best_single > 0.5 and chosen < best_single / 2
 
 
+def test_repeats_that_train_at_once_go_to_several_leaders():
+    ledger, propose = after(*(curve_to(top) for top in (0.1, 0.2, 0.3, 0.4, 9))), Search(KEYS, {}).propose
+    for _ in range(3):
+        ledger.trials.append(propose(Budget(ledger, 1000, 800, slots=4)))
+    assert [(trial.role, trial.changes["lr"]) for trial in ledger.pending] == [(REPEAT, n) for n in (4, 3, 2)]
+
+
 def timed(runs, confirm, seconds, spent=0.0, slots=1, finalist=100):
     trials = [
         Trial(BASELINE, {}, "", state="finished", score=0, rank=[0], seconds=100),
