@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from autopilot.briefing import SUGGESTIONS, Guidance, brief
@@ -24,7 +25,7 @@ from lab.parsing import documents
 from lab.system import processes
 from lab.system.clock import AwakeClock
 
-REFUSED = "refused"
+REFUSED, ENDING = "refused", ".ending"
 DELIVERY = """\
 Write two files in the current folder, then exit. Do not start training: the lab does that.
 
@@ -43,14 +44,16 @@ class Agent:
     def propose(self) -> list[Trial]:
         """None if interrupted. The scratch folder stays until `commit`, so a crash loses no proposal."""
         campaign, validator, copies = self.campaign, self.validator, Copies(self.validator)
+        feedback, refused = "", dict[str, bytes]()
         if campaign.agent_token:
             processes.kill_all(campaign.agent_token)
             try:
-                return self._collect(copies, "")
-            except Refusal:
+                return self._collect(copies, _text_of(self._scratch / ENDING) or "was interrupted")
+            except Refusal as refusal:
+                if copies.collect(self._scratch)[0] != copies.start:
+                    feedback, refused = self._send_back(copies, str(refusal))
                 self.commit()
         guidance = Guidance(suggestions(validator, SUGGESTIONS), instructions.describe(copies))
-        feedback, refused = "", dict[str, bytes]()
         for _ in range(1 + campaign.plan.retries):
             briefing = brief(validator.workspace, validator.baseline, campaign, DELIVERY, feedback, guidance)
             if (exit_description := self._run(briefing, copies, refused)) is None:
@@ -107,7 +110,12 @@ class Agent:
         finally:
             processes.kill_all(token, agent.pid)
             agent.wait()
-        return f"was killed after {plan.agent_timeout:g} s" if timed_out else describe_exit(agent.returncode)
+        ending = (
+            f"was killed after {plan.agent_timeout:g} s" if timed_out else describe_exit(agent.returncode)
+        )
+        with suppress(OSError):
+            write_text(self._scratch / ENDING, ending)  # for a driver that starts again after a crash
+        return ending
 
     def _collect(self, copies: Copies, exit_description: str) -> list[Trial]:
         proposal, (files, problems) = self._scratch / SOURCE, copies.collect(self._scratch)
@@ -117,11 +125,13 @@ class Agent:
             raise Refusal(str(error)) from None
         # Edits alone are a proposal, unless the agent broke off, perhaps halfway through them.
         if not text and files != copies.start and exit_description == describe_exit(0):
-            write_text(proposal, text := "{}")  # so that it is still one after a crash
+            text = "{}"
         edits, trials = copies.edits_in(files), []
         try:
             if not text:
                 raise Refusal(f"the agent {exit_description} without writing {SOURCE}")
+            if files != copies.start and not exit_description.startswith("exited"):
+                raise Refusal(f"the agent {exit_description}, so its edits may be unfinished")
             notes = _text_of(self._scratch / "notes.txt")
             trials = self.validator.trials_from(text, notes, patch := patches.name_of(edits))
             if files != copies.start and all(trial.patch != patch for trial in trials):

@@ -257,6 +257,35 @@ def test_a_bad_proposal_goes_back_with_the_reason(lab, begun, body, reason):
     assert not (validator.campaign.dir / "patches").exists()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", ["was interrupted", "was killed after 3 s"])
+def test_edits_that_were_cut_off_go_back_to_be_finished(lab, begun, ending):
+    validator, halfway = begun(), lab.folder / "halfway"
+    body = f"""
+        if not Path("refused").exists():
+            propose({{"why": "a slope"}})
+            reward.write_text("# half\\n")
+            Path({str(halfway)!r}).touch()
+            import time; time.sleep(60)
+        assert "{ending}, so its edits may be unfinished" in briefing
+        reward.write_text(Path("refused/code/reward.py").read_text() + SHAPED)
+    """
+    plan = validator.campaign.plan
+    if ending == "was interrupted":
+        plan.agent = agent_words(lab, body)
+        assert Agent(validator, halfway.exists).propose() == []
+    else:
+        plan.agent_timeout, plan.retries = 3, 1
+    (trial,) = ask(lab, validator, body)
+    assert patches.edits_of(validator.campaign, trial.patch) == {"reward.py": f"# half\n{SHAPED}".encode()}
+
+
+def test_edits_alone_are_still_a_proposal_after_a_crash(lab, begun):
+    validator = begun()
+    first = ask(lab, validator, "reward.write_text(SHAPED)", commit=False)
+    assert ask(lab, validator, "sys.exit(1)") == first
+
+
 def test_a_refused_secret_is_not_stored(lab, begun):
     validator, secret = begun(), "sk-ant-api03-" + "aB3dE6gH9" * 5
     with pytest.raises(Halt, match="seems to hold a secret"):
