@@ -133,7 +133,7 @@ class Engine(ABC, Generic[S]):
     With `load_policy(checkpoint, config)` there too, the engine's policies can play in other jobs.
     """
     rules_in_words: ClassVar[tuple[str, ...]] = ()
-    """What `problems` enforces, for whoever writes proposals."""
+    """What `problems` or the trainer enforces, for whoever writes proposals."""
     fits_a_time: ClassVar[bool] = False
     """Whether its `train` job takes its length from `Job.total_steps`, which `--for` needs."""
     evaluates_in_training: ClassVar[bool] = True

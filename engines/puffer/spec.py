@@ -69,6 +69,7 @@ class PufferEngine(Engine[PufferSettings]):
     rules_in_words = (
         "Workers are no more than physical cores. Except on Gymnasium, `vec.num_envs` is a multiple of them.",
         "`train.total_timesteps` is at least one batch, and `train.bptt_horizon` at least 2.",
+        "Without `vec.normalize_reward`, the trainer clips each step's reward to [-1, 1].",
     )
 
     @classmethod

@@ -4,6 +4,7 @@ import pytest
 from support import metric_rows
 
 from autopilot import editing
+from autopilot.briefing import brief
 from autopilot.campaign import Plan
 from autopilot.fingerprint import fingerprint
 from lab.config.resolve import resolve
@@ -115,6 +116,12 @@ def test_an_agent_that_edits_is_not_timed_to_a_target(lab):
     config = lab.resolve("cartpole", {"wrappers": '["reward:R"]', "editable": '["reward.py"]'}, any_host=True)
     with pytest.raises(LabError, match="leave out --target"):
         editing.check_baseline(config, Plan("agent"), target=1.0)
+
+
+def test_an_agent_is_told_that_rewards_are_clipped(lab):
+    assert "clips each step's reward" in brief(
+        lab.workspace, lab.resolve("cartpole", any_host=True), None, ""
+    )
 
 
 def test_an_environment_without_code_of_the_users_has_nothing_editable(lab):
