@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean, median
 
-from autopilot.ledger import REPEAT, Ledger, seeds_for
+from autopilot.ledger import REPEAT, STEPS, Ledger, seeds_for
 from autopilot.sequential import FIRST_SEEDS
 
 REPEATING = 0.15
@@ -37,7 +37,9 @@ class Budget:
         """Of a run of the test, whose finalist may be far slower than most. None without a finalist."""
         if not self.ledger.tests or (challenger := self.ledger.challenger()) is None:
             return None
-        keys = challenger.trials[0].hyperparameter_key, self.ledger.trials[0].hyperparameter_key
+        keys = [challenger.trials[0].hyperparameter_key, self.ledger.trials[0].hyperparameter_key]
+        if STEPS in challenger.changes and self.ledger.target is None:
+            del keys[1]  # the baseline will take the finalist's steps, so its own time says little
         timed = [trial for trial in self.ledger.trials if trial.seconds and trial.rank]
         arms = [[t.seconds or 0.0 for t in timed if t.hyperparameter_key == key] for key in keys]
         return fmean(map(fmean, arms)) + self.handover if all(arms) else None

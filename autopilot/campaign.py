@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
@@ -15,13 +14,13 @@ from autopilot.budget import Budget
 from autopilot.confirmation import Confirmation, Verdict
 from autopilot.ledger import Ledger, Trial
 from autopilot.sequential import Stage
+from autopilot.wording import describe_setting
 from engines.util.files import is_newer, read_object, write_json, write_text
 from lab import formatting
 from lab.errors import LabError
 from lab.lifecycle import events
 from lab.lifecycle.events import Event
 from lab.parsing.text import decode
-from lab.store import secrets
 from lab.store.workspace import FORMAT, LOCAL, Workspace
 from lab.system.processes import Identity, host_name
 
@@ -159,7 +158,7 @@ class Campaign:
             details = [self.reason, *([f"{self.metric} {score}", verdict.summary] if scored else [])]
         elif self.activity == ASKING and (trial := self.awaiting_approval):
             outcome, verb = "asks", f"asks to approve run {len(self.ledger.trials)}"
-            details = [_without_secrets(trial.changes, 100), trial.reason]
+            details = [describe_setting(trial.changes, trial.patch, 100), trial.reason]
         elif self.activity == WAITING and self.plan.proposer == "watch":
             outcome, verb, details = (
                 "waits",
@@ -177,14 +176,16 @@ class Campaign:
     def describe(self) -> list[str]:
         verdict, waiting = self.verdict, self.awaiting_approval
         detail = self.reason or (self.activity if self.status == RUNNING else "")
+        used = self.progress
+        if limit := self.plan.max_seconds:
+            used += f" runs, {formatting.duration(self.seconds)} of {formatting.duration(limit)}"
         lines = [
-            f"{self.status} {self.progress}: {self.baseline} by {self.plan.proposer}"
+            f"{self.status} {used}: {self.baseline} by {self.plan.proposer}"
             + (f"; {detail}" if detail else "")
         ]
         if waiting:
-            lines.append(
-                f"proposed {formatting.assignments(waiting.changes)}: {formatting.one_line(waiting.reason)}"
-            )
+            setting = describe_setting(waiting.changes, waiting.patch)
+            lines.append(f"proposed {setting}: {formatting.one_line(waiting.reason)}")
         decided = verdict.gain or (verdict.finalist and self.state == FINISHED)
         title, arm = ("champion", verdict.champion) if decided else ("leader", self.ledger.leader())
         if arm.scores:
@@ -195,7 +196,7 @@ class Campaign:
                 score += (
                     f" on {len(times)} of {len(arm.scores)} seeds" if len(times) < len(arm.scores) else ""
                 )
-            lines.append(f"{title} {self.metric} {score}: {formatting.assignments(arm.changes)}")
+            lines.append(f"{title} {self.metric} {score}: {describe_setting(arm.changes, arm.patch)}")
             lines.append("unconfirmed so far" if self.state == RUNNING else verdict.summary)
         return lines
 
@@ -220,12 +221,24 @@ class Campaign:
         return "interrupted" if not self.alive else "paused" if self.has_request(PAUSE) else RUNNING
 
     @property
+    def can_take_more_time(self) -> bool:
+        """Whether it finished under a time limit with its test undecided. A decided one is never reopened."""
+        finished = self.state == FINISHED and self.plan.max_seconds is not None
+        return finished and bool(self.ledger.pending or not self.verdict.finalist)
+
+    @property
     def awaiting_approval(self) -> Trial | None:
         return next((trial for trial in self.ledger.trials if not trial.approved), None)
 
     @property
     def progress(self) -> str:
         return self.out_of_all(sum(trial.run_id is not None for trial in self.ledger.trials))
+
+    @property
+    def budget_used(self) -> str:
+        """In a few characters: of its runs, or of its time if that is the only limit."""
+        limit = self.plan.max_seconds
+        return self.progress if self.ledger.runs or not limit else formatting.progress(self.seconds / limit)
 
     def out_of_all(self, runs: int) -> str:
         return f"{runs}/{self.ledger.runs}" if self.ledger.runs else str(runs)
@@ -257,13 +270,6 @@ class Campaign:
             "baseline": verdict.baseline.document(),
             "finalist": verdict.finalist.document() if verdict.finalist else None,
         }
-
-
-def _without_secrets(changes: Mapping[str, Any], width: float) -> str:
-    hidden = secrets.in_config(changes)
-    return formatting.assignments(
-        {name: "***" if name in hidden else v for name, v in changes.items()}, width
-    )
 
 
 def campaigns_folder(workspace: Workspace) -> Path:

@@ -88,7 +88,7 @@ def autopilot(
         Fresh seeds for each of finalist and baseline; 0 turns the test off. By default, seeds are added
         until the answer is clear.
     max_time
-        The wall time to plan for, such as 90m or 8h.
+        The wall time to plan for, such as 90m or 8h. With --continue, it includes the time used so far.
     max_steps
         A limit on each run's steps, such as 500k or 2M.
     target

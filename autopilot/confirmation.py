@@ -54,6 +54,8 @@ class Confirmation:
                 return
             ledger.stages.append(stage)
             seeds = stage.seeds
+        elif 2 * affordable < seeds:  # sure to be cut short, which would only cost the leader its place
+            return
         # In a race to a target, fewer steps may be part of the gain, so there the baseline keeps its own.
         shared = {
             name: value

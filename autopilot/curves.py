@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 
 from engines.scores import finite
-from lab.analysis import reach
+from lab.analysis import lineage, reach
 from lab.analysis.curves import Follower
 from lab.analysis.series import COUNT, STEP, TIME, TOTAL, Series
-from lab.store.run import Run
+from lab.store.run import EVALUATED, Run
 
 PRUNED = "stopped early: far behind the best runs at the same step"
 LOOKED = "stopped early: a brief look"
@@ -56,9 +56,13 @@ class ScoreCurve:
     def seconds_to(self, target: float, sign: int) -> float | None:
         """The training that it took to hold the target. All of it, if only its final score is there."""
         run = self._run
+        scored_there = run.score is not None and sign * run.score >= sign * target
+        # Training may count reward in its own way, so an evaluation has to bear it out.
+        if run.eval and run.eval["source"] == EVALUATED and self.name != self._evaluated and not scored_there:
+            return None
         seconds = reach.of_seeds([(run, self._series)], target, sign).seconds
-        if seconds is None and run.score is not None and sign * run.score >= sign * target:
-            return self.seconds or run.seconds
+        if seconds is None and scored_there:
+            return self.seconds or sum(part.seconds or 0.0 for part in lineage.parts_of(run))
         return seconds
 
 

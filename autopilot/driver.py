@@ -12,7 +12,7 @@ from collections import deque
 from contextlib import nullcontext
 from dataclasses import asdict
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, takewhile
 from pathlib import Path
 from typing import Protocol
 
@@ -21,9 +21,10 @@ from autopilot.campaign import ASKING, FINISHED, HALTED, STOPPED, WAITING, Campa
 from autopilot.confirmation import Confirmation
 from autopilot.fingerprint import changed_files, fingerprint
 from autopilot.ledger import BASELINE, Trial
-from autopilot.proposals import Halt, ProposalValidator
+from autopilot.proposals import MAX_TRIALS, Halt, ProposalValidator
 from autopilot.report import write_report
 from autopilot.trials import CAMPAIGN_STOPPED, Trials
+from autopilot.wording import describe_setting
 from engines.util.dotted_keys import nest
 from engines.util.files import to_json
 from lab import formatting
@@ -204,7 +205,7 @@ class Driver:
             trial.approved = True
         else:
             if campaign.activity != ASKING:
-                changes = formatting.assignments(trial.changes)
+                changes = describe_setting(trial.changes, trial.patch)
                 campaign.say(f"proposed {changes}; `lab campaign approve {campaign.id}` runs it")
             return self._set_activity(ASKING)
         campaign.request(requests.APPROVE, False)
@@ -217,7 +218,9 @@ class Driver:
         self.ledger.trials = [other for other in self.ledger.trials if other is not trial]
         rejections.record(self.workspace, Rejection(text, why, trial.reason, self.campaign.task))
         self.validator.save_refused(text, outcome)
-        labbook.append(self.workspace, "proposal rejected", formatting.assignments(trial.changes), outcome)
+        labbook.append(
+            self.workspace, "proposal rejected", describe_setting(trial.changes, trial.patch), outcome
+        )
 
     def _set_activity(self, activity: str) -> bool:
         changed = activity != self.campaign.activity
@@ -268,12 +271,14 @@ class Driver:
 
     def _check_failures(self) -> None:
         ended = [trial for trial in self.ledger.trials if trial.state]
-        recent = ended[self._ended_before_start :][-MAX_CONSECUTIVE_FAILURES:]
         for trial in ended:
             if trial.role == BASELINE and trial.score is None:
                 raise Halt(f"the baseline has no score; `lab show {trial.run_id}` says why")
-        if len(recent) == MAX_CONSECUTIVE_FAILURES and all(trial.state == FAILED for trial in recent):
-            raise Halt(f"{len(recent)} runs in a row failed; `lab show {recent[-1].run_id}` says why")
+        failed = list(takewhile(lambda trial: trial.state == FAILED, ended[self._ended_before_start :][::-1]))
+        # An agent hears that its patch is broken only once all the trials that it proposed on it have ended.
+        tries = len({trial.patch or trial.run_id for trial in failed})
+        if tries >= MAX_CONSECUTIVE_FAILURES or len(failed) > MAX_TRIALS:
+            raise Halt(f"{len(failed)} runs in a row failed; `lab show {failed[0].run_id}` says why")
 
     def _end(self, state: str, reason: str) -> None:
         campaign = self.campaign
@@ -298,12 +303,15 @@ class Driver:
         score = (
             f"{campaign.metric} {formatting.with_interval(verdict.champion.mean, verdict.champion.interval)}"
         )
+        again = f"lab run campaigns/{campaign.id}/champion.json"
+        if verdict.champion.patch and (run_id := verdict.champion.trials[0].run_id):
+            again = f"lab rerun {run_id}"  # which has the patch, and scores without it
         labbook.append(
             self.workspace,
             f"campaign {state}",
             f"{campaign.baseline}, {campaign.progress} runs" + (f": {reason}" if reason else ""),
             verdict.summary + (f"; {score}" if verdict.champion.scores else ""),
-            f"lab run campaigns/{campaign.id}/champion.json" if state == FINISHED else campaign.continuing,
+            again if state == FINISHED else campaign.continuing,
         )
         campaign.save()
         campaign.post_event(self.workspace)

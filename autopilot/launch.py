@@ -120,7 +120,7 @@ def _steps(text: str) -> int:
 
 def _carry_on(workspace: Workspace, request: Request, plan: dict[str, Any]) -> tuple[Campaign, int]:
     campaign = campaign_to_continue(workspace, request.config)
-    ledger, shown = campaign.ledger, campaign.log.stat().st_size if campaign.state != FINISHED else 0
+    ledger, shown = campaign.ledger, campaign.log.stat().st_size
     if (
         request.confirm not in (None, ledger.confirm)
         or request.seed not in (None, ledger.seed)
@@ -135,6 +135,8 @@ def _carry_on(workspace: Workspace, request: Request, plan: dict[str, Any]) -> t
             raise LabError(f"--{name.removesuffix('s')} is fixed once a campaign has begun; leave it out")
     if request.ask:
         campaign.request(ASK)
+    if campaign.state == FINISHED and plan.get("max_seconds") in (None, campaign.plan.max_seconds):
+        shown = 0
     return resume(workspace, campaign, request.runs, request.accept_changes, **plan), shown
 
 
@@ -152,16 +154,11 @@ def start(
     if plan.max_steps and (config.values[STEPS] or math.inf) > plan.max_steps:
         config = resolve_on(workspace, recipe.setting({STEPS: plan.max_steps}), plan.on)
     prepare_submission(Catalog(workspace), config, on=plan.on)
-    editing.check_baseline(config, plan)
+    editing.check_baseline(config, plan, target)
     objective = config.engine.objective
     if plan.proposer == "search" and not any(key.search for key in config.keys.values()):
         raise LabError(
             f"{recipe.name} opens no key to the search; add --knob train.KEY=LOW..HIGH, or a [knobs] table"
-        )
-    if target is not None and plan.proposer == "agent" and config.values.get("editable"):
-        raise LabError(
-            "--target times a run by its learning curve, which edited code could write as it likes; "
-            "leave out --target, or `editable`"
         )
     if confirm == 1:
         raise LabError("--confirm 1 cannot measure noise; use 2 or more, or 0 for no test")
@@ -206,14 +203,22 @@ def resume(
     accept_changes: bool = False,
     **plan: Any,
 ) -> Campaign:
-    """Resumes a campaign. One that is running or has finished is not restarted."""
+    """One that is running is not restarted, and one that has finished only if it is given more time."""
     plan = {name: value for name, value in plan.items() if value != getattr(campaign.plan, name)}
     ledger = campaign.ledger
-    if campaign.alive or campaign.state == FINISHED:
+    limit = plan.get("max_seconds")
+    if campaign.alive or (campaign.state == FINISHED and not (limit and campaign.can_take_more_time)):
         if plan or runs not in (None, ledger.runs):
             raise LabError(f"campaign {campaign.id} is {campaign.status}, so its plan cannot change")
         campaign.request(PAUSE, False)
         return campaign
+    if limit and limit <= campaign.seconds:
+        raise LabError(
+            f"--max-time is the time in all, and campaign {campaign.id} has used "
+            f"{formatting.duration(campaign.seconds)}; give more than that"
+        )
+    if limit and limit > (campaign.plan.max_seconds or math.inf) and not campaign.verdict.finalist:
+        ledger.search_closed = False
     if runs not in (None, ledger.runs):
         needed = len(ledger.trials) + replace(ledger, runs=runs).confirmation_runs
         if ledger.search_closed or (runs or 0) < needed or (ledger.tests and needed == len(ledger.trials)):
@@ -225,7 +230,9 @@ def resume(
     for request in (STOP, PAUSE):
         campaign.request(request, False)
     campaign.request(ACCEPT_CHANGES, accept_changes)
-    campaign.say(f"campaign {campaign.id} goes on from run {campaign.progress}")
+    limit = campaign.plan.max_seconds
+    left = f", with {formatting.duration(max(0, limit - campaign.seconds))} left" if limit else ""
+    campaign.say(f"campaign {campaign.id} goes on from run {campaign.progress}{left}")
     return _launch(workspace, campaign)
 
 

@@ -25,7 +25,8 @@ def record_end(ledger: Ledger, trial: Trial, curve: Curve, steps: float) -> None
     _record_levels(trial, curve, steps)
     if not curve or trial.score is None:
         return
-    tenths = [ledger.sign * value for value in _last_tenths(curve, 1.0, steps)]
+    # A knob may have made it longer than it was taken to be.
+    tenths = [ledger.sign * value for value in _last_tenths(curve, 1.0, max(steps, curve[-1][0]))]
     if tenths not in (sorted(tenths), sorted(tenths, reverse=True)):
         # Bad luck lifts no score above what the run ever showed.
         lift = max(0.0, max(tenths) - ledger.sign * trial.score)

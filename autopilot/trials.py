@@ -8,6 +8,7 @@ from autopilot import editing, looks
 from autopilot.curves import LOOKED, PRUNED, Curve, ScoreCurve, should_prune
 from autopilot.ledger import BASELINE, CONTROL, FINALIST, LOOK, SEARCH, Trial
 from autopilot.proposals import ProposalValidator
+from autopilot.wording import describe_setting
 from lab import formatting
 from lab.errors import LabError
 from lab.lifecycle import finalize
@@ -51,7 +52,7 @@ class Trials:
             campaign.save()
 
         run = submit(self.workspace, submission, record)
-        changes = formatting.assignments(trial.changes)
+        changes = describe_setting(trial.changes, trial.patch)
         campaign.say(f"run {campaign.out_of_all(number)} {run.id} ({trial.role}): {changes}")
         campaign.say(f"  {formatting.one_line(trial.reason)[:200]}")
 

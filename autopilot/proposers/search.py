@@ -1,4 +1,4 @@
-"""The `search` proposer: warm-starts TPE from the task's earlier runs, and resamples invalid configs."""
+"""The `search` proposer: learns from the task's earlier runs, and resamples invalid configs."""
 
 from __future__ import annotations
 
@@ -45,11 +45,16 @@ class Searcher:
     def propose(self) -> list[Trial]:
         campaign = self.validator.campaign
         for attempt in range(campaign.refusals, campaign.refusals + MAX_TRIES):
+            if self.search.is_over(campaign.ledger):
+                campaign.ledger.search_closed = True
+                campaign.say("the search ends: every setting has been tried, and its leaders repeated")
+                return []
             trial = self.search.propose(campaign.budget, attempt)
             try:
                 self.validator.check(trial.changes)
             except Refusal as refusal:
                 last_refusal = refusal
+                self.search.rule_out(trial.changes)
             else:
                 return [trial]
         raise Halt(

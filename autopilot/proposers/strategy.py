@@ -12,7 +12,18 @@ from statistics import pstdev
 from typing import Any
 
 from autopilot.budget import Budget
-from autopilot.ledger import DOUBT, LOOK, REPEAT, SEARCH, SEED, Arm, Ledger, Trial, hyperparameter_key_of
+from autopilot.ledger import (
+    DOUBT,
+    LOOK,
+    MOST_SEEDS,
+    REPEAT,
+    SEARCH,
+    SEED,
+    Arm,
+    Ledger,
+    Trial,
+    hyperparameter_key_of,
+)
 from autopilot.proposers import additive
 from autopilot.proposers.space import covers, grid, is_choice, search_space, value_at
 from engines.settings import Key
@@ -26,6 +37,10 @@ CONTENDERS = 12
 """The best settings, whose spread is taken for the size of luck."""
 SIDE_BY_SIDE = 3
 """Repeats that train at once go to so many leaders, so that one is known if the first falls."""
+SAME_SCORES = 3
+"""A setting with one score on so many seeds is taken to have no other."""
+DRAWS = 1000
+"""A space counts as tried once so many random settings in a row were."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +62,35 @@ class Search:
 
     def propose(self, budget: Budget, attempt: int = 0) -> Trial:
         """`attempt` counts refusals, so that a refused proposal does not come back."""
-        if budget.repeating and budget.ledger.challenger():
-            return _repeat(budget.ledger, "The leaders are repeated, so that a lucky seed does not win.")
-        return self.explore(budget, attempt) or _repeat(budget.ledger, "Every setting has been tried.")
+        ledger = budget.ledger
+        completes_the_grid = 0 < len(self._untried(ledger)) <= budget.whole_runs
+        if budget.repeating and ledger.challenger() and not completes_the_grid:
+            return _repeat(ledger, "The leaders are repeated, so that a lucky seed does not win.")
+        return self.explore(budget, attempt) or _repeat(
+            ledger, "Every setting has been tried.", skip_known=True
+        )
+
+    def is_over(self, ledger: Ledger) -> bool:
+        """Whether every setting has been tried, and more seeds would tell little about the leaders."""
+        leaders = _hopeful(ledger)
+        if not leaders or not all(_is_known(ledger, arm) for arm in leaders):
+            return False
+        return not (self._untried(ledger) if self.grid else self._draw_untried(ledger, random.Random(0)))
+
+    def rule_out(self, changes: Mapping[str, Any]) -> None:
+        """A setting that cannot run must not keep a small space from being done."""
+        self.grid = [other for other in self.grid if other != changes]
+
+    def _untried(self, ledger: Ledger) -> list[dict[str, Any]]:
+        tried = {trial.hyperparameter_key for trial in ledger.trials} if self.grid else set()
+        return [changes for changes in self.grid if hyperparameter_key_of(changes) not in tried]
+
+    def _draw(self, generator: random.Random) -> dict[str, Any]:
+        return {name: value_at(key, generator.random()) for name, key in self.space.items()}
+
+    def _draw_untried(self, ledger: Ledger, generator: random.Random) -> dict[str, Any] | None:
+        tried, draws = [trial.changes for trial in ledger.trials], range(DRAWS)
+        return next((one for _ in draws if (one := self._changes(self._draw(generator))) not in tried), None)
 
     def explore(self, budget: Budget, attempt: int = 0) -> Trial | None:
         """A new setting. None if a finite space has no more."""
@@ -60,8 +101,7 @@ class Search:
             known = {name: best.values[name] for name in self.space if name in best.values}
             if changes := self._changes({n: v for n, v in known.items() if covers(self.space[n], v)}):
                 return Trial(SEARCH, changes, f"Starts from {best.run_id}, the task's best run so far.")
-        tried = {trial.hyperparameter_key for trial in ledger.trials} if self.grid else set()
-        untried = [changes for changes in self.grid if hyperparameter_key_of(changes) not in tried]
+        untried = self._untried(ledger)
         if self.grid and not untried:
             return None
         # A space that fits the budget is searched exhaustively, since sampling may miss the best setting.
@@ -69,11 +109,12 @@ class Search:
             reason = f"One of {len(untried)} untried settings, out of {len(self.grid)} in all."
             return Trial(SEARCH, generator.choice(untried), reason)
         values, reason = self._sample(budget, generator)
-        if untried and hyperparameter_key_of(self._changes(values)) in tried:
-            return Trial(
-                role, generator.choice(untried), "An untried setting, as the sampler's was a repeat."
-            )
-        return Trial(role, self._changes(values), reason)
+        sampled = self._changes(values)
+        # A setting that was tried would only give its result again, since it has the same seed.
+        if sampled in untried or not (untried or any(sampled == t.changes for t in ledger.trials)):
+            return Trial(role, sampled, reason)
+        other = generator.choice(untried) if untried else self._draw_untried(ledger, generator)
+        return Trial(role, other, "An untried setting, as the sampler's was a repeat.") if other else None
 
     def _changes(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in values.items() if value != self.baseline.get(name)}
@@ -97,7 +138,7 @@ class Search:
         first = RANDOM_LOOKS if budget.by_time else RANDOM_RUNS
         whole = sum(trial.rank is not None for trial in ledger.searched)
         if len(seen) < first or len({rank for _, rank in seen}) == 1:
-            values = {name: value_at(key, generator.random()) for name, key in self.space.items()}
+            values = self._draw(generator)
             so_far = (
                 f"{len(seen)} of {first} first results are in" if len(seen) < first else "all results tie"
             )
@@ -122,24 +163,39 @@ class Search:
         )
 
 
-def _repeat(ledger: Ledger, why: str) -> Trial:
-    """Reruns the setting with the highest upper confidence bound, on a fresh seed."""
-    estimates, seed = ledger.estimates()[:CONTENDERS], {SEED: ledger.fresh_seed()}
-    if not estimates:
+def _repeat(ledger: Ledger, why: str, skip_known: bool = False) -> Trial:
+    """Reruns a leader on a fresh seed."""
+    hopeful, seed = _hopeful(ledger), {SEED: ledger.fresh_seed()}
+    if not hopeful:
         return Trial(SEARCH, seed, "Every setting has been tried and none has a score yet.")
+    running = Counter(trial.hyperparameter_key for trial in ledger.pending)
+    arm = min(
+        hopeful,
+        key=lambda arm: (skip_known and _is_known(ledger, arm), running[arm.trials[0].hyperparameter_key]),
+    )
+    reason = f"{why} This one, at {formatting.number(arm.mean)}, may yet be the best."
+    return Trial(REPEAT, arm.changes | seed, reason, patch=arm.patch)
+
+
+def _hopeful(ledger: Ledger) -> list[Arm]:
+    """The settings with the highest upper confidence bounds, the highest first."""
+    if not (estimates := ledger.estimates()[:CONTENDERS]):
+        return []
     # The baseline gets seeds enough in the test, and cannot be its finalist.
     own = ledger.trials[0].hyperparameter_key if ledger.tests and len(estimates) > 1 else None
     estimates = [pair for pair in estimates if pair[0].trials[0].hyperparameter_key != own] or estimates
     scored = [trial for arm, _ in estimates for trial in arm.trials if trial.rank]
     spread = pstdev(standing[0] for standing in ledger.standings(scored))
     counts = Counter(trial.hyperparameter_key for trial in ledger.trials)
-    running = Counter(trial.hyperparameter_key for trial in ledger.pending)
 
     def hope(pair: tuple[Arm, list[float]]) -> tuple[float, int]:
         count = counts[pair[0].trials[0].hyperparameter_key]
         return pair[1][0] + spread / math.sqrt(count + DOUBT), -count
 
-    hopeful = [arm for arm, _ in sorted(estimates, key=hope, reverse=True)[:SIDE_BY_SIDE]]
-    arm = min(hopeful, key=lambda arm: running[arm.trials[0].hyperparameter_key])
-    reason = f"{why} This one, at {formatting.number(arm.mean)}, may yet be the best."
-    return Trial(REPEAT, arm.changes | seed, reason, patch=arm.patch)
+    return [arm for arm, _ in sorted(estimates, key=hope, reverse=True)[:SIDE_BY_SIDE]]
+
+
+def _is_known(ledger: Ledger, arm: Arm) -> bool:
+    results = arm.scores if ledger.target is None else [*zip(arm.scores, arm.reached, strict=True)]
+    constant = len(results) >= SAME_SCORES and len(set(results)) == 1 and not arm.missing
+    return constant or len(arm.trials) >= MOST_SEEDS

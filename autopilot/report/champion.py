@@ -91,7 +91,7 @@ def commands(evidence: Evidence) -> list[str]:
     if evidence.patch_file.exists():
         lines.append(editing.apply_command(evidence.validator, evidence.patch_file))
     if evidence.config_file.exists() and evidence.verdict.champion.scores:
-        lines.append(evidence.command("run", evidence.config_file))
+        lines.append(evidence.training_command("run"))
     return lines
 
 
@@ -174,11 +174,16 @@ def _safety(evidence: Evidence, policy: Policy) -> Paragraph:
 def _config(evidence: Evidence) -> list[Block]:
     if not evidence.config_file.exists():
         return [Paragraph("It could not be written, as the baseline no longer takes its changes.", CAVEAT)]
-    first = ", once its patch is applied" * bool(evidence.verdict.champion.patch)
-    return [
+    champion = evidence.verdict.champion
+    first = ", once its patch is applied" * bool(champion.patch)
+    blocks: list[Block] = [
         Paragraph(f"champion.json is the whole config. This trains it again{first}:"),
-        Code(evidence.command("run", evidence.config_file)),
+        Code(evidence.training_command("run")),
     ]
+    if champion.patch and (runs := evidence.runs_of(champion)):
+        text = "Then the patched code scores it too. This trains with the patch, and scores without it:"
+        blocks += [Paragraph(text), Code(evidence.command("rerun", runs[-1].id))]
+    return blocks
 
 
 def _patch(evidence: Evidence) -> list[Block]:

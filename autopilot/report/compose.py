@@ -61,10 +61,12 @@ def _next_steps(
 ) -> list[Block]:
     steps: list[Callable[[], list[Block]]] = [
         lambda: next_steps.go_on(evidence),
+        lambda: next_steps.more_time(evidence),
         lambda: next_steps.more_seeds(evidence),
     ]
     if evidence.ranked and evidence.config_file.exists():
         steps += [
+            lambda: next_steps.drop_target(evidence),
             lambda: next_steps.seek_speed(evidence, curves()),
             lambda: next_steps.wider_ranges(evidence, rankings()),
             lambda: next_steps.longer_training(evidence, curves()),

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import os
 import shlex
-from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from autopilot.ledger import CONTROL, Arm, Trial
 from autopilot.proposals import ProposalValidator
@@ -16,8 +13,8 @@ from lab import formatting
 from lab.store import secrets
 from lab.store.catalog import Catalog
 from lab.store.run import Run
+from lab.store.workspace import LOCAL
 
-HIDDEN = "***"
 MAX_TEXT = 600
 
 
@@ -76,16 +73,12 @@ class Evidence:
         named = [] if self.workspace_is_found else ["-w", self.validator.workspace.root]
         return shlex.join(map(str, ["lab", *words, *named]))
 
+    def training_command(self, verb: str, *flags: str) -> str:
+        """One that trains the champion's config, where the campaign trained."""
+        on = self.campaign.plan.on
+        return self.command(verb, self.config_file, *flags, *([] if on == LOCAL else ["--on", on]))
+
     @cached_property
     def workspace_is_found(self) -> bool:
         root, folder = self.validator.workspace.root, Path(self.campaign.folder)
         return folder.is_absolute() and root in (folder, folder / "workspace")
-
-
-def without_secrets(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {**values, **dict.fromkeys(secrets.in_config(values), HIDDEN)}
-
-
-def describe_setting(changes: Mapping[str, Any], patch: str | None, width: float = math.inf) -> str:
-    parts = [formatting.assignments(without_secrets(changes), width)] if changes or not patch else []
-    return ", ".join([*parts, *([f"patch {patch}"] if patch else [])])

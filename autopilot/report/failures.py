@@ -9,8 +9,9 @@ from typing import TypeVar
 
 from autopilot.history import NUMBER
 from autopilot.report.document import FAILED, NOTE, Block, Code, Heading, Paragraph
-from autopilot.report.evidence import Evidence, describe_setting
+from autopilot.report.evidence import Evidence
 from autopilot.report.progress import kind_of
+from autopilot.wording import describe_setting
 from lab import formatting
 from lab.errors import LabError
 from lab.parsing import documents

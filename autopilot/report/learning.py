@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from autopilot.curves import FEWEST_EVALUATIONS
 from autopilot.ledger import Arm
 from autopilot.report.document import CAVEAT, CONTROL, FINALIST, NOTE, Block, Curve, Curves, Paragraph
 from autopilot.report.evidence import Evidence
@@ -15,9 +16,6 @@ from lab.analysis.compared_curves import COARSE_BUCKETS, MAX_SEEDS
 from lab.analysis.curves import Follower
 from lab.analysis.series import COUNT, HIGH, LOW, STEP, TOTAL, Series
 from lab.store.run import Run
-
-# With fewer evaluations than this, the training metric shows more of the curve's shape.
-MIN_EVALUATIONS = 5
 
 
 @dataclass(frozen=True)
@@ -37,9 +35,8 @@ class Learning:
         every = [curves for found in seeds.values() for curves in found]
         first = next((run for found in runs.values() for run in found), None)
         names = {name for curves in every for name in curves}
-        # A target is judged by evaluations, and a patch may have changed what training counts as reward.
-        patched = any(arm.patch for arm in evidence.arms.values())
-        least = 2 if patched or evidence.ledger.target is not None else MIN_EVALUATIONS
+        # A patch may have changed what training counts as reward.
+        least = 2 if any(arm.patch for arm in evidence.arms.values()) else FEWEST_EVALUATIONS
         if every and all(evaluated in one and one[evaluated].buckets.shape[1] >= least for one in every):
             return cls(seeds, evaluated, evaluated)
         return cls(seeds, evaluated, reach.score_curve(first, names) if first else None)
@@ -67,7 +64,10 @@ def section(evidence: Evidence, learning: Learning) -> list[Block]:
     ]
     if not curves:
         if any(learning.seeds.values()):
-            return [Paragraph(f"These runs reported no {evidence.metric} while they trained.")]
+            text = f"These runs reported no {evidence.metric} while they trained."
+            if evidence.ledger.target is not None:
+                text += " So a time to the target is that of a whole run, with its start-up and scoring."
+            return [Paragraph(text)]
         return (
             [Paragraph("There are none: the arms' runs have no score, or were removed.")]
             if evidence.ranked

@@ -15,6 +15,7 @@ from autopilot.report.document import Block, Code, Heading, Paragraph
 from autopilot.report.effects import Ranking
 from autopilot.report.evidence import Evidence
 from autopilot.report.learning import Learning
+from autopilot.report.verdict import target_is_missed
 from engines.settings import Key
 from lab import formatting
 from lab.analysis import reach, welch
@@ -42,6 +43,33 @@ def go_on(evidence: Evidence) -> list[Block]:
     if baseline.state and baseline.score is None:
         return _step("Mend the baseline", "The campaign then tries it again:", command)
     return _step("Finish the campaign", "It picks up where it left off:", command)
+
+
+def more_time(evidence: Evidence) -> list[Block]:
+    campaign, ledger = evidence.campaign, evidence.ledger
+    unsearched = len(ledger.trials) == 1 and ledger.room != 0
+    untested = ledger.tests and ledger.challenger()
+    if not campaign.can_take_more_time or not (ledger.pending or unsearched or untested):
+        return []
+    # Enough for a test, and as many runs again.
+    runs = 4 * (ledger.confirm or FEWEST_SEEDS)
+    more = math.ceil(runs / campaign.slots) * (campaign.budget.run_seconds or campaign.seconds)
+    limit = max(campaign.seconds + more, 2 * (campaign.plan.max_seconds or 0))
+    command = evidence.command("autopilot", "--continue", campaign.id, *_max_time(60 * math.ceil(limit / 60)))
+    return _step(
+        "Give it more time", "Its time was too short. This limit includes what it has used:", command
+    )
+
+
+def drop_target(evidence: Evidence) -> list[Block]:
+    if not target_is_missed(evidence) or evidence.campaign.state != FINISHED:
+        return []
+    best = max((arm.mean for arm in evidence.ranked), key=lambda mean: evidence.ledger.sign * (mean or 0))
+    text = (
+        f"No run reached {formatting.setting(evidence.ledger.target)}, and the best setting scored "
+        f"{formatting.number(best)}. Without a target, a gain in score can be confirmed:"
+    )
+    return _step("Seek a better score first", text, _campaign_command(evidence))
 
 
 def more_seeds(evidence: Evidence) -> list[Block]:
@@ -100,7 +128,9 @@ def wider_ranges(evidence: Evidence, rankings: list[Ranking]) -> list[Block]:
             text += (
                 "Its effect is clear." if name in clear else "Its effect is unclear, so that may be chance."
             )
-            command = evidence.command("autopilot", evidence.config_file, "--knob", knob, *_budget(evidence))
+            target = evidence.ledger.target
+            same_goal = [] if target is None else [f"--target={as_text(target)}"]
+            command = _campaign_command(evidence, "--knob", knob, *same_goal)
             steps.append(_step(f"Widen the range of {name}", text, command))
     return [block for step in steps[:MAX_EDGES] for block in step]
 
@@ -133,6 +163,9 @@ def longer_training(evidence: Evidence, learning: Learning) -> list[Block]:
     name, champion = _champions_name(evidence), evidence.verdict.champion
     steps = champion.changes.get(STEPS, evidence.baseline.get(STEPS))
     parts = [_in_parts(series) for series in learning.of(name, learning.metric)]
+    # A script's config may state its length without deciding it.
+    if (words := evidence.baseline.get("command")) and not any(f"{{{STEPS}}}" in word for word in words):
+        return []
     if not isinstance(steps, int) or not parts or any(len(one) < PARTS for one in parts):
         return []
     means = np.mean(parts, axis=0)
@@ -177,8 +210,7 @@ def seek_speed(evidence: Evidence, learning: Learning) -> list[Block]:
         f"{tied:,} of {len(means):,} settings scored {formatting.number(best)} or nearly, so the score "
         f"no longer tells them apart. This seeks the quickest way to {formatting.setting(target)}:"
     )
-    flags = [f"--target={formatting.setting(target)}", *_budget(evidence)]
-    return _step("Seek speed", text, evidence.command("autopilot", evidence.config_file, *flags))
+    return _step("Seek speed", text, _campaign_command(evidence, f"--target={formatting.setting(target)}"))
 
 
 def search_ideas(evidence: Evidence) -> list[Block]:
@@ -220,14 +252,19 @@ def _run_command(evidence: Evidence, values: Mapping[str, Any]) -> str | None:
     if secrets.in_config(values) or not _is_valid(evidence, _champion(evidence).setting(typed)):
         return None
     sets = [word for name, text in typed.items() for word in ("--set", f"{name}={text}")]
-    return evidence.command("run", evidence.config_file, *sets)
+    return evidence.training_command("run", *sets)
 
 
-def _budget(evidence: Evidence) -> list[str]:
-    """As much again as this campaign had."""
-    seconds = evidence.campaign.plan.max_seconds
-    if not seconds:
-        return ["--runs", str(evidence.ledger.runs or len(evidence.ledger.trials))]
+def _campaign_command(evidence: Evidence, *flags: str) -> str:
+    """From the champion, with the limits that this campaign had."""
+    plan, runs = evidence.campaign.plan, evidence.ledger.runs
+    limits = ["--runs", str(runs)] if runs else []
+    limits += _max_time(plan.max_seconds) if plan.max_seconds else []
+    limits += ["--max-steps", str(plan.max_steps)] if plan.max_steps else []
+    return evidence.training_command("autopilot", *flags, *limits)
+
+
+def _max_time(seconds: float) -> list[str]:
     unit, letter = next(
         pair for pair in ((3600, "h"), (60, "m"), (1, "s")) if math.ceil(seconds) % pair[0] == 0
     )

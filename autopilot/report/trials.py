@@ -5,8 +5,9 @@ from __future__ import annotations
 from autopilot.ledger import LOOK
 from autopilot.report import progress
 from autopilot.report.document import CONTROL, EARLY, NOTE, Block, Heading, Paragraph, Table
-from autopilot.report.evidence import Evidence, describe_setting
+from autopilot.report.evidence import Evidence
 from autopilot.report.verdict import arms_table
+from autopilot.wording import describe_setting
 from lab import formatting
 
 LEADERS = 5

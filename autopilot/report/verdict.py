@@ -7,8 +7,9 @@ from statistics import fmean
 from autopilot.campaign import FINISHED
 from autopilot.ledger import Arm
 from autopilot.report.document import CAVEAT, GOOD, NOTE, Block, Paragraph, Table
-from autopilot.report.evidence import Evidence, without_secrets
+from autopilot.report.evidence import Evidence
 from autopilot.report.progress import span
+from autopilot.wording import without_secrets
 from lab import formatting
 
 
@@ -19,7 +20,7 @@ def sentence(evidence: Evidence) -> Paragraph:
         why = "the baseline has no score" if ended else "the baseline has not run to its end"
         return Paragraph(f"There is no result: {why}.", CAVEAT)
     numbers = _scores(evidence) if evidence.ledger.target is None else _times(evidence)
-    if verdict.gain:
+    if verdict.gain and not target_is_missed(evidence):
         unit = "" if evidence.ledger.target is None else " seconds"
         gain, *interval = verdict.gain
         sign = "+" * (gain > 0)
@@ -64,14 +65,23 @@ def times_of(arm: Arm) -> tuple[list[float], int]:
     return [seconds for seconds in arm.reached if seconds is not None], len(arm.reached) + arm.missing
 
 
+def target_is_missed(evidence: Evidence) -> bool:
+    """Whether there is a target, and no run of the campaign reached it."""
+    ledger = evidence.ledger
+    return ledger.target is not None and all(t.reached is None or t.score is None for t in ledger.trials)
+
+
 def _times(evidence: Evidence) -> str:
     goal, said = f"{evidence.metric} {formatting.setting(evidence.ledger.target)}", {}
+    if target_is_missed(evidence):
+        return f"no run reached {goal}"
     for name, arm in evidence.arms.items():
         times, seeds = times_of(arm)
         share = f"{len(times)} of " * (len(times) < seeds) + formatting.counted(seeds, "seed")
         if seeds:
             said[name] = f"in {span(fmean(times))} on {share}" if times else f"on {share}"
-    if evidence.verdict.gain:  # its summary has named both arms
+    if evidence.verdict.gain and all(times_of(arm)[0] for arm in evidence.arms.values()):
+        # Its summary has named both arms.
         return f"with {goal} reached {' against '.join(said.values())}".replace("against in ", "against ")
     clauses = [
         f"the {name} reached {'it' if n else goal} {how}" for n, (name, how) in enumerate(said.items())
@@ -131,12 +141,20 @@ def caveats(evidence: Evidence) -> list[Paragraph]:
         said.append("A mean leaves out the seeds without a score, so it may flatter its setting.")
     if evidence.ledger.target is not None and any(0 < len(t) < n for t, n in map(times_of, arms.values())):
         said.append("A mean time leaves out the seeds that did not reach the target, so it flatters too.")
+    if verdict.improved and evidence.ledger.target is None and all(map(_is_constant, arms.values())):
+        said.append(
+            "No seed changed either score. If training ignores train.seed, each is one result, repeated."
+        )
     if evidence.ranked and not evidence.validator.baseline.engine.evaluates:
         said.append("Scores are self-reported: the lab did not evaluate any policy.")
     for ended in evidence.campaign.accepted_changes:
         caveat = "scores from before and after may not be comparable, so the test uses none from before"
         said.append(f"The code that trains and scores changed after run {ended}: {caveat}.")
     return [Paragraph(text, CAVEAT) for text in said]
+
+
+def _is_constant(arm: Arm) -> bool:
+    return len(set(arm.scores)) == 1
 
 
 def _ending(evidence: Evidence) -> list[Paragraph]:

@@ -140,6 +140,9 @@ def test_a_patch_is_confirmed_survives_a_stop_and_its_runs_can_be_worked_with(la
     assert len(lab.json("compare", *champion, *control)["groups"]) == 2
     (changed,) = lab.json("diff", baseline.id, champion[0])["files"]
     assert changed["path"] == "reward.py" and "+    return 100.0 - abs(x - 7)" in changed["diff"]
+    assert f"lab rerun {champion[-1]}" in (find_campaign(lab.workspace, None).dir / "report.md").read_text()
+    assert f"lab rerun {champion[0]}" in lab.workspace.labbook.read_text()
+    assert "patch" in lab("campaign", "show").stdout
     again = lab.run(lab.json("rerun", champion[0])["run_id"])
     assert (again.score, again.provenance.code) == (lab.run(champion[0]).score, stopped.provenance.code)
 
@@ -148,6 +151,19 @@ def test_a_patch_is_confirmed_survives_a_stop_and_its_runs_can_be_worked_with(la
         path.unlink()
     assert lab.json("eval", again.id)["metrics"]["score"] == again.score
     assert "is not the version that scored run" in lab("run", config).stderr
+
+
+@pytest.mark.slow
+def test_many_trials_on_one_broken_patch_are_one_failure(lab, config):
+    body = """
+    broken = not os.path.exists(os.environ["TRIED"])
+    open(os.environ["TRIED"], "w").close()
+    reward.write_text("raise ValueError" if broken else SHAPED)
+    propose([{"train": {"seed": seed}} for seed in range(10, 16 if broken else 11)])
+    """
+    agent = shlex.join(["env", f"TRIED={lab.workspace.root}.tried", *agent_words(lab, body)])
+    assert lab.json("autopilot", config, "--runs", 8, "--confirm", 0, "--agent", agent)["state"] == "finished"
+    assert [run.state for run in lab.runs()].count("failed") == 6
 
 
 CHEATS = {

@@ -11,6 +11,7 @@ import pytest
 from made_up_campaigns import LR, MadeUp
 from support import LAB
 
+from autopilot.campaign import Plan
 from autopilot.ledger import BASELINE, SEARCH
 from autopilot.report.document import Code, Heading, read_document
 from lab.scheduling import control
@@ -98,6 +99,7 @@ def test_the_advice_can_be_pasted_into_a_shell(lab, copier):
     found = advice(made)
     shell(found.pop("Try the search's next ideas")[0])
     assert [run.state for run in lab.runs() if not run.request.campaign] == ["finished"]
+    assert "--continue" in found.pop("Give it more time")[0]
     assert set(found) == {"Test the leader", "Seek speed", "Widen the range of train.lr", "Train for longer"}
     compared = shell(found.pop("Test the leader")[0])
     retested = [run for run in lab.runs() if (run.group or "").startswith("retest")]
@@ -125,3 +127,36 @@ def test_a_real_champions_policy_is_scored_watched_exported_and_loaded(lab):
     assert "wrote champion.onnx" in shell(export)
     lab.write("use.py", f"observation = [0.0] * 4\n{python}\nprint(action)")
     assert shell(f"{shlex.quote(sys.executable)} use.py").strip() in ("0", "1")
+
+
+def test_a_target_that_no_run_reached_is_said_so_and_dropped(lab, copier):
+    made = MadeUp(lab, copier, target=5.0).confirmed()
+    (command,) = advice(made)["Seek a better score first"]
+    assert "--target" not in command and "the best setting scored 0.95" in made.markdown
+    assert read_document(made.dir).verdict.text.endswith("on fresh seeds; no run reached score 5.")
+
+
+def test_a_verdict_names_the_arm_that_never_reached_the_target(lab, copier):
+    made = MadeUp(lab, copier, target=0.8).confirmed()
+    for trial in made.ledger.trials:
+        trial.reached = 30 if trial.score > 0.8 else None
+    made.write()
+    assert "in 30s on 4 seeds, and the baseline reached it on 0 of 4 seeds" in made.markdown
+
+
+def test_a_further_campaign_keeps_the_target_the_limits_and_the_cluster(lab, copier, monkeypatch):
+    monkeypatch.setattr("autopilot.report.next_steps._is_valid", lambda *_: True)
+    made = MadeUp(lab, copier, target=0.5)
+    made.campaign.plan = Plan(max_seconds=7200, max_steps=500, on="slurm")
+    made.add(BASELINE, {}, 0.1)
+    made.add(SEARCH, {LR: 1.1e-5}, 0.9, reached=3.0)
+    (command,) = advice(made)["Widen the range of train.lr"]
+    assert "--target=0.5 --runs 2000 --max-time 2h --max-steps 500 --on slurm" in command
+    assert "champion.json' --on slurm" in made.markdown
+
+
+def test_a_script_that_is_not_told_its_steps_is_not_advised_more(made, lab):
+    config = lab.workspace.configs / "toy.toml"
+    config.write_text(config.read_text().replace("{train.total_timesteps}", "3"))
+    made.add(BASELINE, {}, 0.1, rows=straight(0.1))
+    assert "Train for longer" not in advice(made)

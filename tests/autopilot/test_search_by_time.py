@@ -8,7 +8,7 @@ import pytest
 
 from autopilot import looks
 from autopilot.budget import Budget
-from autopilot.ledger import BASELINE, LOOK, REPEAT, SEARCH, SEED, Ledger, Trial
+from autopilot.ledger import BASELINE, LOOK, MOST_SEEDS, REPEAT, SEARCH, SEED, STEPS, Ledger, Trial
 from autopilot.proposers.strategy import Search
 from engines.settings import Key
 
@@ -178,3 +178,39 @@ def test_a_run_is_cut_short_only_if_that_buys_another():
         SEARCH,
         LOOK,
     ]
+
+
+def exhausted(values, noise=0.0, runs=None):
+    """A search over so many whole numbers, with time without end."""
+    ledger, chance = Ledger(runs, None, 0), random.Random(0)
+    proposer = Search({"n": Key("n", int, search=(0, values - 1))}, {"n": 0})
+    trial = Trial(BASELINE, {}, "")
+    while True:
+        train(ledger, trial, [(1.0, trial.changes.get("n", 0) + chance.gauss(0, noise))])
+        if proposer.is_over(ledger) or not ledger.searching:
+            return ledger
+        assert len(ledger.trials) < 1000
+        trial = proposer.propose(Budget(ledger))
+
+
+@pytest.mark.parametrize(("values", "noise", "repeats"), [(5, 0, 6), (70, 0, 6), (5, 1, 4 * MOST_SEEDS)])
+def test_a_finite_space_is_tried_once_and_its_search_then_ends(values, noise, repeats):
+    trials = exhausted(values, noise).trials
+    assert sorted(t.changes.get("n", 0) for t in trials if t.role != REPEAT) == list(range(values))
+    assert 0 < len(trials) - values <= repeats
+
+
+def test_repeats_do_not_keep_a_space_that_just_fits_from_being_tried_in_full():
+    assert len({trial.hyperparameter_key for trial in exhausted(16, runs=30).trials}) == 16
+
+
+def test_a_run_longer_than_it_was_taken_to_be_has_its_luck_judged_at_its_own_end():
+    wobbling_at_first = [(1 + step / 10, 5.0) for step in range(1, 31)]
+    wobbling_at_first[:0] = [(0.7, 1.0), (0.8, 2.0), (0.9, 0.0), (1.0, 4.0)]
+    assert after(wobbling_at_first).trials[0].luck == 0
+
+
+def test_the_baseline_is_timed_at_the_finalists_steps():
+    budget = timed(None, 3, 10_000, finalist=900)
+    budget.ledger.trials[-1].changes[STEPS] = 9
+    assert budget.test_seconds == pytest.approx(1.15 * 900 * 6)

@@ -140,3 +140,11 @@ def test_missing_the_target_quickly_is_no_gain():
     ledger, verdict = played(racing(None, None, seconds=1), target=1.0, changes={"a": 1, STEPS: 10})
     assert not verdict.improved
     assert not any(STEPS in trial.changes for trial in ledger.trials if trial.role == CONTROL)
+
+
+def test_a_number_of_seeds_that_there_is_no_time_for_leaves_the_leader_standing():
+    found = Trial(SEARCH, {"a": 1}, "", state="finished", score=1.0, rank=[1.0])
+    test = Confirmation(Ledger(None, 5, 0, trials=[Trial(BASELINE, {}, "", state="finished"), found]))
+    test.advance(affordable=1)
+    assert test.verdict().summary == "unconfirmed: there was no time left for the test"
+    assert test.verdict().champion.trials == [found]

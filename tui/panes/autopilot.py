@@ -75,7 +75,8 @@ class AutopilotPane(Pane, can_focus=True):
         if action == "switch":
             return len(self._views) > 1
         if action == "resume":
-            return bool(campaign and campaign.status in ("stopped", "halted", "interrupted"))
+            unfinished = campaign and campaign.status in ("stopped", "halted", "interrupted")
+            return bool(unfinished or (campaign and campaign.can_take_more_time))
         return bool(campaign and campaign.alive) if action in ("pause", "ask", "stop") else True
 
     def show_state(self, view_state: ViewState) -> None:

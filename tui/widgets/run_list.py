@@ -90,7 +90,7 @@ class RunList(RunLines):
         ended, status = sum(not entry.active for entry in group.entries), Text()
         campaign = self.browser.snapshot.campaign
         if campaign and campaign.id == group.entries[0].group and campaign.alive:
-            status = styled(self, (campaign.progress, "accent bold"))
+            status = styled(self, (campaign.budget_used, "accent bold"))
         elif ended < len(group.entries):
             status = styled(self, (f"{ended}/{len(group.entries)}", "accent bold"))
         elif best := group.best:

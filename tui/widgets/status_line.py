@@ -61,7 +61,7 @@ class StatusLine(Canvas):
             waiting = campaign.alive and campaign.awaiting_approval
             status = "asks" if waiting else "" if campaign.status == "running" else campaign.status
             parts.append(
-                (f"  autopilot {campaign.progress} {status}".rstrip(), "warn" if status else "accent")
+                (f"  autopilot {campaign.budget_used} {status}".rstrip(), "warn" if status else "accent")
             )
         return parts
 

@@ -13,7 +13,7 @@ from textual.message import Message
 from autopilot.campaign import Campaign
 from autopilot.report import document, progress, text_charts
 from autopilot.report.document import Mark, Trials
-from autopilot.report.evidence import describe_setting
+from autopilot.wording import describe_setting
 from lab import formatting
 from tui.text import styled
 from tui.widgets.canvas import Canvas
