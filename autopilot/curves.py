@@ -12,7 +12,7 @@ from lab.analysis.series import COUNT, STEP, TIME, TOTAL, Series
 from lab.store.run import EVALUATED, Run
 
 PRUNED = "stopped early: far behind the best runs at the same step"
-LOOKED = "stopped early: a brief look"
+LOOKED = "a brief look, cut short"
 MOST_POINTS, FEWEST_EVALUATIONS = 1024, 5
 Curve = Sequence[tuple[float, float]]
 

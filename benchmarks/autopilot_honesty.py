@@ -15,7 +15,7 @@ from autopilot.ledger import BASELINE, SEED, Ledger, Trial
 from autopilot.proposers.strategy import Search
 from engines.settings import Key
 
-CAMPAIGNS, RUNS = 200, 30
+CAMPAIGNS, RUNS = 1000, 30
 CHOICES = tuple("abcdefgh")
 ONE_OF_EIGHT = {"train.choice": Key("train.choice", str, choices=CHOICES, search=CHOICES)}
 CONTINUOUS = {name: Key(name, float, search=(1e-5, 1.0), log=True) for name in ("train.lr", "train.entropy")}

@@ -20,7 +20,7 @@ Runs = list[dict[str, Any]]
 WHOLE_LINE = re.compile(r"- \d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ( \| (?:[^|]|\\\|)*){4}")
 # A run that begins just after a move or a full disk may have been launched during it.
 AFTERSHOCK = timedelta(seconds=2)
-BY_CAMPAIGN = ("stopped early", "its campaign was stopped")
+BY_CAMPAIGN = ("stopped early", "a brief look", "its campaign was stopped")
 
 
 def audit(scene: Scene) -> tuple[Runs, list[str]]:

@@ -302,7 +302,7 @@ def test_with_only_a_time_a_run_that_is_behind_is_a_brief_look(lab):
         lab("campaign", "stop")
     look = campaign(lab).ledger.trials[3]
     assert (look.role, look.stop_at, look.score, look.early_score) == ("look", 0.4, None, -3.5)
-    assert lab.run(look.run_id).reason == "stopped early: a brief look"
+    assert lab.run(look.run_id).reason == "a brief look, cut short"
     assert "look to 40%" in (campaign(lab).dir / "report.md").read_text()
 
 
