@@ -82,6 +82,10 @@ class OverridePane(Pane):
         self.json.border_title = "Override as JSON"
         yield from (self.form, self.json, self.entry, self.verdict)
 
+    def on_resize(self) -> None:
+        self.form.border_subtitle = "key, value, baseline, range" if self.size.width > 74 else ""
+        self._show_verdict()
+
     def enter(self) -> None:
         (self.json if self.json.display else self.input).focus()
 
@@ -128,7 +132,6 @@ class OverridePane(Pane):
             self.plan = checked.plan
             self.config = self.plan.config if self.plan.config.keys or first else self.config
             self.form.border_title = styled(self, checked.draft.title)
-            self.form.border_subtitle = "key, value, baseline, range" if self.size.width > 74 else ""
             self._show_rows()
         if first or not self.input.has_focus:
             self._show_field()

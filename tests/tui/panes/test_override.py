@@ -122,3 +122,12 @@ async def test_a_proposal_never_overwrites_an_edit_and_a_rejected_one_is_kept(la
     (kept,) = lab.workspace.inbox.parent.glob("rejected/*")
     assert json.loads(kept.read_text()) == {"train.lr": 0.5}
     assert labbook.read(lab.workspace)[-1].action == "proposal rejected"
+
+
+async def test_the_columns_are_named_whenever_there_is_room(lab, cockpit):
+    record_run(lab, lab.script())
+    async with cockpit((80, 24)) as seat:
+        await seat.press("3")
+        await seat.sees("train.lr", "valid", without="key, value")
+        await seat.pilot.resize_terminal(160, 44)
+        await seat.sees("key, value, baseline, range")
