@@ -16,6 +16,7 @@ from cyclopts import Parameter, validators
 from autopilot import briefing, launch, speed_probe
 from autopilot import campaign as campaigns
 from autopilot.campaign import Campaign, find_campaign
+from autopilot.proposals import ProposalValidator
 from engines.util.dotted_keys import nest
 from engines.util.files import to_json, write_json
 from lab import formatting
@@ -233,14 +234,15 @@ def brief(config: str | None = None, /, *, as_json: Json = False) -> None:
         )
     delivery = MANUAL_DELIVERY.format(inbox=workspace.inbox, arguments=arguments)
     if running and running.plan.proposer == "watch":
-        from autopilot.proposers.inbox import DELIVERY
+        from autopilot.proposers.inbox import briefing_of
 
-        delivery = DELIVERY.format(folder=workspace.inbox.parent)
+        text = briefing_of(ProposalValidator(workspace, running, baseline))
+    else:
+        text = briefing.brief(workspace, baseline, running, delivery)
     # Where nothing can be written, no proposal can be staged either.
     with suppress(LabError, OSError):
         workspace.create()
         proposals.record_briefing(workspace, baseline.recipe)
-    text = briefing.brief(workspace, baseline, running, delivery)
     common.print_result({"briefing": text}, text.rstrip(), as_json)
 
 

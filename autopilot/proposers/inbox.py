@@ -28,6 +28,12 @@ A campaign is waiting for you. Write your reasons to `{folder}/notes.txt`, then 
 `refusal.md` appears beside it. `briefing.md` comes back when the next proposal is due."""
 
 
+def briefing_of(validator: ProposalValidator) -> str:
+    workspace, guidance = validator.workspace, Guidance(suggestions(validator, SUGGESTIONS))
+    delivery = DELIVERY.format(folder=workspace.inbox.parent)
+    return brief(workspace, validator.baseline, validator.campaign, delivery, "", guidance)
+
+
 class Watch:
     def __init__(self, validator: ProposalValidator, interrupted: Callable[[], bool]) -> None:
         self.validator = validator
@@ -46,10 +52,7 @@ class Watch:
         self._keep_late_notes()
         baseline, campaign = self.validator.baseline, self.validator.campaign
         proposals.record_briefing(self.workspace, baseline.recipe, campaign.id)
-        guidance = Guidance(suggestions(self.validator, SUGGESTIONS))
-        briefing = brief(
-            self.workspace, baseline, campaign, DELIVERY.format(folder=self.folder), "", guidance
-        )
+        briefing = briefing_of(self.validator)
         write_text(self.folder / "briefing.md", briefing)
         if not (self._taken.exists() or self.workspace.inbox.exists()):
             campaign.post_event(self.workspace)
