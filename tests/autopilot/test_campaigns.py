@@ -104,6 +104,7 @@ def test_an_agent_is_briefed_corrected_and_may_warm_start(lab):
         ("print(subprocess.Popen(['sleep', '300']).pid, flush=True); time.sleep(300)", "killed after 1 s"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_agent_gets_bounded_retries_then_halts_the_campaign(lab, body, reason):
     stale = lab.write(lab.workspace.inbox, '{"train.lr": 0.9}')
     limits = "--retries", 1, "--agent-timeout", "1s" if "sleep" in body else "1m", "--max-steps", 5
@@ -115,6 +116,7 @@ def test_a_bad_agent_gets_bounded_retries_then_halts_the_campaign(lab, body, rea
     assert not any(alive(int(pid)) for pid in campaign(lab).agent_log.read_text().split())
 
 
+@pytest.mark.slow
 def test_an_agent_that_edits_the_scorer_halts_it_and_nothing_is_lost(lab):
     lab.script()
     scorer = lab.workspace.configs / "toy.py"
@@ -190,6 +192,7 @@ def test_the_test_gets_its_time_however_slow_the_agent(lab):
     assert lab.json("autopilot", "--continue")["improved"]
 
 
+@pytest.mark.slow
 def test_the_briefing_gives_a_command_that_works(lab):
     lab.script()
     config = (lab.workspace.configs / "toy.toml").rename(lab.folder / "else where.toml")
@@ -323,6 +326,7 @@ def test_where_every_run_ends_alike_a_target_confirms_the_quicker(lab):
     assert "--target" in lab("autopilot", "--continue", "--target", 0.5, code=2).stderr
 
 
+@pytest.mark.slow
 def test_the_time_limit_ends_a_campaign(lab):
     report = lab.json(
         "autopilot", lab.script("import time; time.sleep(300)"), "--runs", 9, "--max-time", "2s"

@@ -85,6 +85,7 @@ def test_what_the_user_committed_of_a_run_comes_back_too_and_a_removed_run_does_
         assert (lab.run(kept["run_id"]).dir / "checkpoints" / "count.txt").read_text() == "3"
 
 
+@pytest.mark.slow
 def test_runs_stay_whole_on_another_branch_and_git_can_switch_back(lab, repository):
     git("switch", "-c", "idea")
     run = lab.json("run", "toy", "--set", "train.lr=0.3", "--name", "idea")

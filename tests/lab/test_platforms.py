@@ -56,6 +56,7 @@ def test_time_in_which_the_lab_was_suspended_is_neither_a_stall_nor_a_stop_s_gra
     )
 
 
+@pytest.mark.slow
 def test_neither_a_corrected_clock_nor_psutil_fails_a_run(lab, outside):
     run = lab.training(lab.queue(lab.script(), SLOW))
     (outside / "clock_corrected").write_text("." * 30)
@@ -76,6 +77,7 @@ def test_a_stranger_with_a_known_pid_is_not_taken_for_the_process():
     assert Identity(own.host, own.pid, own.started + 30).is_gone()
 
 
+@pytest.mark.slow
 def test_a_mac_is_kept_awake_while_there_is_work_and_no_longer(lab, monkeypatch):
     calls = lab.folder / "calls"
     lab.write("bin/caffeinate", f'#!/bin/sh\necho $$ "$@" >> "{calls}"\nexec sleep 60\n').chmod(0o755)
@@ -135,6 +137,7 @@ def test_locks_and_claims_exclude_without_flock_or_hard_links_and_outlive_no_hol
 
 
 @pytest.mark.parametrize("linked", ["runs", "models"])
+@pytest.mark.slow
 def test_a_folder_may_be_a_link_to_scratch_space(lab, linked):
     (scratch := lab.folder / "scratch" / "me" / "lab").mkdir(parents=True)
     lab.workspace.root.mkdir()

@@ -95,6 +95,7 @@ async def test_one_key_resumes_after_saying_what_from(lab, cockpit, key, place):
     assert lab.runs()[-1].resume["run"] == source.id
 
 
+@pytest.mark.slow
 async def test_a_run_is_resumed_as_soon_as_its_log_says_that_it_stopped(lab, cockpit):
     run = lab.training(lab.queue(lab.script(), SLOW))
     async with cockpit() as seat:

@@ -83,6 +83,7 @@ def test_a_resume_that_the_command_cannot_load_is_refused(lab):
     assert len(lab.runs()) == 1
 
 
+@pytest.mark.slow
 def test_gc_keeps_the_only_whole_save(lab):
     source = """
         import os, pathlib

@@ -66,6 +66,7 @@ def test_a_run_without_a_known_name_lists_its_metrics_and_is_scored_later(lab):
         *["step=2 score=0,93", "step=2 score=0.9", "step=2 score="],
     ],
 )
+@pytest.mark.slow
 def test_an_objective_that_comes_later_in_another_form_raises_an_alert(lab, later):
     run = printing(lab, '{"step": 1, "score": 0.1}', later, flags=["--objective", "score"])
     assert (run.score, alerts(run)) == (0.1, ["stale score"])
@@ -92,6 +93,7 @@ def test_a_bar_that_is_cut_off_gives_no_silent_score(lab):
     assert (run.score, alerts(run), run.progress.steps) == (6, ["stale score"], 3)
 
 
+@pytest.mark.slow
 def test_rows_of_several_splits_are_not_mixed_in_silence(lab):
     rows = '{"step": 1, "split": "val", "acc": 0.5}', '{"step": 1, "split": "train", "acc": 0.75}'
     run = printing(lab, *rows)

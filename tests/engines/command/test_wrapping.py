@@ -71,12 +71,14 @@ def test_seeds_and_a_grid_reach_a_script_that_declares_them(lab):
     assert [len(group["runs"]) for group in groups] == [2, 2]
 
 
+@pytest.mark.slow
 def test_a_setting_that_cannot_reach_the_script_is_not_passed_over(lab):
     lab.write("train.py", "print('score=1')")
     assert "train.gamma would never reach" in lab("run", "--set", "train.gamma=0.9", *COMMAND, code=2).stderr
     assert "one result for all seeds" in lab("run", "--headless", "--seeds", 2, *COMMAND).stdout
 
 
+@pytest.mark.slow
 def test_a_run_is_listed_with_what_was_typed_differently(lab):
     run_script(lab, SCRIPT, "--lr", 0.5, "--seed", 2)
     run_script(lab, SCRIPT, "--lr", 0.25, "--seed", 2)
@@ -110,6 +112,7 @@ def test_a_proposal_may_change_numbers_and_words_but_no_path_or_task(lab):
         assert not lab.resolve(command, override=change).ok, change
 
 
+@pytest.mark.slow
 def test_the_printed_config_runs_the_same(lab):
     typed = run_script(lab, SCRIPT, "--lr", "0.5", flags=["--objective", "score"])
     knobs = ["--knob", "train.lr=1e-5..1:log", "--knob", "train.batch_size=4,8"]

@@ -34,6 +34,7 @@ def test_it_learns_whatever_the_scale(train, engine, steps, unit, offset, pay):
     assert job.last.evaluation["mean_reward"] / pay > 0.85
 
 
+@pytest.mark.slow
 def test_dreamer_is_the_same_at_any_scale(train):
     """Powers of two scale floats exactly."""
     jobs = [
@@ -44,6 +45,7 @@ def test_dreamer_is_the_same_at_any_scale(train):
 
 
 @every_engine
+@pytest.mark.slow
 def test_info_wrappers_and_workers(train, engine):
     sets = {"wrappers": ["toys:Doubled(times=3)"]}
     alone = train(engine, "toys:Aim", sets=sets)
@@ -153,6 +155,7 @@ def test_a_stop_ends_an_endless_evaluation_and_a_resume_makes_up_for_it(make_job
 
 
 @every_engine
+@pytest.mark.slow
 def test_a_resumed_run_has_new_seeds_and_no_false_collapse(train, engine):
     sets, seeds = (
         {"eval.episodes": 1} | ({"train.report_interval": 64} if engine in ("td3", "dreamer") else {}),

@@ -92,6 +92,7 @@ def without_spaces(job, path):
     return Checkpoint.read(path)
 
 
+@pytest.mark.slow
 def test_a_file_that_holds_no_spaces_keeps_its_actions_scaled_to_enormous_bounds(train, lab):
     older = without_spaces(train("puffer", "toys:acting", kind="million"), lab.folder / "older.pt")
     resumed = train("puffer", "toys:acting", resume=older, kind="million")
@@ -113,6 +114,7 @@ def test_what_is_no_policy_is_named(lab):
         library.load_policy(lab.folder / "absent.pt")
 
 
+@pytest.mark.slow
 def test_the_mlx_library_loads_a_runs_model_with_its_normaliser(train, lab, toys):
     job = train("mlx", "toys:Aim", 3072, NORMALISED, unit=1.0, offset=1000.0, discrete=True)
     from engines.mlx_baselines import PPO

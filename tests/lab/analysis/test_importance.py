@@ -128,6 +128,7 @@ def test_settings_that_move_together_cannot_be_told_apart(random):
 
 
 @pytest.mark.parametrize("design", ["random", "grid", "one at a time"])
+@pytest.mark.slow
 def test_noise_is_seldom_clear_however_many_settings_there_are(design, random):
     columns = {
         "random": random.random((12, 24)),

@@ -1,5 +1,6 @@
 """Runs that do not train."""
 
+import pytest
 from support import SLOW
 
 from lab.scheduling.submit import Submission, submit
@@ -47,6 +48,7 @@ def test_it_takes_no_slot_and_leaves_its_summary(lab):
     assert not any(b"hunter2" in path.read_bytes() for path in run.dir.rglob("*") if path.is_file())
 
 
+@pytest.mark.slow
 def test_it_stops_with_a_summary_and_cannot_be_resumed(lab):
     lab.script()
     run = lab.training(compete(lab, 10**6))

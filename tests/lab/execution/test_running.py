@@ -115,6 +115,7 @@ def test_no_worker_outlives_a_run_that_finishes(lab):
     assert not any(map(alive, family(run)))
 
 
+@pytest.mark.slow
 def test_a_shell_wrapped_script_gets_time_to_save(lab):
     lab.script()
     command = ["sh", "-c", f"'{sys.executable}' toy.py 0.1 100000 0.3; echo done"]

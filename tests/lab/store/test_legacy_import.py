@@ -37,6 +37,7 @@ def test_reading_shows_everything_and_changes_nothing(lab, older):
     assert contents(lab.workspace.root) == before
 
 
+@pytest.mark.slow
 def test_their_best_and_latest_are_kept_and_can_be_resumed(lab, older):
     lab.script()
     assert "starting at 1\n" in lab("run", "toy", "--resume", "latest").stdout

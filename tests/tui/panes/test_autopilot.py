@@ -86,6 +86,7 @@ async def test_a_thousand_trials_add_no_widgets_and_can_be_read_to_the_end(made,
         await seat.sees("What to try next")
 
 
+@pytest.mark.slow
 async def test_a_mistake_stays_in_the_dialog_and_every_field_reaches_the_campaign(lab, cockpit):
     lab.script()
     control.set_paused(lab.workspace, True)

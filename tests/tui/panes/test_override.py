@@ -66,6 +66,7 @@ async def test_a_proposal_shows_however_it_is_written_and_is_accepted(lab, cockp
     assert not inbox.exists()
 
 
+@pytest.mark.slow
 async def test_the_banner_offers_only_keys_that_reach_it(lab, cockpit):
     record_run(lab, lab.script())
     lab.write(lab.workspace.inbox, '{"train.lr": 5}')
