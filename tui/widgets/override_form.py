@@ -145,9 +145,11 @@ class Form(VirtualList[Field | str], can_focus=False):
                 text = fitted(text, before_meaning) + styled(self, (f" {row.key.meaning}", "dim"))
             return fitted(text, width)
         value = styled(self, (row.text, role or "dim" * row.key.derived))
-        text = styled(self, (f"{mark}{row.label} ".ljust(min(names + 1, width - value.cell_len)), role))
+        label = f"{mark}{row.label} "
         if width < 70 or (value.cell_len > values and row.changed):
-            return fitted(text + value, width)
+            room = min(names + 1, width - value.cell_len)
+            return fitted(styled(self, (label.ljust(room), role)) + value, width)
+        text = styled(self, (label.ljust(names + 1), role))
         text += fitted(value, values) + " " + fitted(styled(self, (row.baseline, "dim")), baselines) + " "
         text += fitted(styled(self, (row.key.allowed, "dim")), RANGE_WIDTH)
         if width >= 110:

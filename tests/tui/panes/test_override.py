@@ -132,3 +132,13 @@ async def test_the_columns_are_named_whenever_there_is_room(lab, cockpit):
         await seat.sees("train.lr", "valid", without="key, value")
         await seat.pilot.resize_terminal(160, 44)
         await seat.sees("key, value, baseline, range")
+
+
+async def test_a_long_value_stays_in_its_column(lab, cockpit):
+    record_run(lab, lab.script(top=f'sources = ["{"x" * 150}*"]'))
+    async with cockpit((200, 55)) as seat:
+        await seat.press("3")
+        await seat.sees("task_keys", '["xxx')
+        rows = seat.text.splitlines()
+        short, long = (next(row for row in rows if f" {key} " in row) for key in ("task_keys", "sources"))
+        assert long.index("[") == short.index("[")
