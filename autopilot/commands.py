@@ -226,23 +226,22 @@ def brief(config: str | None = None, /, *, as_json: Json = False) -> None:
     else:
         recipe = load_recipe(workspace, offered(catalog)[0][0])
     baseline = resolve(workspace, recipe, any_host=True).require_ok()
-    if config and words_of(config):
-        arguments = f"--next --detach {config}"
-    else:
-        arguments = (
-            f"{_run_arguments(workspace, baseline.recipe, catalog.latest(baseline.task))} --next --detach"
-        )
-    delivery = MANUAL_DELIVERY.format(inbox=workspace.inbox, arguments=arguments)
+    # Where nothing can be written, no proposal can be staged either.
+    with suppress(LabError, OSError):
+        workspace.create()
+        proposals.record_briefing(workspace, baseline.recipe)
     if running and running.plan.proposer == "watch":
         from autopilot.proposers.inbox import briefing_of
 
         text = briefing_of(ProposalValidator(workspace, running, baseline))
     else:
+        if config and words_of(config):
+            arguments = f"--next --detach {config}"
+        else:
+            same_baseline = _run_arguments(workspace, baseline.recipe, catalog.latest(baseline.task))
+            arguments = f"{same_baseline} --next --detach"
+        delivery = MANUAL_DELIVERY.format(inbox=workspace.inbox, arguments=arguments)
         text = briefing.brief(workspace, baseline, running, delivery)
-    # Where nothing can be written, no proposal can be staged either.
-    with suppress(LabError, OSError):
-        workspace.create()
-        proposals.record_briefing(workspace, baseline.recipe)
     common.print_result({"briefing": text}, text.rstrip(), as_json)
 
 
