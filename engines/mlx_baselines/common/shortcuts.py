@@ -2,13 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from engines.mlx_baselines.common.arrays import Array
 from engines.mlx_baselines.common.backend import mx, nn
+from engines.mlx_baselines.common.threads import dot
+
+# tanh(x) / x as a constant and partial fractions in x squared: a minimax fit up to the limit, beyond which
+# float32 can hardly tell tanh from 1. The result is within 3e-7 of tanh, relatively, and never beyond 1.
+TANH_LIMIT = 8.0
+TANH_CONSTANT = 0.0178708735
+TANH_FRACTIONS = (
+    (11.5089793, 305.668751),
+    (3.00423065, 69.8710072),
+    (2.02420312, 22.2664557),
+    (2.00001075, 2.46740569),
+)
+
+_fused = ContextVar("fused", default=False)
+
+
+@contextmanager
+def fused() -> Iterator[None]:
+    """Marks a trace that MLX will fuse into CPU kernels, where many cheap operations beat a dear one."""
+    token = _fused.set(True)
+    try:
+        yield
+    finally:
+        _fused.reset(token)
 
 
 @mx.custom_function
@@ -25,7 +51,13 @@ def _linear_gradients(inputs: tuple[mx.array, ...], cotangent: mx.array, _: mx.a
 
 @mx.custom_function
 def _tanh(x: mx.array) -> mx.array:
-    return mx.tanh(x)
+    if not (_fused.get() and x.dtype == mx.float32):
+        return mx.tanh(x)
+    # MLX's calls the C library for each number. Fused into one loop, this is several times as fast.
+    x = mx.clip(x, -TANH_LIMIT, TANH_LIMIT)
+    square = x * x
+    a, b, c, d = (residue / (square + pole) for residue, pole in TANH_FRACTIONS)
+    return x * ((TANH_CONSTANT + a + b) + (c + d))
 
 
 @_tanh.vjp
@@ -40,7 +72,7 @@ IN_MLX: Shortcuts = {
     nn.Tanh: lambda _, x: _tanh(x),
 }
 IN_NUMPY: Shortcuts = {
-    nn.Linear: lambda layer, x: np.dot(x, np.asarray(layer["weight"]).T) + np.asarray(layer["bias"]),
+    nn.Linear: lambda layer, x: dot(x, np.asarray(layer["weight"]).T) + np.asarray(layer["bias"]),
     nn.Tanh: lambda _, x: np.tanh(x),
     nn.ReLU: lambda _, x: np.maximum(x, 0),
 }

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
-import platform
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from pathlib import Path
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from engines.host import usable_cores
+from engines.mlx_baselines.common import kernels, shortcuts, threads
 from engines.mlx_baselines.common.arrays import to_mlx
-from engines.mlx_baselines.common.backend import mx, tree_flatten
+from engines.mlx_baselines.common.backend import BLAS, mx, tree_flatten
 from engines.mlx_baselines.common.weights import assign, named_arrays
-from engines.util.user_folders import USER_FOLDERS
 
 if TYPE_CHECKING:
     from engines.mlx_baselines.common.policies import BasePolicy
@@ -33,7 +31,6 @@ class Update:
         self._layout: object = None
         self._compiled: Callable[..., Measures] | None = None
         self._traced = False
-        self._one_core = usable_cores() == 1
         self.bind(parts)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -44,6 +41,10 @@ class Update:
         """Sets the state that an update changes. Recompiles if the policy was replaced or frozen since."""
         self._policy: BasePolicy = parts["policy"]
         self._state = [part.state for part in parts.values()]
+        weights = [array for _, array in tree_flatten(self._policy.parameters())]
+        self._largest_layer = max(array.size for array in weights)
+        # A convolution multiplies every pixel for each of its output channels.
+        self._channels = max((len(array) for array in weights if array.ndim > 2), default=0)
         trained = [name for name, _ in tree_flatten(self._policy.trainable_parameters())]
         layout = [id(part) for part in parts.values()], trained
         if layout != self._layout:
@@ -60,7 +61,8 @@ class Update:
             self._traced = compiling
             policy.set_training_mode(True)
             try:
-                return step(*arguments)
+                with shortcuts.fused() if compiling and policy.device.type == mx.cpu else nullcontext():
+                    return step(*arguments)
             finally:
                 policy.set_training_mode(False)
 
@@ -68,20 +70,44 @@ class Update:
         return mx.compile(traced, inputs=captured, outputs=captured)
 
     def __call__(self, *arguments: Any) -> Measures:
-        device = self._policy.device
+        inputs, device = to_mlx(arguments), self._policy.device
+        measures = self._on_cpu(inputs) if device.type == mx.cpu else self._run(inputs, device, mx.async_eval)
+        self.after_each()
+        return measures
+
+    def _on_cpu(self, inputs: list[Any]) -> Measures:
+        work = self._largest_product(inputs)
+        count = threads.count_for(work)
+        if count > 1:
+            threads.stop_spinning()
+        with BLAS.limited_to(count) as limited:
+            if count == 1 and work < threads.WORK_PER_THREAD and sys.platform == "linux":
+                core = threads.shared_core()
+                return self._run(inputs, core.stream, core.evaluate)
+            # A limit must last until the products are done, and on one core nothing can overlap them.
+            wait = limited or usable_cores() == 1
+            return self._run(inputs, self._policy.device, mx.eval if wait else mx.async_eval)
+
+    def _largest_product(self, inputs: list[Any]) -> int:
+        """Roughly, in multiply-adds. The first argument is the batch, which starts with its observations."""
+        observations = inputs[0][0]
+        parts = observations.values() if isinstance(observations, dict) else [observations]
+        return int(max(max(len(part) * self._largest_layer, part.size * self._channels) for part in parts))
+
+    def _run(
+        self, inputs: list[Any], stream: mx.Stream | mx.Device, evaluate: Callable[..., None]
+    ) -> Measures:
         if self._compiled is None:
             self._compiled = self._compile()
-        with mx.stream(device):
-            measures = self._compiled(*to_mlx(arguments))
+        with mx.stream(stream):
+            measures = self._compiled(*inputs)
             if self._traced:
                 self._traced = False
-                with self.while_compiling(), _kernel_cache() if device.type == mx.cpu else nullcontext():
+                on_cpu = self._policy.device.type == mx.cpu
+                with self.while_compiling(), kernels.building() if on_cpu else nullcontext():
                     mx.eval(measures, self._state)
-            elif self._one_core and device.type == mx.cpu:
-                mx.eval(measures, self._state)  # on one core, async evaluation only adds thread switches
             else:
-                mx.async_eval(measures, self._state)  # type: ignore[no-untyped-call]
-        self.after_each()
+                evaluate(measures, self._state)
         return measures
 
     def snapshot(self) -> dict[str, mx.array]:
@@ -102,23 +128,3 @@ def means(updates: Sequence[Measures]) -> dict[str, float]:
         for name, value in measures.items():
             values.setdefault(name, []).append(value.item())
     return {name: sum(listed) / len(listed) for name, listed in values.items()}
-
-
-@contextmanager
-def _kernel_cache() -> Iterator[None]:
-    """Keeps CPU kernels in the user's cache, and lets one process at a time build them.
-
-    MLX's own choice is a temporary folder, which a restart empties and other users may own. It would also
-    load a kernel that another process has only half written. Where the file system has no `flock`, they are
-    built without the lock.
-    """
-    ours = USER_FOLDERS.user_cache_path / f"mlx-{platform.machine()}"
-    folder = Path(os.environ.get("MLX_CPU_CACHE_DIR") or ours)
-    lock = None
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = (folder / "lock").open("w")
-        os.environ["MLX_CPU_CACHE_DIR"] = str(folder)
-        fcntl.flock(lock, fcntl.LOCK_EX)
-    with lock or nullcontext():
-        yield
