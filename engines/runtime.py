@@ -69,6 +69,7 @@ class Job:
         self.step = 0
         self.last_values: dict[str, float] = {}
         self.checkpoints = CheckpointStore(self.run_dir / "checkpoints", self.config, self.objective)
+        self._cores: int = request.get("cores", 1)
         self._parent_pid: int = request["parent"]
         self._heartbeat_path = request_path.with_suffix(".heartbeat")
         self._result_path = request_path.with_suffix(".result")
@@ -91,6 +92,12 @@ class Job:
         """The checkpoint to resume from, or to evaluate."""
         path = self.arguments.get("checkpoint")
         return Checkpoint.read(Path(path)) if path else None
+
+    @property
+    def cores(self) -> int:
+        """How many it may keep busy. The scheduler, or the user, limits that through OpenMP's variable."""
+        limit = os.environ.get("OMP_NUM_THREADS", "")
+        return max(1, min(self._cores, int(limit))) if limit.isdecimal() else self._cores
 
     @property
     def seconds(self) -> float:
@@ -325,8 +332,9 @@ def seed_everything(seed: int) -> None:
 
 
 def use_threads(count: int) -> None:
+    """For PyTorch. 0, which stands for auto, is one thread."""
     if torch := sys.modules.get("torch"):
-        torch.set_num_threads(count)
+        torch.set_num_threads(count or 1)
 
 
 def _versions() -> dict[str, str]:

@@ -26,9 +26,15 @@ def setting(
     search: tuple[Any, ...] | None = None,
     log: bool = False,
     derived: bool = False,
+    auto: int | None = None,
 ) -> Any:
-    """Declares one key. `search` is its default search space: part of its range, or of its choices."""
+    """Declares one key. `search` is its default search space: part of its range, or of its choices.
+
+    `auto` is the number that the word stands for.
+    """
     extra: dict[str, Any] = {"tunable": tunable or search is not None}
+    if auto is not None:
+        extra["auto"] = auto
     if derived:
         extra["readOnly"] = True
     if search is not None:
@@ -39,6 +45,17 @@ def setting(
 def hold_steps() -> Any:
     """`train.hold_steps`, which `Job.total_steps` reads."""
     return setting(0, "Schedules stay at their start for this many steps; `--for` sets it", 0)
+
+
+def threads() -> Any:
+    """`train.threads`, which `pick_threads` reads."""
+    meaning = "For matrix products; 0, or auto, goes by the network's size and the run's cores"
+    return setting(0, meaning, 0, 256, tunable=True, auto=0)
+
+
+def kernels() -> Any:
+    """`train.kernels`."""
+    return setting(True, "On a CPU, run perceptrons as compiled kernels, which is faster")
 
 
 def interval_growth() -> Any:
@@ -108,6 +125,7 @@ class Key:
     search: tuple[Any, ...] = ()
     log: bool = False
     derived: bool = False
+    auto: int | None = None
 
     @property
     def allowed(self) -> str:
@@ -170,4 +188,5 @@ def _key(name: str, field: FieldInfo) -> Key:
         search=tuple(extra.get("search", ())),
         log=extra.get("log", False),
         derived=extra.get("readOnly", False),
+        auto=extra.get("auto"),
     )

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,22 +15,29 @@ import torch
 import torch.utils.deterministic
 
 from engines.checkpoints import CheckpointError
+from engines.common.interfaces import Floats
 from engines.common.policy_files import embed
 from engines.runtime import Job, JobError
 from engines.util.gpus import present_devices, unusable_gpu_remedy
 
 # Up to this width, MPS spends longer launching a layer's kernels than a CPU spends computing it.
 SMALL_LAYER_UNITS = 256
+# Up to this size, a CPU finishes an update in about the time that PyTorch needs to hand one to any GPU.
+SMALL_PRODUCT = 5e6
 
 
-def pick_device(requested: str, widest_layer: float = math.inf, convolves: bool = False) -> str:
-    """`auto` takes a GPU that works, except Apple's for a small network with no convolutions."""
+def pick_device(
+    requested: str, widest_layer: float = math.inf, convolves: bool = False, product: float = math.inf
+) -> str:
+    """`auto` takes a GPU that works, unless the network is too small. `product` is its `largest_product`."""
     if requested != "auto":
         if requested != "cpu" and (fault := device_fault(requested)):
             raise JobError(
                 f"train.device is {requested}, but {fault}; set it to auto, or install another torch"
             )
         return requested
+    if product <= SMALL_PRODUCT:
+        return "cpu"
     small = widest_layer <= SMALL_LAYER_UNITS and not convolves
     for device in ("cuda",) if small else ("cuda", "mps"):
         if not (fault := device_fault(device)):
@@ -39,9 +47,34 @@ def pick_device(requested: str, widest_layer: float = math.inf, convolves: bool 
     return "cpu"
 
 
+def has_kernels(train: dict[str, Any], device: str) -> bool:
+    """Whether perceptrons are to run as compiled kernels. A user's own interpreter may lack Numba."""
+    if device != "cpu" or not train.get("kernels", True):
+        return False
+    try:
+        importlib.import_module("engines.common.perceptron")
+    except ImportError as error:
+        print(f"training without compiled kernels, and so more slowly: {error}")
+        return False
+    return True
+
+
 def device_of(network: torch.nn.Module) -> str:
     """Where its weights are, whatever was asked for."""
     return next(network.parameters()).device.type
+
+
+def array_of(tensor: torch.Tensor) -> Floats:
+    """As a kernel takes it: the tensor's own memory, where that is float32 in one piece."""
+    return np.ascontiguousarray(tensor.numpy(force=True), np.float32)
+
+
+def flatten(parameters: Iterable[torch.Tensor]) -> torch.Tensor:
+    """One tensor, of which the parameters become views."""
+    parameters = list(parameters)
+    flat = torch.nn.utils.parameters_to_vector(parameters).detach()
+    torch.nn.utils.vector_to_parameters(flat, parameters)
+    return flat
 
 
 def device_fault(device: str) -> str | None:
@@ -77,7 +110,8 @@ def try_devices(job: Job) -> dict[str, Any]:
 def set_deterministic(enabled: bool) -> None:
     torch.backends.cudnn.deterministic = enabled
     torch.backends.cudnn.benchmark = not enabled
-    torch.use_deterministic_algorithms(enabled, warn_only=True)
+    # `use_deterministic_algorithms` would import PyTorch's compiler, which takes a second.
+    torch.set_deterministic_debug_mode("warn" if enabled else "default")
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
 
 

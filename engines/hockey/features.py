@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from engines.envs.hockey.rink import entry_kernel, kernel
+from engines.common.compiling import entry_kernel, kernel
 from engines.envs.hockey.rules import ACTIONS, SHOT_SPEED, Floats
 
 _RACKET_SCALES = (2.5, 1.5, 0.7, 5.0, 5.0, 8.0)

@@ -17,6 +17,7 @@ from engines.settings import (
     interval_growth,
     setting,
     table,
+    threads,
 )
 
 
@@ -27,7 +28,7 @@ class OffPolicyTrain(Table):
     max_episodes: int | None = setting(None, "Also end once this many episodes are played", 1, tunable=True)
     seed: int = setting(42, "Seeds weights, actions and environments", 0, MAX_SEED, tunable=True)
     device: Device = setting("auto", "Where the networks learn", tunable=True)
-    threads: int = setting(1, "PyTorch threads", 1, 256, tunable=True)
+    threads: int = threads()
     gamma: float = setting(0.99, "Discount per decision", 0, 0.999999, search=(0.95, 0.999))
     hold_steps: int = hold_steps()
     report_interval: int = setting(500, "Steps between rows of metrics", 1)

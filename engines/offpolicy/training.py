@@ -10,6 +10,7 @@ import torch
 
 from engines.checkpoints import Checkpoint, Writers
 from engines.common.interfaces import Config, EnvBatch, Learner, Weights
+from engines.common.threads import largest_product, pick_threads
 from engines.common.torch_setup import own_torch_random_numbers, pick_device, read_tensors, write_policy
 from engines.gym import evaluation as gym_evaluation
 from engines.gym import saved_spaces
@@ -38,7 +39,7 @@ class Training:
         convolves: bool,
     ) -> None:
         self.job, self.settings, self._build_network = job, job.config["train"], build_network
-        use_threads(self.settings["threads"])
+        use_threads(1)
         torch.set_flush_denormal(True)  # denormals in a softmax's tails slow a CPU many times over
         checkpoint = job.checkpoint
         self.step = (checkpoint.step or 0) if checkpoint and job.restores("step") else 0
@@ -47,7 +48,10 @@ class Training:
         seed_everything(seed)
         self.envs = envs = self._make_envs(seed, checkpoint)
         envs.image = envs.image if convolves else None
-        device = pick_device(self.settings["device"], widest_layer, bool(envs.image))
+        rows = self.settings["batch_size"] * self.settings.get("sequence_length", 1)
+        product = largest_product(rows, widest_layer, envs.input_size, bool(envs.image))
+        device = pick_device(self.settings["device"], widest_layer, bool(envs.image), product)
+        use_threads(pick_threads(job, product if device == "cpu" else 0))
         # Learning starts after the warm-up, and for Dreamer after a sequence of every game.
         unlearnt = max(self.settings["warmup_steps"], self.settings.get("sequence_length", 0) * envs.count)
         self._sizes = Sizes(unlearnt + 1, MAX_STEPS, envs.count, STEADY_SHARE)

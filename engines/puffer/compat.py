@@ -9,6 +9,8 @@ import signal
 import sys
 import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -76,6 +78,17 @@ def trainer_module() -> Any:
     if not hasattr(torch.ops.pufferlib, "compute_puff_advantage"):
         pufferl.compute_puff_advantage = advantages_in_numpy
     return pufferl
+
+
+@contextmanager
+def replacing(owner: object, **attributes: Any) -> Iterator[None]:
+    """For what PuffeRL looks up by name, and offers no setting for."""
+    before = {name: getattr(owner, name) for name in attributes}
+    vars(owner).update(attributes)
+    try:
+        yield
+    finally:
+        vars(owner).update(before)
 
 
 def _stub_kernel() -> None:

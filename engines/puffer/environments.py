@@ -62,7 +62,7 @@ def make_vecenv(config: dict[str, Any], resumed: Checkpoint | None = None) -> An
 
         return GymnasiumEnvs(config, resumed)
     vec, count = config["vec"], config["vec"]["num_envs"]
-    return importlib.import_module("pufferlib.vector").make(
+    vecenv = importlib.import_module("pufferlib.vector").make(
         [partial(_make_copy, config, stream) for stream in range(count)],
         env_args=[[]] * count,
         env_kwargs=[{}] * count,
@@ -72,6 +72,8 @@ def make_vecenv(config: dict[str, Any], resumed: Checkpoint | None = None) -> An
         batch_size=envs_per_batch(vec["batch_size"], vec["backend"], count, vec["num_workers"]),
         overwork=vec["overwork"],
     )
+    vecenv._avg_infos = lambda: None  # the Serial backend averages each step's logs, and drops the result
+    return vecenv
 
 
 def _make_copy(config: dict[str, Any], stream: int, **given: Any) -> Any:

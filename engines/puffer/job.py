@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from engines.common.threads import largest_product, pick_threads
 from engines.common.torch_setup import device_of, pick_device
 from engines.puffer.agent import load_agent, load_policy
 from engines.puffer.constants import is_foreign
@@ -34,7 +35,10 @@ def train(job: Job) -> None:
         multiprocessing.set_start_method("fork")
     vecenv = make_vecenv(config, checkpoint)
     fail_when_a_worker_dies(job, vecenv)
-    device = _device(job.config, convolves=bool(getattr(vecenv, "image", None)))
+    convolves = bool(getattr(vecenv, "image", None))
+    product = _largest_product(config, vecenv, convolves)
+    device = _device(config, convolves, product)
+    use_threads(pick_threads(job, product if device == "cpu" else 0, len(getattr(vecenv, "processes", ()))))
     training = Training(job, config, vecenv, device)
     job.publish(device=device_of(training.policy))
     print(
@@ -67,11 +71,23 @@ def _prepare(job: Job) -> None:
     torch.distributions.Distribution.set_default_validate_args(False)
 
 
-def _device(config: dict[str, Any], convolves: bool = False, fall_back: bool = False) -> str:
-    # A foreign environment brings a policy of its own, which may be of any size.
-    widest_layer = math.inf if is_foreign(config["env_name"]) else config["policy"]["hidden_size"]
+def _widest_layer(config: dict[str, Any]) -> float:
+    """A foreign environment brings a policy of its own, which may be of any size."""
+    return math.inf if is_foreign(config["env_name"]) else int(config["policy"]["hidden_size"])
+
+
+def _largest_product(config: dict[str, Any], vecenv: Any, convolves: bool) -> float:
+    train = config["train"]
+    rows = train["max_minibatch_size"] or train["minibatch_size"] or vecenv.num_agents * train["bptt_horizon"]
+    inputs = math.prod(vecenv.single_observation_space.shape)
+    return largest_product(rows, _widest_layer(config), inputs, convolves)
+
+
+def _device(
+    config: dict[str, Any], convolves: bool = False, product: float = math.inf, fall_back: bool = False
+) -> str:
     try:
-        return pick_device(config["train"]["device"], widest_layer, convolves)
+        return pick_device(config["train"]["device"], _widest_layer(config), convolves, product)
     except JobError:
         if not fall_back:
             raise

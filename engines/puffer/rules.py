@@ -128,6 +128,7 @@ def host_problems(train: Train, vec: Vec, takes_turns: bool) -> Iterator[Problem
         if backend_for("auto" if takes_turns else vec.backend, vec.num_workers) == "Serial"
         else vec.num_workers
     )
+    threads = train.threads or 1  # auto leaves the workers their cores
     if workers > physical_cores() and not vec.overwork:
         valid = max(count for count in divisors(vec.num_envs) if count <= physical_cores())
         message = (
@@ -135,9 +136,9 @@ def host_problems(train: Train, vec: Vec, takes_turns: bool) -> Iterator[Problem
             f"use {valid}, or vec.overwork=true"
         )
         yield Problem("vec.num_workers", message, nearest=valid)
-    elif (max if takes_turns else sum)((workers, train.threads)) > usable_cores() and _on_cpu(train):
+    elif (max if takes_turns else sum)((workers, threads)) > usable_cores() and _on_cpu(train):
         message = (
-            f"{workers} workers and {train.threads} PyTorch thread(s) will compete for "
+            f"{workers} workers and {threads} PyTorch thread(s) will compete for "
             f"{usable_cores()} cores; fewer are usually faster"
         )
         yield Problem("vec.num_workers" if workers else "train.threads", message, "warning")

@@ -14,8 +14,10 @@ from engines.settings import (
     Table,
     hold_steps,
     interval_growth,
+    kernels,
     setting,
     table,
+    threads,
 )
 
 CompileMode = Literal["default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"]
@@ -56,7 +58,8 @@ class Train(Table):
     max_minibatch_size: int | None = setting(
         None, "Larger minibatches are accumulated in parts of this", 1, derived=True
     )
-    threads: int = setting(1, "PyTorch threads", 1, 256, tunable=True)
+    threads: int = threads()
+    kernels: bool = kernels()
     weight_decay: float = setting(0.01, "Decoupled weight decay, for adamw", 0, 1)
     vtrace_rho_clip: float = setting(1.0, "V-trace limit on a step's importance", 0)
     vtrace_c_clip: float = setting(1.0, "V-trace limit on the trace", 0)

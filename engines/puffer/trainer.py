@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 
-from engines.common.torch_setup import set_deterministic
+from engines.common.torch_setup import has_kernels, set_deterministic
 from engines.puffer import compat
+from engines.puffer.adam import Adam, FlatAdam
 from engines.puffer.constants import is_foreign
-from engines.puffer.policy import Accelerated, is_recurrent
+from engines.puffer.policy import Accelerated, MlpPolicy, is_recurrent
 
 
 def make_trainer(
@@ -23,6 +24,17 @@ def make_trainer(
 
     class Trainer(pufferl.PuffeRL):  # type: ignore[misc, name-defined]
         """The lab shows progress and writes checkpoints itself."""
+
+        advantages = staticmethod(pufferl.compute_puff_advantage)
+        stand_ins = staticmethod(nullcontext)
+
+        def evaluate(self) -> Any:
+            with self.stand_ins():
+                return super().evaluate()
+
+        def train(self) -> None:
+            with self.stand_ins(), compat.replacing(pufferl, compute_puff_advantage=self.advantages):
+                super().train()
 
         def print_dashboard(self, *_: object, **__: object) -> None:
             pass
@@ -54,7 +66,7 @@ def make_trainer(
         "precision": "float32",
         "compile": False,
     }
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _own_optimiser(train):
         warnings.filterwarnings("ignore", message=".*(autocast|Autocast|CUDA is not available)")
         trainer = Trainer(settings, vecenv, policy)
     warnings.filterwarnings("ignore", category=UserWarning, module=r"heavyball.*")
@@ -64,23 +76,43 @@ def make_trainer(
     set_deterministic(train["torch_deterministic"])
     if train["compile"] or train["precision"] != "float32":
         trainer.policy = Accelerated(policy, train, device)
-    if train["cpu_offload"]:
-        trainer.observations = OffloadedObservations(trainer.observations, device)
-    if train["optimizer"] != "muon":
-        trainer.optimizer = _adam(policy, train)
+    elif _suits_kernels(policy, train) and has_kernels(train, device):
+        _use_kernels(trainer, policy, train)
+    if train["cpu_offload"] or device == "cpu":
+        trainer.observations = ObservationsOnCpu(trainer.observations, device)
     return trainer
 
 
-def _adam(policy: Any, train: dict[str, Any]) -> torch.optim.Optimizer:
-    # Without decay, AdamW is Adam.
-    return torch.optim.AdamW(
-        policy.parameters(),
-        lr=train["learning_rate"],
-        betas=(train["adam_beta1"], train["adam_beta2"]),
-        eps=train["adam_eps"],
-        weight_decay=train["weight_decay"] if train["optimizer"] == "adamw" else 0.0,
-        fused=True,
-    )
+def _suits_kernels(policy: Any, train: dict[str, Any]) -> bool:
+    """Muon needs each matrix of weights apart."""
+    return isinstance(policy, MlpPolicy) and policy.encoder is None and train["optimizer"] != "muon"
+
+
+def _use_kernels(trainer: Any, policy: MlpPolicy, train: dict[str, Any]) -> None:
+    from engines.puffer import compiled
+
+    trainer.policy = compiled.CompiledPolicy(policy, max(trainer.minibatch_size, trainer.total_agents))
+    trainer.optimizer = FlatAdam(trainer.policy.flat, policy.parameters(), **_adam_settings(train))
+    trainer.advantages, trainer.stand_ins = compiled.advantages, compiled.stand_ins
+
+
+def _adam_settings(train: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "lr": train["learning_rate"],
+        "betas": (train["adam_beta1"], train["adam_beta2"]),
+        "eps": train["adam_eps"],
+        "weight_decay": train["weight_decay"] if train["optimizer"] == "adamw" else 0.0,
+    }
+
+
+@contextmanager
+def _own_optimiser(train: dict[str, Any]) -> Iterator[None]:
+    """PuffeRL's constructor gets our Adam, and no scheduler, since `set_learning_rate` does that."""
+    with (
+        compat.replacing(torch.optim, Adam=lambda parameters, **_: Adam(parameters, **_adam_settings(train))),
+        compat.replacing(torch.optim.lr_scheduler, CosineAnnealingLR=lambda *_, **__: None),
+    ):
+        yield
 
 
 def set_learning_rate(trainer: Any, train: dict[str, Any], total_steps: float) -> float:
@@ -101,8 +133,8 @@ def steady_share(train: dict[str, Any]) -> float:
     return float(train.get("anneal_start", 0.0)) if train["anneal_lr"] else 1.0
 
 
-class OffloadedObservations:
-    """Observations kept in main memory. PuffeRL never moves a minibatch of them back to the device."""
+class ObservationsOnCpu:
+    """PuffeRL never moves a minibatch of them to the device, and its indexing copies number by number."""
 
     def __init__(self, observations: torch.Tensor, device: str) -> None:
         self.observations = observations
@@ -112,10 +144,10 @@ class OffloadedObservations:
         self.observations[index] = value
 
     def __getitem__(self, segments: torch.Tensor) -> torch.Tensor:
-        return self.observations[segments.cpu()].to(self.device)
+        return self.observations.index_select(0, segments.cpu()).to(self.device)
 
-    def flatten(self, start: int, end: int) -> OffloadedObservations:
-        return OffloadedObservations(self.observations.flatten(start, end), self.device)
+    def flatten(self, start: int, end: int) -> ObservationsOnCpu:
+        return ObservationsOnCpu(self.observations.flatten(start, end), self.device)
 
-    def unsqueeze(self, axis: int) -> OffloadedObservations:
-        return OffloadedObservations(self.observations.unsqueeze(axis), self.device)
+    def unsqueeze(self, axis: int) -> ObservationsOnCpu:
+        return ObservationsOnCpu(self.observations.unsqueeze(axis), self.device)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -62,18 +61,13 @@ def _advantages(trainer: Any, rewards: Tensor) -> Tensor:
     return gae[:, :-1]
 
 
-@contextmanager
-def _single_steps(trainer: Any, advantages: Tensor) -> Iterator[None]:
+def _single_steps(trainer: Any, advantages: Tensor) -> AbstractContextManager[None]:
     """Shows the batch to the trainer as segments of one step, whose values and advantages stay as they are.
 
     Left alone, it overwrites values as it learns and works advantages out again from them. Its minibatches
     are whole segments, so they hold few episodes.
     """
-    pufferl, values, held = (
-        compat.trainer_module(),
-        trainer.values.reshape(-1, 1).clone(),
-        advantages.reshape(-1, 1),
-    )
+    values, held = trainer.values.reshape(-1, 1).clone(), advantages.reshape(-1, 1)
 
     def held_advantages(*_: Any) -> Tensor:
         trainer.values.copy_(values)
@@ -81,14 +75,4 @@ def _single_steps(trainer: Any, advantages: Tensor) -> Iterator[None]:
 
     changed = {name: getattr(trainer, name).flatten(0, 1).unsqueeze(1) for name in BUFFERS}
     changed |= {"segments": len(held), "minibatch_segments": trainer.minibatch_size}
-    before, own_advantages = (
-        {name: getattr(trainer, name) for name in changed},
-        pufferl.compute_puff_advantage,
-    )
-    vars(trainer).update(changed)
-    pufferl.compute_puff_advantage = held_advantages
-    try:
-        yield
-    finally:
-        vars(trainer).update(before)
-        pufferl.compute_puff_advantage = own_advantages
+    return compat.replacing(trainer, advantages=held_advantages, **changed)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
+import torch
+
 from engines.checkpoints import Checkpoint
-from engines.common.interfaces import Agent, Config, Policy
+from engines.common.interfaces import Agent, Config, EnvBatch, Policy
 from engines.common.policy_files import config_of
-from engines.common.torch_setup import read_tensors
+from engines.common.torch_setup import has_kernels, read_tensors
+from engines.gym.normaliser import Normaliser
 from engines.offpolicy import playing, training
 from engines.runtime import Job
 from engines.td3.foreign import ForeignActor
@@ -28,7 +32,16 @@ def load_agent(checkpoint: Checkpoint, config: Config, env: Any = None) -> Agent
 
 def train(job: Job) -> None:
     widest_layer = max(job.config[network]["hidden_size"] for network in ("actor", "critic"))
-    training.Training(job, Td3, ActorNetwork, widest_layer, convolves=False).run()
+    training.Training(job, partial(_make_learner, job), ActorNetwork, widest_layer, convolves=False).run()
+
+
+def _make_learner(job: Job, config: Config, envs: EnvBatch, device: str, normaliser: Normaliser) -> Td3:
+    if not has_kernels(config["train"], device):
+        return Td3(config, envs, device, normaliser)
+    from engines.td3.compiled import CompiledTd3
+
+    spare_core = not config["train"]["threads"] and job.cores > torch.get_num_threads()
+    return CompiledTd3(config, envs, device, normaliser, spare_core)
 
 
 def evaluate(job: Job) -> dict[str, Any]:

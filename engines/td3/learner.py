@@ -53,9 +53,7 @@ class Td3:
     def explore(self, inputs: Floats, first: Flags) -> Floats:
         actions = self._rng.uniform(-1, 1, self._shape)
         if self._warmup_left <= 0 or self._starts_trained:
-            with torch.no_grad():
-                scaled = torch.from_numpy(self._normaliser.inputs(inputs)).to(self._device, torch.float32)
-                chosen = self.actor.online(scaled).tanh().cpu().numpy()
+            chosen = self._act(self._normaliser.inputs(inputs))
             noisy = (chosen + self._noise * self._rng.standard_normal(self._shape)).clip(-1, 1)
             actions = np.where(
                 self._rng.random((len(inputs), 1)) < self.settings["random_actions"], actions, noisy
@@ -66,18 +64,29 @@ class Td3:
             self._held_for += 1
         return actions.astype(np.float32)
 
+    @torch.no_grad()
+    def _act(self, inputs: Floats) -> Floats:
+        actions: Tensor = self.actor.online(torch.from_numpy(inputs).to(self._device, torch.float32))
+        return actions.tanh().cpu().numpy()
+
     def remember(self, transition: Transition) -> None:
-        self.replay.add(transition)
+        self.replay.add(transition, self._finish_updates)
         if self._warmup_left > 0:
             self._warmup_left -= len(transition.rewards)
         elif len(self.replay):
             self._pending_steps += len(transition.rewards)
 
     def learn(self, progress: float) -> None:
-        lr_scale = schedule.lr_scale(progress, self.settings["final_lr_scale"])
-        while self._pending_steps >= self.settings["steps_per_update"]:
-            self._pending_steps -= self.settings["steps_per_update"]
+        count, self._pending_steps = divmod(self._pending_steps, self.settings["steps_per_update"])
+        if count:
+            self._make_updates(int(count), schedule.lr_scale(progress, self.settings["final_lr_scale"]))
+
+    def _make_updates(self, count: int, lr_scale: float) -> None:
+        for _ in range(count):
             self.update(self._normalised(self.replay.sample(self.settings["batch_size"])), lr_scale)
+
+    def _finish_updates(self) -> None:
+        """Waits for those that another thread is making. This class leaves none to one."""
 
     def _normalised(self, batch: Batch) -> Batch:
         """Replay holds raw steps, so that old ones are seen by the newest statistics."""

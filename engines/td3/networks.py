@@ -13,6 +13,7 @@ from torch.nn import functional
 from torch.optim.adam import adam
 
 from engines.common.interfaces import Config, State, Weights
+from engines.common.torch_setup import flatten
 from engines.gym.agent import Network
 
 ADAM: dict[str, Any] = {
@@ -32,11 +33,11 @@ class Actor(nn.Module):
         super().__init__()
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(sizes[:-1]))
         self.output_layer = nn.Linear(sizes[-2], sizes[-1])
-        self._pairs = _weights_and_biases(self)
+        self.pairs = _weights_and_biases(self)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Actions before their tanh."""
-        return _mlp(self._pairs, inputs)
+        return _mlp(self.pairs, inputs)
 
 
 def _weights_and_biases(network: nn.Module) -> list[tuple[Tensor, Tensor]]:
@@ -83,7 +84,7 @@ class Critics(nn.Module):
             bound = (1 if depth else settings["input_gain"]) / math.sqrt(fan_in)
             self.stacks.append(torch.empty(2, fan_in, fan_out).uniform_(-bound, bound))
             self.stacks.append(torch.empty(2, 1, fan_out).uniform_(-bound, bound))
-        self._pairs = _weights_and_biases(self)
+        self.pairs = _weights_and_biases(self)
         edges = torch.linspace(settings["value_min"], settings["value_max"], settings["bins"] + 1)
         self.register_buffer("edges", edges, persistent=False)
         self.register_buffer("centres", (edges[1:] + edges[:-1]) / 2, persistent=False)
@@ -94,12 +95,12 @@ class Critics(nn.Module):
         if not self._stacked:
             return torch.stack([self.single(inputs, 0), self.single(inputs, 1)])
         hidden = inputs.expand(2, -1, -1)
-        for depth, (weight, bias) in enumerate(self._pairs):
+        for depth, (weight, bias) in enumerate(self.pairs):
             hidden = torch.baddbmm(bias, self._activation(hidden) if depth else hidden, weight)
         return hidden
 
     def single(self, hidden: Tensor, twin: int) -> Tensor:
-        for depth, (weight, bias) in enumerate(self._pairs):
+        for depth, (weight, bias) in enumerate(self.pairs):
             hidden = torch.addmm(bias[twin], self._activation(hidden) if depth else hidden, weight[twin])
         return hidden
 
@@ -122,47 +123,38 @@ class TrainableNetwork(Generic[M]):
     def __init__(self, network: M, lr: float, train: Config, device: str) -> None:
         self.online, self.target = network.to(device), copy.deepcopy(network).to(device).requires_grad_(False)
         self._parameters = list(self.online.parameters())
-        self._flat, self._flat_target = _flatten(self.online), _flatten(self.target)
-        self._gradient, *self._moments = torch.zeros(3, len(self._flat), device=device)
+        self.flat, self.flat_target = flatten(self.online.parameters()), flatten(self.target.parameters())
+        self.gradient, *self.moments = torch.zeros(3, len(self.flat), device=device)
         self._fused: bool = train["fused_adam"]
-        self._steps = torch.zeros((), device=device if self._fused else "cpu")
-        self._lr, self._max_grad_norm, self._tau = lr, train["max_grad_norm"], train["tau"]
+        self.steps = torch.zeros((), device=device if self._fused else "cpu")
+        self.lr, self._max_grad_norm, self._tau = lr, train["max_grad_norm"], train["tau"]
 
     def optimise(self, loss: Tensor, lr_scale: float) -> Tensor:
         """Takes a step, and returns the gradient's norm before clipping."""
-        torch.cat(
-            [part.flatten() for part in torch.autograd.grad(loss, self._parameters)], out=self._gradient
-        )
-        norm: Tensor = self._gradient.dot(self._gradient).sqrt()
+        torch.cat([part.flatten() for part in torch.autograd.grad(loss, self._parameters)], out=self.gradient)
+        norm: Tensor = self.gradient.dot(self.gradient).sqrt()
         if self._max_grad_norm:
-            self._gradient.mul_((self._max_grad_norm / (norm + 1e-6)).clamp(max=1))
+            self.gradient.mul_((self._max_grad_norm / (norm + 1e-6)).clamp(max=1))
         tensors: tuple[Any, Any, Any, Any, Any, Any] = (
-            [self._flat],
-            [self._gradient],
-            self._moments[:1],
-            self._moments[1:],
+            [self.flat],
+            [self.gradient],
+            self.moments[:1],
+            self.moments[1:],
             [],
-            [self._steps],
+            [self.steps],
         )
-        adam(*tensors, fused=self._fused, foreach=False, lr=self._lr * lr_scale, **ADAM)
+        adam(*tensors, fused=self._fused, foreach=False, lr=self.lr * lr_scale, **ADAM)
         return norm
 
     def update_target(self) -> None:
-        self._flat_target.lerp_(self._flat, self._tau)
+        self.flat_target.lerp_(self.flat, self._tau)
 
     def state(self) -> State:
-        optimiser = [*self._moments, self._steps]
+        optimiser = [*self.moments, self.steps]
         return {"live": self.online.state_dict(), "target": self.target.state_dict(), "optimiser": optimiser}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.online.load_state_dict(state["live"])
         self.target.load_state_dict(state["target"])
-        for tensor, saved in zip([*self._moments, self._steps], state["optimiser"], strict=True):
+        for tensor, saved in zip([*self.moments, self.steps], state["optimiser"], strict=True):
             tensor.copy_(saved)
-
-
-def _flatten(network: nn.Module) -> Tensor:
-    """One tensor, of which the network's parameters become views."""
-    flat = nn.utils.parameters_to_vector(network.parameters()).detach()
-    nn.utils.vector_to_parameters(flat, network.parameters())
-    return flat

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -37,19 +38,22 @@ class Replay:
             1,
             1,
         ]
-        self._rows = torch.empty(capacity, sum(self._widths), device=device)
+        self.rows = torch.empty(capacity, sum(self._widths), device=device)
         self._n_step, self._gamma = n_step, gamma
         # One extra step supplies the opponent's next action.
         self._pending: deque[Transition] = deque(maxlen=n_step + with_opponent)
         self._written = 0
 
     def __len__(self) -> int:
-        return min(self._written, len(self._rows))
+        return min(self._written, len(self.rows))
 
-    def add(self, transition: Transition) -> None:
+    def add(self, transition: Transition, wait: Callable[[], None] = lambda: None) -> None:
+        """`wait` returns once nothing else is reading the rows."""
         self._pending.append(transition)
         if len(self._pending) == self._pending.maxlen:
-            self._append(torch.from_numpy(self._n_step_rows()))
+            rows = torch.from_numpy(self._n_step_rows())
+            wait()
+            self._append(rows)
 
     def _n_step_rows(self) -> np.ndarray:
         """Rows for the oldest pending step of each game. No sum runs past the end of its episode."""
@@ -78,24 +82,24 @@ class Replay:
         return np.concatenate(columns, axis=1, dtype=np.float32)
 
     def _append(self, rows: Tensor) -> None:
-        at = self._written % len(self._rows)
-        head, tail = rows[: len(self._rows) - at], rows[len(self._rows) - at :]
-        self._rows[at : at + len(head)] = head
+        at = self._written % len(self.rows)
+        head, tail = rows[: len(self.rows) - at], rows[len(self.rows) - at :]
+        self.rows[at : at + len(head)] = head
         if len(tail):
-            self._rows[: len(tail)] = tail
+            self.rows[: len(tail)] = tail
         self._written += len(rows)
 
     def sample(self, size: int) -> Batch:
-        chosen = torch.randint(len(self), (size,), device=self._rows.device)
-        *columns, returns, discounts = self._rows.index_select(0, chosen).split_with_sizes(self._widths, 1)
+        chosen = torch.randint(len(self), (size,), device=self.rows.device)
+        *columns, returns, discounts = self.rows.index_select(0, chosen).split_with_sizes(self._widths, 1)
         return Batch._make([*columns, returns.squeeze(1), discounts.squeeze(1)])
 
     def state(self) -> State:
         # Saving a slice would save the whole of its storage.
-        rows = self._rows if len(self) == len(self._rows) else self._rows[: len(self)].clone()
+        rows = self.rows if len(self) == len(self.rows) else self.rows[: len(self)].clone()
         return {"rows": rows, "oldest": self._written % len(self) if len(self) else 0}
 
     def restore(self, state: State) -> None:
         """Keeps the newest rows if the buffer is now smaller."""
         for rows in state["rows"].tensor_split([state["oldest"]])[::-1]:
-            self._append(rows[-len(self._rows) :])
+            self._append(rows[-len(self.rows) :])

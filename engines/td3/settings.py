@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from engines.offpolicy.settings import OffPolicyTrain, OnGymnasium, OnHockey
-from engines.settings import Table, setting, table
+from engines.settings import Table, kernels, setting, table
 
 
 class Train(OffPolicyTrain):
@@ -40,8 +40,9 @@ class Train(OffPolicyTrain):
         0.0, "Weight of the penalty on the actor's output before tanh", 0, 100, tunable=True
     )
     average_actor: bool = setting(False, "Evaluate and save the target actor, a moving average", tunable=True)
-    stacked_critics: bool = setting(True, "Run both critics in one batched product", tunable=True)
-    fused_adam: bool = setting(True, "Take Adam's step in one kernel", tunable=True)
+    kernels: bool = kernels()
+    stacked_critics: bool = setting(True, "Without kernels: both critics in one product", tunable=True)
+    fused_adam: bool = setting(True, "Without kernels: Adam's step in one call", tunable=True)
 
 
 class Actor(Table):

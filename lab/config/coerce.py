@@ -34,6 +34,8 @@ def coerce(key: Key, value: Any, from_text: bool = False) -> Any:
     word = value.strip().lower() if isinstance(value, str) else None
     if key.nullable and (value is None or word in UNSET or (word == "auto" and key.kind is int)):
         return None
+    if word == "auto" and key.auto is not None:
+        return key.auto
     if key.required and word == "":
         raise Refused("is empty; give it a value")
     if isinstance(value, str) and key.kind is list and value.lstrip().startswith("["):

@@ -32,6 +32,7 @@ from lab.store.relocation import MOVED, WorkspaceHandle
 from lab.store.run import SHUT_DOWN, TRAIN, Run
 from lab.store.run_parts import RecordedAlert
 from lab.store.workspace import SLURM
+from lab.system import machine
 from lab.system.gauges import Reading
 
 if TYPE_CHECKING:
@@ -170,6 +171,7 @@ class JobController:
             "headline": run.request.headline,
             "arguments": arguments,
             "elapsed": attempts.seconds_trained(run),
+            "cores": self._cores(),
         }
         path = run.dir / "attempts" / f"{run.attempt.number}-{label}.json"
         path.with_suffix(".result").unlink(missing_ok=True)  # only this job may give its result
@@ -183,6 +185,12 @@ class JobController:
                 token=run.launch.token,
                 output=log,
             )
+
+    def _cores(self) -> int:
+        """A fixed number of runs at a time get equal parts. Under `auto`, the run's share limits it."""
+        limit = self.settings.max_parallel
+        parts = limit if isinstance(limit, int) and self.run.launch.launcher != SLURM else 1
+        return max(1, machine.cores() // parts)
 
     async def _watch(self, job: JobProcess, monitor: HealthMonitor | None) -> None:
         """Returns when the job has ended by itself. Raises when it was stopped, or has stalled."""

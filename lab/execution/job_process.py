@@ -16,7 +16,7 @@ from engines.util.exit_codes import describe_exit
 from engines.util.files import read_object, write_json
 from lab.errors import JobFailed
 from lab.store import usage
-from lab.system import disk_space, processes
+from lab.system import disk_space, machine, processes
 from lab.system.clock import AwakeClock
 
 BOOT = Path(engines.__file__).with_name("boot.py")
@@ -45,7 +45,7 @@ class JobProcess:
         output: IO[Any] | int,
     ) -> JobProcess:
         """`request` is what `engines.runtime.Job` reads. The job's own files go beside `request_path`."""
-        write_json(request_path, {**request, "parent": os.getpid()})
+        write_json(request_path, {"cores": machine.cores(), **request, "parent": os.getpid()})
         own = {"PYTHONUNBUFFERED": "1", processes.TOKEN_VARIABLE: token}
         # First, so that whatever the user set outranks it.
         threads = (usage.share_of(Path(request["run_dir"])) or usage.Share()).variables()

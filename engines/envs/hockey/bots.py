@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engines.envs.hockey.rink import entry_kernel, kernel
+from engines.common.compiling import entry_kernel, kernel
 from engines.envs.hockey.rules import ACTIONS, MAX_ANGLE, Floats
 from engines.envs.randomness import Generator, generator_from, uniform
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engines.envs.hockey.rink import CORNER_COUNTS, CORNERS, NORMALS, PUCK_SHAPE, Record, kernel
+from engines.common.compiling import kernel
+from engines.envs.hockey.rink import CORNER_COUNTS, CORNERS, NORMALS, PUCK_SHAPE, Record
 
 Contacts = NDArray[Any]
 MAX_CONTACTS = 16

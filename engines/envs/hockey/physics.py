@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from engines.common.compiling import kernel
 from engines.envs.hockey.geometry import (
     MAX_CONTACTS,
     Contacts,
@@ -28,7 +29,6 @@ from engines.envs.hockey.rink import (
     SKIN,
     STEP_SECONDS,
     Record,
-    kernel,
 )
 from engines.envs.hockey.solver import SLOP, solve_positions, solve_velocities
 

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-from numba import njit
 
 Record = Any  # one element of a structured array; Numba reads its fields as attributes
-F = TypeVar("F")
 
 STEP_SECONDS = 0.02
 HALF_WIDTH, HALF_LENGTH = 10 / 3, 47 / 12  # to the inner faces of the walls
@@ -55,18 +53,3 @@ def bodies_at_rest() -> Any:
     bodies["shape"] = RACKET_SHAPE, RACKET_SHAPE, PUCK_SHAPE, 0
     bodies["reach"] = np.linalg.norm(CORNERS[bodies["shape"]], axis=2).max(1) + bodies["radius"] + SKIN
     return bodies
-
-
-# Nothing here allocates, and counting references would cost more than the physics.
-_OPTIONS: dict[str, Any] = {"fastmath": {"contract", "arcp", "nsz"}, "error_model": "numpy", "_nrt": False}
-_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-
-
-def entry_kernel(function: F) -> F:
-    """Compiles a function that Python calls, once for each installation."""
-    return njit(cache=True, **_OPTIONS)(function)  # type: ignore[no-any-return]
-
-
-def kernel(function: F) -> F:
-    """Compiles a function for other kernels alone. Python must never call it."""
-    return njit(**_OPTIONS, **_NO_WRAPPERS)(function)  # type: ignore[no-any-return]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from engines.common.compiling import entry_kernel, kernel
 from engines.envs.hockey.geometry import Contacts, distance_to_point, set_angle
 from engines.envs.hockey.physics import Bodies, find_contacts, move
 from engines.envs.hockey.rink import (
@@ -22,8 +23,6 @@ from engines.envs.hockey.rink import (
     SKIN,
     STEP_SECONDS,
     Record,
-    entry_kernel,
-    kernel,
 )
 from engines.envs.randomness import Generator, uniform
 

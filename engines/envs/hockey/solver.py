@@ -6,8 +6,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from engines.common.compiling import kernel
 from engines.envs.hockey.geometry import Contacts, rotated, set_angle, to_world
-from engines.envs.hockey.rink import GROUND, PUCK, Record, kernel
+from engines.envs.hockey.rink import GROUND, PUCK, Record
 
 SLOP = 0.005  # overlap that is left alone, so that resting bodies keep touching
 MAX_CORRECTION = 0.2

@@ -80,12 +80,17 @@ class Chosen(Exception):
         ("td3_pendulum", {}, "mps", "cpu"),
         ("td3_pendulum", {"critic.hidden_size": 257}, "mps", "mps"),
         ("td3_pendulum", {"train.device": "mps"}, "mps", "mps"),
-        ("td3_pendulum", {}, "cuda", "cuda"),
+        ("td3_pendulum", {}, "cuda", "cpu"),
+        ("td3_pendulum", {"critic.hidden_size": 256}, "cuda", "cuda"),
+        ("td3_pendulum", {"train.batch_size": 1024}, "cuda", "cuda"),
+        ("td3_pendulum", {"train.batch_size": 1024}, "mps", "cpu"),
+        ("cartpole", {}, "cuda", "cpu"),
+        ("drone_quick", {}, "cuda", "cuda"),
         ("dreamer_pendulum", {}, "mps", "cpu"),
         ("dreamer_pendulum", {"model.latent": "categorical", "model.latent_size": 33}, "mps", "mps"),
     ],
 )
-def test_auto_keeps_small_networks_off_apples_gpu(lab, monkeypatch, baseline, sets, gpu, device):
+def test_auto_keeps_small_networks_off_a_gpu(lab, monkeypatch, baseline, sets, gpu, device):
     def to(network, device):
         raise Chosen(device)
 
@@ -95,7 +100,7 @@ def test_auto_keeps_small_networks_off_apples_gpu(lab, monkeypatch, baseline, se
     config = lab.resolve(baseline, sets, any_host=True)
     with pytest.raises(Chosen, match=device):
         import_module(config.engine.job_module).train(
-            SimpleNamespace(config=config.nested, checkpoint=None, beat=None)
+            SimpleNamespace(config=config.nested, checkpoint=None, beat=None, cores=1)
         )
 
 

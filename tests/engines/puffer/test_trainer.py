@@ -120,6 +120,16 @@ def test_every_tunable_key_takes_effect(train):
     assert not torch.are_deterministic_algorithms_enabled()
 
 
+@pytest.mark.needs("numba")
+def test_pufferl_learns_the_same_with_kernels_and_without(train):
+    sets = {"train.minibatch_size": 256, "train.max_minibatch_size": 128, "train.total_timesteps": 1024}
+    fast, plain = (train(sets | {"train.kernels": kernels}) for kernels in (True, False))
+    assert not torch.equal(weights(fast), weights(plain))
+    torch.testing.assert_close(weights(fast), weights(plain), atol=1e-4, rtol=0)
+    for ours, theirs in zip(fast.rows, plain.rows, strict=True):
+        assert ours | {"time": 0, "sps": 0} == pytest.approx(theirs | {"time": 0, "sps": 0}, abs=1e-3)
+
+
 def test_compile_gets_its_mode_and_is_what_learns(train, monkeypatch):
     real, seen, graphs = torch.compile, {}, []
 
