@@ -9,7 +9,7 @@ from engines.mlx_baselines.common.backend import mx
 from engines.mlx_baselines.common.base_class import EnvChoice, PolicyChoice
 from engines.mlx_baselines.common.buffers import RolloutBuffer, RolloutBufferSamples
 from engines.mlx_baselines.common.hooks import MaybeCallback
-from engines.mlx_baselines.common.on_policy_algorithm import OnPolicyAlgorithm, standardised
+from engines.mlx_baselines.common.on_policy_algorithm import OnPolicyAlgorithm, entropy_loss_of, standardised
 from engines.mlx_baselines.common.schedules import Scheduled
 from engines.mlx_baselines.common.updates import Measures, means
 
@@ -22,7 +22,7 @@ class A2C(OnPolicyAlgorithm):
     n_steps: int = 5
     gamma: float = 0.99
     gae_lambda: float = 1.0
-    ent_coef: float = 0.0
+    ent_coef: Scheduled = 0.0
     vf_coef: float = 0.5
     max_grad_norm: float = 0.5
     rms_prop_eps: float = 1e-5
@@ -74,7 +74,8 @@ class A2C(OnPolicyAlgorithm):
         def loss() -> tuple[mx.array, Measures]:
             values, log_prob, entropy = self.policy.evaluate_actions(batch.observations, batch.actions)
             policy_loss = -(advantages * log_prob).mean()
-            value_loss, entropy_loss = mx.square(values.squeeze(1) - batch.returns).mean(), -entropy.mean()
+            value_loss = mx.square(values.squeeze(1) - batch.returns).mean()
+            entropy_loss = entropy_loss_of(entropy, log_prob)
             total = policy_loss + numbers["ent_coef"] * entropy_loss + numbers["vf_coef"] * value_loss
             return total, {"policy_loss": policy_loss, "value_loss": value_loss, "entropy_loss": entropy_loss}
 

@@ -15,7 +15,7 @@ from collections import deque
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, TypeAlias, TypeVar
 
 import numpy as np
 from gymnasium import spaces
@@ -25,6 +25,7 @@ from engines.mlx_baselines.common.running_mean_std import RunningMeanStd
 from engines.util.files import atomic_write
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
+F = TypeVar("F", bound=File)
 
 FORMAT = 1
 DOCUMENT = "data.json"
@@ -41,7 +42,7 @@ SPACES: dict[str, tuple[str, ...]] = {
 BASES = {
     "mlx.nn.layers.base.Module",
     "mlx.optimizers.optimizers.Optimizer",
-    f"{OURS}common.buffers.BaseBuffer",
+    f"{OURS}common.base_buffer.BaseBuffer",
 }
 
 
@@ -49,15 +50,27 @@ class Unavailable(ValueError):
     """A saved value that cannot be loaded, such as a function."""
 
 
+def to_write(path: str | os.PathLike[str], suffix: str) -> Path:
+    """The path, with `suffix` if it has none. Its folder is made."""
+    target = Path(path) if Path(path).suffix else Path(os.fspath(path) + suffix)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return target
+
+
+def to_read(file: F, suffix: str) -> F | str:
+    """The file, with `suffix` if it is missing without."""
+    if isinstance(file, (str, os.PathLike)) and not Path(file).is_file():
+        return str(file) + ("" if str(file).endswith(suffix) else suffix)
+    return file
+
+
 def write(file: File, kind: str, values: Mapping[str, Any], suffix: str = "") -> None:
-    """Writes the file atomically. A path with no suffix gets `suffix`."""
+    """Writes the file atomically."""
     arrays: list[Any] = []
     stored = {name: _encode(value, arrays) for name, value in values.items()}
     with ExitStack() as stack:
         if isinstance(file, (str, os.PathLike)):
-            path = Path(file) if Path(file).suffix else Path(os.fspath(file) + suffix)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            file = stack.enter_context(atomic_write(path))
+            file = stack.enter_context(atomic_write(to_write(file, suffix)))
         archive = stack.enter_context(zipfile.ZipFile(file, "w"))
         archive.writestr(DOCUMENT, json.dumps({"format": FORMAT, "kind": kind, "values": stored}))
         for index, array in enumerate(arrays):
@@ -67,8 +80,7 @@ def write(file: File, kind: str, values: Mapping[str, Any], suffix: str = "") ->
 
 def read(file: File, kind: str, suffix: str = "", instead: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """What `write` was given. The values in `instead` take the place of stored ones, which go unread."""
-    if isinstance(file, (str, os.PathLike)) and not Path(file).is_file():
-        file = os.fspath(file) + ("" if os.fspath(file).endswith(suffix) else suffix)
+    file = to_read(file, suffix)
     values = dict(instead or {})
     try:
         with zipfile.ZipFile(file) as archive:
@@ -85,10 +97,7 @@ def read(file: File, kind: str, suffix: str = "", instead: Mapping[str, Any] | N
     except Unavailable:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError):
-        raise ValueError(
-            f"{file} is damaged, or was not saved by this library. Stable-Baselines3's files hold pickles "
-            "and are not read; docs/mlx.md shows how to carry their weights over"
-        ) from None
+        raise ValueError(f"{file} is damaged, or is no file that {kind} saved; name another") from None
     return values
 
 

@@ -12,27 +12,25 @@ import warnings
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import fields
-from importlib.metadata import version
-from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
 from engines.mlx_baselines.common import archive, logger, saving, utils
 from engines.mlx_baselines.common.arrays import Array
 from engines.mlx_baselines.common.backend import BLAS, mx
 from engines.mlx_baselines.common.callbacks import ProgressBarCallback
-from engines.mlx_baselines.common.env_util import as_vec_env
+from engines.mlx_baselines.common.env_util import as_vec_env, identify, rebuild
 from engines.mlx_baselines.common.hooks import BaseCallback, MaybeCallback, as_callback
 from engines.mlx_baselines.common.optimizers import Optimizer
 from engines.mlx_baselines.common.policies import BasePolicy
 from engines.mlx_baselines.common.preprocessing import as_batch, check_action_space, check_observation_space
-from engines.mlx_baselines.common.refusals import Diverged, check_arguments, check_subclasses, unsupported
+from engines.mlx_baselines.common.refusals import Diverged, Invalid, check_arguments, check_subclasses
 from engines.mlx_baselines.common.saved_normaliser import SavedNormaliser
-from engines.mlx_baselines.common.schedules import Scheduled, as_schedule
+from engines.mlx_baselines.common.schedules import FloatSchedule, Scheduled
 from engines.mlx_baselines.common.translation import translate
 from engines.mlx_baselines.common.updates import Measures, Update
-from engines.mlx_baselines.common.vec_env import VecEnv, VecNormalize, unwrap_vec_wrapper
+from engines.mlx_baselines.common.vec_env import VecEnv, VecNormalize, VecTransposeImage, unwrap_vec_normalize
 from engines.mlx_baselines.common.vec_env.group import Env
 from engines.mlx_baselines.common.weights import assign, named_arrays
 
@@ -54,6 +52,8 @@ class BaseAlgorithm(ABC, Generic[P]):
         "ep_info_buffer",
         "ep_success_buffer",
     )
+    # Saved too, and of use only with the very environment that was playing.
+    episode: ClassVar[tuple[str, ...]]
 
     learning_rate: Scheduled
     gamma: float
@@ -63,6 +63,8 @@ class BaseAlgorithm(ABC, Generic[P]):
     verbose: int
     seed: int | None
     device: Any
+    use_sde = False
+    sde_sample_freq = -1
 
     def __post_init__(self, policy: PolicyChoice, env: EnvChoice, _init_setup_model: bool) -> None:
         self.policy_class: Any = self.policy_aliases.get(policy) if isinstance(policy, str) else policy
@@ -73,6 +75,7 @@ class BaseAlgorithm(ABC, Generic[P]):
             raise ValueError(f"the policy is {policy!r}; use one of {', '.join(self.policy_aliases)}")
         self.env: VecEnv | None = None
         self.env_id: str | None = None
+        self._env_options: dict[str, Any] | None = None
         self.normaliser: SavedNormaliser | None = None
         self.num_timesteps = self._total_timesteps = self._n_updates = self._episode_num = 0
         self._current_progress_remaining = 1.0
@@ -92,9 +95,7 @@ class BaseAlgorithm(ABC, Generic[P]):
 
     def _adopt(self, env: VecEnv) -> None:
         self.env, self.n_envs = env, env.num_envs
-        self.env_id = None
-        with suppress(Exception):  # not every environment has an id, nor every VecEnv a way to ask
-            self.env_id = env.get_attr("spec", 0)[0].id
+        self.env_id, self._env_options = identify(env)
 
     def _setup_model(self) -> None:
         check_arguments(self._arguments())
@@ -105,11 +106,13 @@ class BaseAlgorithm(ABC, Generic[P]):
             warnings.warn(f"MLX is using {BLAS.name}; {BLAS.remedy}", stacklevel=1)
         self.device = utils.get_device(self.device)
         self.policy_kwargs = translate(self.policy_kwargs or {})
-        self.lr_schedule = as_schedule(self.learning_rate)
+        self.lr_schedule = FloatSchedule(self.learning_rate)
         self.set_random_seed(self.seed)
+        options = self.policy_kwargs | ({"use_sde": True} if self.use_sde else {})
+        self.use_sde = bool(options.get("use_sde"))
         with mx.stream(self.device):
             self.policy: P = self.policy_class(
-                self.observation_space, self.action_space, self.lr_schedule, **self.policy_kwargs
+                self.observation_space, self.action_space, self.lr_schedule, **options
             )
             self._build()
         self.policy.set_training_mode(False)
@@ -141,12 +144,12 @@ class BaseAlgorithm(ABC, Generic[P]):
         return self.env
 
     def get_vec_normalize_env(self) -> VecNormalize | None:
-        return unwrap_vec_wrapper(self.env, VecNormalize)
+        return unwrap_vec_normalize(self.env)
 
     def set_env(self, env: str | Env | VecEnv, force_reset: bool = True) -> None:
         env = self._fitting(as_vec_env(env))
         if env.num_envs != self.n_envs:
-            raise ValueError(
+            raise Invalid(
                 f"the model has {self.n_envs} environments, not {env.num_envs}; pass them to load instead"
             )
         self._adopt(env)
@@ -155,12 +158,14 @@ class BaseAlgorithm(ABC, Generic[P]):
 
     def _fitting(self, env: VecEnv) -> VecEnv:
         env = self.normaliser.around(env) if self.normaliser else env
-        for name in ("observation_space", "action_space"):
-            if getattr(env, name) != getattr(self, name):
-                raise ValueError(
-                    f"the environment's {name} is {getattr(env, name)} and the model's is "
-                    f"{getattr(self, name)}; make the environment as it was for training"
-                )
+        # Stable-Baselines3's models have the channels of their images first.
+        if (
+            env.observation_space
+            != self.observation_space
+            == VecTransposeImage.transpose_space(env.observation_space)
+        ):
+            env = VecTransposeImage(env)
+        utils.check_for_correct_spaces(env, self.observation_space, self.action_space)
         return env
 
     def set_logger(self, logger: logger.Logger) -> None:
@@ -183,8 +188,7 @@ class BaseAlgorithm(ABC, Generic[P]):
         afresh: bool,
         progress_bar: bool,
     ) -> Iterator[tuple[VecEnv, BaseCallback]]:
-        if self.env is None:
-            raise ValueError(f"the model has no environment; pass {self.env_id or 'one'} to load or set_env")
+        env = self.env or self._rebuild_env()
         self.update.bind(self._parts())
         if afresh:
             self.num_timesteps = self._episode_num = 0
@@ -193,29 +197,37 @@ class BaseAlgorithm(ABC, Generic[P]):
         self._total_timesteps = self.num_timesteps + int(total_timesteps)
         self._started = self.num_timesteps, time.monotonic()
         if afresh or self._last_obs is None:
-            self._reset(self.env)
+            self._reset(env)
         if not self._custom_logger:
             self.logger.close()
-            self.logger = self._default_logger(tb_log_name or type(self).__name__, afresh)
+            self.logger = utils.configure_logger(
+                self.verbose, self.tensorboard_log, tb_log_name or type(self).__name__, afresh
+            )
         bar = ProgressBarCallback()
         callback = as_callback([as_callback(given), bar] if progress_bar else given)
         callback.init_callback(self)
         try:
-            yield self.env, callback
+            yield env, callback
             callback.on_training_end()
         finally:
             bar.close()
 
+    def _rebuild_env(self) -> VecEnv:
+        options = self._env_options
+        self._adopt(env := self._fitting(rebuild(self.env_id, options, self.n_envs)))
+        # The wrapper that a carried normaliser adds comes back by itself.
+        self._env_options, self._last_obs = options, None
+        if self.seed is not None:
+            env.seed(self.seed)
+        return env
+
     def _reset(self, env: VecEnv) -> None:
         self._last_obs = env.reset()
 
-    def _default_logger(self, name: str, afresh: bool) -> logger.Logger:
-        if self.tensorboard_log is None:
-            return logger.Logger(None, [logger.FORMATS["stdout"](Path())] if self.verbose else [])
-        folder = Path(
-            self.tensorboard_log, f"{name}_{utils.get_latest_run_id(self.tensorboard_log, name) + afresh}"
-        )
-        return logger.configure(folder, ["stdout", "tensorboard"] if self.verbose else ["tensorboard"])
+    def _renew_noise(self, steps_collected: int) -> None:
+        """gSDE draws its matrices as a rollout starts, and every `sde_sample_freq` steps."""
+        if steps_collected == 0 or (self.sde_sample_freq > 0 and steps_collected % self.sde_sample_freq == 0):
+            self.policy.reset_noise(self.n_envs)
 
     def _note_episodes(self, infos: Sequence[dict[str, Any]], dones: Iterable[bool]) -> None:
         for info, done in zip(infos, dones, strict=True):
@@ -301,11 +313,11 @@ class BaseAlgorithm(ABC, Generic[P]):
         force_reset: bool = True,
         **kwargs: Any,
     ) -> Self:
-        """A saved model. `custom_objects` and `kwargs` take the place of saved arguments."""
-        if not force_reset:
-            unsupported("force_reset=False", "a save holds no episode to go on with, so leave it out")
+        """A save of ours or of Stable-Baselines3. `custom_objects` and `kwargs` replace saved arguments."""
         model = cls(policy="MlpPolicy", env=None, device=device, _init_setup_model=False)  # type: ignore[call-arg]
         saving.restore(model, path, env, custom_objects or {}, kwargs)
+        if force_reset:
+            model._last_obs = None
         if print_system_info:
-            print(f"MLX {version('mlx')} on {model.device}, BLAS: {BLAS.name}")
+            utils.get_system_info()
         return model

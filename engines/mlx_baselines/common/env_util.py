@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,8 +11,15 @@ from typing import Any
 import gymnasium
 
 from engines.mlx_baselines.common.monitor import Monitor
-from engines.mlx_baselines.common.refusals import absent
-from engines.mlx_baselines.common.vec_env import DummyVecEnv, VecEnv
+from engines.mlx_baselines.common.refusals import Invalid, absent
+from engines.mlx_baselines.common.vec_env import (
+    DummyVecEnv,
+    VecCheckNan,
+    VecEnv,
+    VecEnvWrapper,
+    VecMonitor,
+    VecVideoRecorder,
+)
 from engines.mlx_baselines.common.vec_env.group import Env, is_wrapped, unwrap_wrapper
 
 __all__ = ["is_wrapped", "make_vec_env", "unwrap_wrapper"]
@@ -72,3 +80,41 @@ def as_vec_env(env: str | Env | VecEnv, monitored: bool = True) -> VecEnv:
         )
     single = Monitor(env) if monitored and not is_wrapped(env, Monitor) else env
     return DummyVecEnv([lambda: single])
+
+
+def identify(env: VecEnv) -> tuple[str | None, dict[str, Any] | None]:
+    """An environment's id, and the arguments that make it again from that. None if they alone would not."""
+    try:
+        spec = env.get_attr("spec", 0)[0]
+        options = {**spec.kwargs, "max_episode_steps": spec.max_episode_steps or -1}
+    except Exception:  # not every environment has an id, nor every VecEnv a way to ask
+        return None, None
+    options.pop("render_mode", None)
+    while isinstance(env, (VecMonitor, VecCheckNan, VecVideoRecorder)):
+        env = env.venv
+    wrapped = isinstance(env, VecEnvWrapper) or any(
+        each.name != "Monitor" for each in spec.additional_wrappers
+    )
+    return spec.id, None if wrapped or not _is_json(options) else options
+
+
+def _is_json(value: Any) -> bool:
+    """Whether a save would give it back as it is."""
+    try:
+        return bool(json.loads(json.dumps(value)) == value)
+    except (TypeError, ValueError):
+        return False
+
+
+def rebuild(env_id: str | None, options: dict[str, Any] | None, n_envs: int) -> VecEnv:
+    """The environment that `identify` described."""
+    if env_id is None:
+        raise Invalid("the model has no environment; pass one to load or set_env")
+    if options is None:
+        why = "its own may have had wrappers or arguments that were not saved"
+    elif env_id not in gymnasium.registry:
+        # Given "module:Name", Gymnasium would import whichever module a file names.
+        why = "its id is not registered"
+    else:
+        return make_vec_env(env_id, n_envs, env_kwargs=options)
+    raise Invalid(f"the model has no environment, and {why}; pass {env_id} to load or set_env")

@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any, TextIO, TypeAlias
 
 from engines.mlx_baselines.common.arrays import to_numpy
-from engines.mlx_baselines.common.refusals import absent
 from engines.util.files import atomic_write
 
 Row: TypeAlias = dict[str, Any]
@@ -24,7 +23,13 @@ Excluded: TypeAlias = dict[str, tuple[str, ...]]
 
 DEBUG, INFO, WARN, ERROR, DISABLED = 10, 20, 30, 40, 50
 
-__getattr__ = absent(__name__, Video="call add_video on the `writer` of the TensorBoardOutputFormat")
+
+@dataclass
+class Video:
+    """For TensorBoard, which needs MoviePy for it. The axes are video, time, channel, height and width."""
+
+    frames: Any
+    fps: float
 
 
 @dataclass
@@ -59,7 +64,7 @@ def _as_text(key_values: Row, key_excluded: Excluded, *formats: str) -> Row:
         key: value.tolist() if hasattr(value, "tolist") else value
         for key, value in key_values.items()
         if not set(formats) & set(key_excluded.get(key, ()))
-        and not isinstance(value, (Figure, Image, HParam))
+        and not isinstance(value, (Video, Figure, Image, HParam))
     }
 
 
@@ -139,6 +144,8 @@ class TensorBoardOutputFormat(KVWriter):
     def _add(self, key: str, value: Any, step: int) -> None:
         if isinstance(value, str):
             self.writer.add_text(key, value, step)
+        elif isinstance(value, Video):
+            self.writer.add_video(key, to_numpy(value.frames), step, value.fps)
         elif isinstance(value, Figure):
             self.writer.add_figure(key, value.figure, step, close=value.close)
         elif isinstance(value, Image):

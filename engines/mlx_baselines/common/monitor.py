@@ -15,6 +15,10 @@ import gymnasium
 EXT = "monitor.csv"
 
 
+class LoadMonitorResultsError(FileNotFoundError):
+    pass
+
+
 class EpisodeLog:
     def __init__(
         self, filename: str | Path | None, env_id: str | None, extras: Iterable[str], override: bool = True
@@ -101,16 +105,22 @@ class Monitor(gymnasium.Wrapper[Any, Any, Any, Any]):
         return self.episode_times
 
 
+def get_monitor_files(path: str | Path) -> list[str]:
+    return sorted(map(str, Path(path).glob(f"*{EXT}")))
+
+
 def load_results(path: str | Path) -> Any:
     """The episodes of a folder's monitor files as a pandas table, in the order that they ended."""
     episodes: list[dict[str, Any]] = []
     starts = []
-    for name in sorted(Path(path).glob(f"*{EXT}")):
-        with name.open(newline="") as file:
+    for name in get_monitor_files(path):
+        with Path(name).open(newline="") as file:
             starts.append(json.loads(file.readline()[1:])["t_start"])
             table = importlib.import_module("pandas").read_csv(file)
-        episodes += table.assign(t=table.t + starts[-1]).to_dict("records")
+        episodes += table.assign(t=table.t + starts[-1]).reset_index().to_dict("records")
     if not starts:
-        raise FileNotFoundError(f"{path} has no *{EXT} file; give Monitor a filename there")
+        raise LoadMonitorResultsError(f"{path} has no *{EXT} file; give Monitor a filename there")
     rows = sorted(({**row, "t": row["t"] - min(starts)} for row in episodes), key=lambda row: row["t"])
-    return importlib.import_module("pandas").DataFrame(rows, columns=None if rows else ["r", "l", "t"])
+    return importlib.import_module("pandas").DataFrame(
+        rows, columns=None if rows else ["index", "r", "l", "t"]
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from abc import abstractmethod
 from typing import Any, Self
 
@@ -11,16 +12,22 @@ from gymnasium import spaces
 
 from engines.mlx_baselines.common import archive
 from engines.mlx_baselines.common.arrays import Array
+from engines.mlx_baselines.common.base_buffer import put
 from engines.mlx_baselines.common.base_class import BaseAlgorithm, P
-from engines.mlx_baselines.common.buffers import ReplayBuffer, ReplayBufferSamples, put
+from engines.mlx_baselines.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 from engines.mlx_baselines.common.hooks import BaseCallback, MaybeCallback
 from engines.mlx_baselines.common.noise import ActionNoise, VectorizedActionNoise
 from engines.mlx_baselines.common.refusals import unsupported
+from engines.mlx_baselines.common.samples import Transitions
+from engines.mlx_baselines.common.sb3_files import pickles
 from engines.mlx_baselines.common.updates import Measures, means
 from engines.mlx_baselines.common.vec_env import VecEnv
+from engines.mlx_baselines.her import HerReplayBuffer
 
 
 class OffPolicyAlgorithm(BaseAlgorithm[P]):
+    episode = ("_last_obs", "_last_original_obs")
+
     buffer_size: int
     learning_starts: int
     batch_size: int
@@ -29,23 +36,38 @@ class OffPolicyAlgorithm(BaseAlgorithm[P]):
     gradient_steps: int
     replay_buffer_class: type[ReplayBuffer] | None
     replay_buffer_kwargs: dict[str, Any] | None
+    optimize_memory_usage: bool
     n_steps: int
+    use_sde_at_warmup = False
     action_noise: ActionNoise | None = None
 
     def _build(self) -> None:
-        if self.n_steps != 1:
-            unsupported(f"n_steps={self.n_steps} for {type(self).__name__}", "leave it out")
         self._rollout_length()
-        kind = self.replay_buffer_class or ReplayBuffer
+        self.replay_buffer = self._make_replay_buffer()
+
+    def _make_replay_buffer(self) -> ReplayBuffer:
+        plain = DictReplayBuffer if isinstance(self.observation_space, spaces.Dict) else ReplayBuffer
+        kind = self.replay_buffer_class or (NStepReplayBuffer if self.n_steps > 1 else plain)
         if not issubclass(kind, ReplayBuffer):
             unsupported(f"replay_buffer_class {kind.__name__}", "subclass this package's ReplayBuffer")
-        self.replay_buffer = kind(
-            int(self.buffer_size),
-            self.observation_space,
-            self.action_space,
-            n_envs=self.n_envs,
-            **self.replay_buffer_kwargs or {},
-        )
+        options: dict[str, Any] = {"optimize_memory_usage": True} if self.optimize_memory_usage else {}
+        if issubclass(kind, HerReplayBuffer):
+            options["env"] = self.env
+        if issubclass(kind, NStepReplayBuffer):
+            options |= {"gamma": self.gamma} | ({"n_steps": self.n_steps} if self.n_steps > 1 else {})
+        elif self.n_steps > 1:
+            warnings.warn(
+                f"n_steps={self.n_steps} is ignored by {kind.__name__}; subclass NStepReplayBuffer",
+                stacklevel=1,
+            )
+        options |= self.replay_buffer_kwargs or {}
+        size = int(self.buffer_size)
+        return kind(size, self.observation_space, self.action_space, n_envs=self.n_envs, **options)
+
+    def _adopt(self, env: VecEnv) -> None:
+        super()._adopt(env)
+        if isinstance(buffer := getattr(self, "replay_buffer", None), HerReplayBuffer):
+            buffer.set_env(env)
 
     def _rollout_length(self) -> tuple[int, str]:
         count, unit = (
@@ -58,7 +80,7 @@ class OffPolicyAlgorithm(BaseAlgorithm[P]):
         return count, unit
 
     @abstractmethod
-    def _learn_from(self, batch: ReplayBufferSamples, gradient_step: int) -> Measures: ...
+    def _learn_from(self, batch: Transitions, discounts: Array, gradient_step: int) -> Measures: ...
 
     def train(self, gradient_steps: int, batch_size: int | None = None) -> None:
         self._schedule_learning_rate()
@@ -66,7 +88,10 @@ class OffPolicyAlgorithm(BaseAlgorithm[P]):
         for gradient_step in range(int(gradient_steps)):
             self._n_updates += 1
             batch = self.replay_buffer.sample(batch_size or self.batch_size, normaliser)
-            updates.append(self._learn_from(batch, gradient_step))
+            discounts = getattr(batch, "discounts", None)  # a script's own buffer may give a plain tuple
+            updates.append(
+                self._learn_from(batch, self.gamma if discounts is None else discounts, gradient_step)
+            )
         self._record(means(updates))
 
     def learn(
@@ -101,6 +126,7 @@ class OffPolicyAlgorithm(BaseAlgorithm[P]):
 
     def _reset(self, env: VecEnv) -> None:
         super()._reset(env)
+        self.replay_buffer.end_episodes()
         normaliser = self.get_vec_normalize_env()
         self._last_original_obs = normaliser.get_original_obs() if normaliser else self._last_obs
         if self.action_noise:
@@ -117,6 +143,8 @@ class OffPolicyAlgorithm(BaseAlgorithm[P]):
         (length, unit), num_collected_steps, num_collected_episodes = self._rollout_length(), 0, 0
         callback.on_rollout_start()
         while (num_collected_steps if unit == "step" else num_collected_episodes) < length:
+            if self.use_sde:
+                self._renew_noise(num_collected_steps)
             actions, buffer_actions = self._sample_action()
             new_obs, rewards, dones, infos = env.step(actions)
             self.num_timesteps += env.num_envs
@@ -140,7 +168,7 @@ class OffPolicyAlgorithm(BaseAlgorithm[P]):
 
     def _sample_action(self) -> tuple[Array, Array]:
         """Actions for the environment, and the same for the buffer, where bounds are -1 and 1."""
-        if self.num_timesteps < self.learning_starts:
+        if self.num_timesteps < self.learning_starts and not (self.use_sde and self.use_sde_at_warmup):
             actions = np.array([self.action_space.sample() for _ in range(self.n_envs)])
         else:
             actions, _ = self.predict(self._last_obs)
@@ -161,7 +189,8 @@ class OffPolicyAlgorithm(BaseAlgorithm[P]):
         for index, info in enumerate(infos):
             if dones[index] and (last := info.get("terminal_observation")) is not None:
                 put(next_obs, index, normaliser.unnormalize_obs(last) if normaliser else last)
-        self.replay_buffer.add(self._last_original_obs, next_obs, actions, rewards, dones, infos)
+        obs = self._last_original_obs if normaliser else self._last_obs
+        self.replay_buffer.add(obs, next_obs, actions, rewards, dones, infos)
         self._last_obs, self._last_original_obs = new_obs, original
 
     def _end_episode(self, index: int, log_interval: int | None) -> None:
@@ -181,5 +210,11 @@ class OffPolicyAlgorithm(BaseAlgorithm[P]):
         """The default suffix is Stable-Baselines3's, though the file holds no pickle."""
         archive.write(path, "ReplayBuffer", self.replay_buffer.contents(), ".pkl")
 
-    def load_replay_buffer(self, path: archive.File) -> None:
-        self.replay_buffer.refill(archive.read(path, "ReplayBuffer", ".pkl"))
+    def load_replay_buffer(self, path: archive.File, truncate_last_traj: bool = True) -> None:
+        """Fills the model's buffer. `truncate_last_traj` says that its episodes will not go on."""
+        contents = pickles.read_replay(path) or archive.read(path, "ReplayBuffer", ".pkl")
+        if self.replay_buffer is None:
+            self.replay_buffer = self._make_replay_buffer()
+        self.replay_buffer.refill(contents)
+        if truncate_last_traj:
+            self.replay_buffer.end_episodes()

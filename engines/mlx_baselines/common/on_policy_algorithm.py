@@ -6,10 +6,11 @@ from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
+from gymnasium import spaces
 
 from engines.mlx_baselines.common.backend import mx
 from engines.mlx_baselines.common.base_class import BaseAlgorithm
-from engines.mlx_baselines.common.buffers import RolloutBuffer
+from engines.mlx_baselines.common.buffers import DictRolloutBuffer, RolloutBuffer
 from engines.mlx_baselines.common.hooks import BaseCallback, MaybeCallback
 from engines.mlx_baselines.common.layers import FlattenExtractor
 from engines.mlx_baselines.common.policies import (
@@ -18,6 +19,7 @@ from engines.mlx_baselines.common.policies import (
     MultiInputActorCriticPolicy,
 )
 from engines.mlx_baselines.common.preprocessing import SIMPLE_SPACES, as_batch
+from engines.mlx_baselines.common.schedules import Scheduled, as_schedule
 from engines.mlx_baselines.common.utils import explained_variance
 from engines.mlx_baselines.common.vec_env import VecEnv
 
@@ -31,17 +33,21 @@ POLICIES = {
 class OnPolicyAlgorithm(BaseAlgorithm[ActorCriticPolicy]):
     policy_aliases = POLICIES
     action_spaces = SIMPLE_SPACES
+    episode = ("_last_obs", "_last_episode_starts")
 
     n_steps: int
     gae_lambda: float
-    ent_coef: float
+    ent_coef: Scheduled
     vf_coef: float
     max_grad_norm: float
     rollout_buffer_class: type[RolloutBuffer] | None
     rollout_buffer_kwargs: dict[str, Any] | None
 
     def _build(self) -> None:
-        self.rollout_buffer = (self.rollout_buffer_class or RolloutBuffer)(
+        if isinstance(self.ent_coef, str):
+            self.ent_coef = as_schedule(self.ent_coef)
+        default = DictRolloutBuffer if isinstance(self.observation_space, spaces.Dict) else RolloutBuffer
+        self.rollout_buffer = (self.rollout_buffer_class or default)(
             self.n_steps,
             self.observation_space,
             self.action_space,
@@ -94,13 +100,16 @@ class OnPolicyAlgorithm(BaseAlgorithm[ActorCriticPolicy]):
     ) -> bool:
         """Whether the buffer was filled. Callbacks see the local variables, so their names are public."""
         rollout_buffer.reset()
+        use_sde = self.use_sde
         callback.on_rollout_start()
         # For a small network, one batched value pass over the rollout is far cheaper than one per step.
         at_once = (
             type(rollout_buffer) is RolloutBuffer and self.policy.features_extractor_class is FlattenExtractor
         )
         values = log_probs = np.zeros(env.num_envs, np.float32)
-        for n_steps in range(n_rollout_steps):  # noqa: B007
+        for n_steps in range(n_rollout_steps):
+            if use_sde:
+                self._renew_noise(n_steps)
             obs_tensor = self._last_obs
             if at_once and not callback._reads_locals:
                 actions = self.policy.choose(obs_tensor, deterministic=False)
@@ -149,7 +158,10 @@ class OnPolicyAlgorithm(BaseAlgorithm[ActorCriticPolicy]):
         return rewards
 
     def _weights(self) -> dict[str, float]:
-        return {"ent_coef": self.ent_coef, "vf_coef": self.vf_coef, "max_grad_norm": self.max_grad_norm}
+        ent_coef = as_schedule(self.ent_coef)(self._current_progress_remaining)
+        if callable(self.ent_coef):
+            self.logger.record("train/ent_coef", ent_coef)
+        return {"ent_coef": ent_coef, "vf_coef": self.vf_coef, "max_grad_norm": self.max_grad_norm}
 
     def _record_rollout(self, measures: dict[str, float]) -> None:
         buffer = self.rollout_buffer
@@ -157,6 +169,11 @@ class OnPolicyAlgorithm(BaseAlgorithm[ActorCriticPolicy]):
         if "log_std" in self.policy:
             measures["std"] = float(np.exp(np.asarray(self.policy.log_std)).mean())
         self._record(measures)
+
+
+def entropy_loss_of(entropy: mx.array | None, log_prob: mx.array) -> mx.array:
+    """Where the entropy has no closed form, the actions that were taken estimate it."""
+    return log_prob.mean() if entropy is None else -entropy.mean()
 
 
 def standardised(advantages: mx.array) -> mx.array:

@@ -1,114 +1,36 @@
-"""What all policies share, and the networks that more than one algorithm uses."""
+"""The policies and networks that more than one algorithm uses."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from gymnasium import spaces
 
-from engines.mlx_baselines.common import distributions, layers
-from engines.mlx_baselines.common.arrays import Array, library_of, like, to_mlx
+from engines.mlx_baselines.common import layers
+from engines.mlx_baselines.common.arrays import Array, library_of, like
 from engines.mlx_baselines.common.backend import mx, nn, optim
-from engines.mlx_baselines.common.layers import BaseFeaturesExtractor, Mlp
-from engines.mlx_baselines.common.optimizers import Optimizer
-from engines.mlx_baselines.common.preprocessing import Space, as_batch, get_action_dim, preprocess_obs
-from engines.mlx_baselines.common.refusals import unsupported
+from engines.mlx_baselines.common.base_policy import BaseModel
+from engines.mlx_baselines.common.base_policy import BasePolicy as BasePolicy
+from engines.mlx_baselines.common.base_policy import NetArch as NetArch
+from engines.mlx_baselines.common.distributions import (
+    Distribution,
+    StateDependentNoiseDistribution,
+    make_proba_distribution,
+)
+from engines.mlx_baselines.common.layers import Mlp
+from engines.mlx_baselines.common.preprocessing import Space, get_action_dim
+from engines.mlx_baselines.common.refusals import Invalid
 from engines.mlx_baselines.common.schedules import Schedule
 from engines.mlx_baselines.common.shortcuts import through
 from engines.mlx_baselines.common.weights import assign, named_arrays
 
 N = TypeVar("N", bound="Network")
-NetArch: TypeAlias = Sequence[int] | Mapping[str, Sequence[int]]
 
 
-class BasePolicy(nn.Module):
-    default_extractor: ClassVar[type[BaseFeaturesExtractor]] = layers.FlattenExtractor
-    squash_output: ClassVar[bool] = False
-
-    def __init__(
-        self,
-        observation_space: Space,
-        action_space: Space,
-        lr_schedule: Schedule,
-        features_extractor_class: type[BaseFeaturesExtractor] | None = None,
-        features_extractor_kwargs: Mapping[str, Any] | None = None,
-        normalize_images: bool = True,
-        optimizer_class: type[optim.Optimizer] = optim.Adam,
-        optimizer_kwargs: Mapping[str, Any] | None = None,
-        **others: Any,
-    ) -> None:
-        super().__init__()
-        if others:
-            unsupported(f"{', '.join(others)} in this policy's policy_kwargs", "leave it out")
-        self.observation_space: Any = observation_space
-        self.action_space: Any = action_space
-        self.normalize_images = normalize_images
-        self.device = mx.default_device()
-        self.features_extractor_class = extractor = features_extractor_class or self.default_extractor
-        options = dict(features_extractor_kwargs or {})
-        if not normalize_images and extractor in (layers.NatureCNN, layers.CombinedExtractor):
-            options.setdefault("normalized_image", True)
-        self.make_features_extractor = partial(extractor, observation_space, **options)
-        self.make_optimizer = partial(
-            Optimizer, kind=optimizer_class, learning_rate=lr_schedule(1), options=optimizer_kwargs or {}
-        )
-
-    def choose(self, observations: Array, deterministic: bool) -> Array:
-        """Actions for a NumPy batch, within [-1, 1] if the policy squashes its output."""
-        raise NotImplementedError
-
-    def predict(
-        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
-    ) -> tuple[Array, Any]:
-        batch, vectorized = as_batch(observation, self.observation_space)
-        actions = self.for_environment(self.choose(batch, deterministic))
-        return actions if vectorized else actions[0, ...], state
-
-    def for_environment(self, actions: Array) -> Array:
-        space = self.action_space
-        actions = actions.reshape(-1, *space.shape)
-        if not isinstance(space, spaces.Box):
-            return actions
-        return self.unscale_action(actions) if self.squash_output else actions.clip(space.low, space.high)
-
-    def scale_action(self, action: Array) -> Array:
-        space = self.action_space
-        return 2 * (action - space.low) / (space.high - space.low) - 1
-
-    def unscale_action(self, scaled_action: Array) -> Array:
-        space = self.action_space
-        # Rounding must not carry an action past its bound.
-        return np.minimum(space.low + (scaled_action + 1) / 2 * (space.high - space.low), space.high)
-
-    def obs_to_tensor(self, observation: Any) -> tuple[Array, bool]:
-        batch, vectorized = as_batch(observation, self.observation_space)
-        return to_mlx(batch), vectorized
-
-    def set_training_mode(self, mode: bool) -> None:
-        self.train(mode)
-        for name, child in self.items():
-            if name.endswith("_target"):
-                child.eval()
-
-    def state_dict(self) -> dict[str, mx.array]:
-        return named_arrays(self)
-
-    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> None:
-        assign(self, state_dict, strict)
-
-    def features(self, extractor: BaseFeaturesExtractor, observations: Array) -> Array:
-        first = next(iter(observations.values())) if isinstance(observations, dict) else observations
-        if isinstance(first, np.ndarray) and not extractor.takes_numpy:
-            with mx.stream(self.device):
-                return np.asarray(self.features(extractor, to_mlx(observations)))
-        return extractor(preprocess_obs(observations, self.observation_space, self.normalize_images))
-
-
-class Network(nn.Module):
+class Network(BaseModel):
     """A part of a policy with a features extractor of its own."""
 
     def __init__(self, policy: BasePolicy) -> None:
@@ -122,9 +44,14 @@ class Network(nn.Module):
 
 class ContinuousCritic(Network):
     def __init__(
-        self, policy: BasePolicy, hidden: Sequence[int], activation: type[nn.Module], count: int
+        self, policy: BasePolicy, hidden: Sequence[int], activation: type[nn.Module], count: int, shares: bool
     ) -> None:
+        """A critic that `shares` the actor's features has a frozen copy of its extractor."""
         super().__init__(policy)
+        self.share_features_extractor = shares
+        if shares:
+            self.features_extractor.freeze()
+            self.follow_features(policy.actor)
         if count < 1:
             raise ValueError(f"n_critics is {count}; use 1 or more")
         self.n_critics = count
@@ -135,6 +62,14 @@ class ContinuousCritic(Network):
     def __call__(self, observations: Array, actions: Array) -> list[Array]:
         inputs = library_of(actions).concatenate([self.extract_features(observations), actions], axis=1)
         return [self[f"qf{index}"](inputs) for index in range(self.n_critics)]
+
+    def follow_features(self, actor: Network) -> None:
+        if self.share_features_extractor:
+            assign(self.features_extractor, named_arrays(actor.features_extractor))
+
+    def q1_forward(self, observations: Array, actions: Array) -> Array:
+        # MLX is lazy, so the other critics are never computed.
+        return self(observations, actions)[0]
 
     def least(self, observations: mx.array, actions: mx.array) -> mx.array:
         return mx.concatenate(self(observations, actions), axis=1).min(axis=1, keepdims=True)
@@ -151,17 +86,10 @@ def with_target(make: Callable[[], N]) -> tuple[N, N]:
     return network, target
 
 
-def split_arch(net_arch: NetArch, *keys: str) -> list[Sequence[int]]:
-    """The hidden layers of each network, from one list for all or a dictionary with a list for each."""
-    if not isinstance(net_arch, Mapping) and len(net_arch) == 1 and isinstance(net_arch[0], Mapping):
-        net_arch = net_arch[0]
-    if isinstance(net_arch, Mapping):
-        # Stable-Baselines3 lets only PPO and A2C leave a network out, which makes it linear.
-        if set(net_arch) == set(keys) or ("vf" in keys and set(net_arch) < set(keys)):
-            return [net_arch.get(key, []) for key in keys]
-    elif all(isinstance(size, (int, np.integer)) for size in net_arch):
-        return [net_arch for _ in keys]
-    raise ValueError(f"net_arch is {net_arch}; give a list of sizes, or one for each of {' and '.join(keys)}")
+def require_sde(distribution: Distribution) -> StateDependentNoiseDistribution:
+    if not isinstance(distribution, StateDependentNoiseDistribution):
+        raise Invalid("this is only for gSDE; make the model with use_sde=True")
+    return distribution
 
 
 class ActorCriticPolicy(BasePolicy):
@@ -175,8 +103,14 @@ class ActorCriticPolicy(BasePolicy):
         ortho_init: bool = True,
         log_std_init: float = 0.0,
         share_features_extractor: bool = True,
+        use_sde: bool = False,
+        full_std: bool = True,
+        use_expln: bool = False,
+        squash_output: bool = False,
         **shared: Any,
     ) -> None:
+        if squash_output and not use_sde:
+            raise Invalid("squash_output is only for gSDE; leave it out, or pass use_sde=True")
         if shared.get("optimizer_class", optim.Adam) is optim.Adam and shared.get("optimizer_kwargs") is None:
             shared["optimizer_kwargs"] = {"eps": 1e-5}
         super().__init__(observation_space, action_space, lr_schedule, **shared)
@@ -186,12 +120,19 @@ class ActorCriticPolicy(BasePolicy):
         if not share_features_extractor:
             self.vf_features_extractor = self.make_features_extractor()
         inputs = self.features_extractor.features_dim
-        actor, critic = (Mlp(inputs, hidden, activation_fn) for hidden in split_arch(net_arch, "pi", "vf"))
+        actor, critic = (
+            Mlp(inputs, each, activation_fn) for each in self._hidden_layers(net_arch, "pi", "vf")
+        )
         self.mlp_extractor = nn.Module()
         self.mlp_extractor.policy_net, self.mlp_extractor.value_net = actor, critic
         self.action_net = nn.Linear(actor.output_dim, int(spaces.flatdim(action_space)))
         self.value_net = nn.Linear(critic.output_dim, 1)
-        if isinstance(action_space, spaces.Box):
+        self.use_sde, self.squash_output = use_sde, squash_output
+        options = {"full_std": full_std, "use_expln": use_expln, "squash_output": squash_output}
+        self.action_dist = make_proba_distribution(action_space, use_sde, options if use_sde else None)
+        if use_sde:
+            self.log_std = require_sde(self.action_dist).initial_log_std(actor.output_dim, log_std_init)
+        elif isinstance(action_space, spaces.Box):
             self.log_std = mx.full(get_action_dim(action_space), float(log_std_init))
         for name, child in self.items():
             if ortho_init and name != "log_std":
@@ -207,12 +148,15 @@ class ActorCriticPolicy(BasePolicy):
         actions = actions if isinstance(values, np.ndarray) else mx.array(actions)
         return actions, values, distribution.log_prob(actions)
 
+    def reset_noise(self, n_envs: int = 1) -> None:
+        require_sde(self.action_dist).sample_weights(self["log_std"], n_envs)
+
     def evaluate_actions(self, observations: Array, actions: Array) -> tuple[Array, Array, Array]:
-        """Values, log-probabilities and entropies."""
+        """Values, log-probabilities and entropies, which squashed actions lack."""
         distribution, values = self.heads(observations)
         return values, distribution.log_prob(actions), distribution.entropy()
 
-    def get_distribution(self, observations: Array) -> distributions.Distribution:
+    def get_distribution(self, observations: Array) -> Distribution:
         return self._distribution(self.features(self["features_extractor"], observations))
 
     def predict_values(self, observations: Array) -> Array:
@@ -222,7 +166,7 @@ class ActorCriticPolicy(BasePolicy):
     def choose(self, observations: Array, deterministic: bool) -> Array:
         return self.get_distribution(observations).get_actions(deterministic)
 
-    def heads(self, observations: Array) -> tuple[distributions.Distribution, Array]:
+    def heads(self, observations: Array) -> tuple[Distribution, Array]:
         features = self.features(self["features_extractor"], observations)
         separate = "vf_features_extractor" in self
         values = self.predict_values(observations) if separate else self._values(features)
@@ -231,18 +175,14 @@ class ActorCriticPolicy(BasePolicy):
     def _values(self, features: Array) -> Array:
         return through(self["value_net"], self["mlp_extractor"]["value_net"](features))
 
-    def _distribution(self, features: Array) -> distributions.Distribution:
-        outputs, space = (
-            through(self["action_net"], self["mlp_extractor"]["policy_net"](features)),
-            self.action_space,
-        )
-        if isinstance(space, spaces.Discrete):
-            return distributions.Categorical(outputs)
-        if isinstance(space, spaces.Box):
-            return distributions.Gaussian(outputs, like(outputs, self["log_std"]))
-        if isinstance(space, spaces.MultiDiscrete):
-            return distributions.MultiCategorical(outputs, space.nvec.ravel().tolist())
-        return distributions.Bernoulli(outputs)
+    def _distribution(self, features: Array) -> Distribution:
+        latent = self["mlp_extractor"]["policy_net"](features)
+        parameters = [through(self["action_net"], latent)]
+        if "log_std" in self:
+            parameters.append(like(latent, self["log_std"]))
+        if self.use_sde:
+            parameters.append(latent)
+        return self.action_dist.given(*parameters)
 
 
 class ActorCriticCnnPolicy(ActorCriticPolicy):

@@ -9,10 +9,20 @@ import numpy as np
 from gymnasium import spaces
 
 from engines.mlx_baselines.common.arrays import Array, library_of
-from engines.mlx_baselines.common.refusals import unsupported
+from engines.mlx_baselines.common.refusals import Invalid, Unsupported, unsupported
 
 Space: TypeAlias = spaces.Space[Any]
 SIMPLE_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+
+def check_for_nested_spaces(obs_space: Space) -> None:
+    containers = spaces.Dict, spaces.Tuple
+    if isinstance(obs_space, containers):
+        parts = obs_space.values() if isinstance(obs_space, spaces.Dict) else obs_space
+        if any(isinstance(part, containers) for part in parts):
+            raise Unsupported(
+                f"Nested observation spaces are not supported; flatten the parts of {obs_space}"
+            )
 
 
 def check_observation_space(space: Space) -> None:
@@ -24,9 +34,9 @@ def check_observation_space(space: Space) -> None:
 def check_action_space(space: Space, kinds: tuple[type, ...], algorithm: str) -> None:
     if not isinstance(space, kinds):
         names = " or ".join(kind.__name__ for kind in kinds)
-        raise ValueError(f"{algorithm} needs {names} actions, not {space}; choose another algorithm")
+        raise Invalid(f"{algorithm} needs {names} actions, not {space}; choose another algorithm")
     if isinstance(space, spaces.Box) and not space.is_bounded():
-        raise ValueError(f"the actions {space} have no bounds; give the space finite ones")
+        raise Invalid(f"the actions {space} have no bounds; give the space finite ones")
     if np.any(getattr(space, "start", 0)):
         unsupported(f"action space {space}", "number its choices from 0 with an ActionWrapper")
 
@@ -46,6 +56,14 @@ def is_image_space(
 
 def is_image_space_channels_first(observation_space: Space) -> bool:
     return int(np.argmin(observation_space.shape or ())) == 0
+
+
+def get_obs_shape(observation_space: Space) -> Any:
+    """A shape, or a dictionary of them. A Discrete counts as one number."""
+    check_observation_space(observation_space)
+    if isinstance(observation_space, spaces.Dict):
+        return {key: get_obs_shape(part) for key, part in observation_space.items()}
+    return (1,) if isinstance(observation_space, spaces.Discrete) else observation_space.shape
 
 
 def get_flattened_obs_dim(observation_space: Space) -> int:
@@ -79,10 +97,21 @@ def preprocess_obs(obs: Array, observation_space: Space, normalize_images: bool 
     return floats / 255 if normalize_images and is_image_space(space) else floats
 
 
+def maybe_transpose(observation: Array, observation_space: Space) -> Array:
+    """Moves an image's channels from last to first, if only that makes it fit."""
+    shape, wanted = observation.shape[-3:], observation_space.shape
+    if shape != wanted and (*shape[2:], *shape[:2]) == wanted and is_image_space(observation_space):
+        return np.moveaxis(observation, -1, -3)
+    return observation
+
+
 def as_batch(observation: Any, space: Space) -> tuple[Array, bool]:
     """One observation or several as a batch, and whether the input was already batched."""
     if isinstance(observation, tuple) and len(observation) == 2 and isinstance(observation[1], dict):
-        raise ValueError("this is the pair that a Gymnasium reset returns; write `obs, info = env.reset()`")
+        raise ValueError(
+            "this is the pair that a Gymnasium reset returns: the script is mixing Gym API and VecEnv API; "
+            "write `obs, info = env.reset()`"
+        )
     if isinstance(space, spaces.Dict):
         if not isinstance(observation, dict) or set(observation) != set(space):
             raise ValueError(f"the observation does not fit; give a dictionary of {', '.join(space)}")
@@ -95,4 +124,6 @@ def as_batch(observation: Any, space: Space) -> tuple[Array, bool]:
         return array[None], False
     if array.shape[1:] == space.shape:
         return array, True
+    if (transposed := maybe_transpose(array, space)) is not array:
+        return as_batch(transposed, space)
     raise ValueError(f"the observation has shape {array.shape}; give {space.shape}, or a batch of that shape")

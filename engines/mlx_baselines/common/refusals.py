@@ -7,14 +7,6 @@ from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any, NoReturn
 
-# Arguments that exist so that scripts can spell out their defaults, with the only value that each takes.
-FIXED = {
-    "use_sde": False,
-    "sde_sample_freq": -1,
-    "use_sde_at_warmup": False,
-    "optimize_memory_usage": False,
-    "share_features_extractor": False,
-}
 MIN_COUNTS = {
     "batch_size": 1,
     "buffer_size": 1,
@@ -23,11 +15,12 @@ MIN_COUNTS = {
     "n_epochs": 1,
     "n_steps": 1,
     "policy_delay": 1,
+    "sde_sample_freq": -1,
     "stats_window_size": 1,
     "target_update_interval": 1,
 }
 FRACTIONS = ("gamma", "gae_lambda", "tau", "exploration_initial_eps", "exploration_final_eps")
-SCHEDULED = ("learning_rate", "clip_range", "clip_range_vf")
+SCHEDULED = ("learning_rate", "clip_range", "clip_range_vf", "ent_coef")
 MAGNITUDES = ("vf_coef", "max_grad_norm", "exploration_fraction", "target_policy_noise", "target_noise_clip")
 
 # Methods that subclasses override in Stable-Baselines3, and that nothing here would call.
@@ -59,6 +52,18 @@ class Diverged(ValueError):
     """A ValueError, as PyTorch's distributions raise for NaN, so that tuning scripts still catch it."""
 
 
+class Invalid(ValueError, AssertionError):
+    """A wrong argument. Stable-Baselines3 asserts on these, so scripts catch AssertionError."""
+
+
+class Unsupported(Invalid, NotImplementedError):
+    """Something that the library cannot do. Stable-Baselines3 raises any of the three for these."""
+
+
+class ParameterMismatch(ValueError, RuntimeError):
+    """Weights that do not fit, for which PyTorch raises RuntimeError."""
+
+
 def check_subclasses(algorithm: type, policy: type) -> None:
     for kind, hooks, remedy in (
         (algorithm, ALGORITHM_HOOKS, "use a callback or a schedule"),
@@ -70,16 +75,15 @@ def check_subclasses(algorithm: type, policy: type) -> None:
 
 def check_arguments(arguments: Mapping[str, Any]) -> None:
     for name, value in arguments.items():
-        if name in FIXED and value != FIXED[name]:
-            unsupported(f"{name}={value!r}", "leave it out")
         if name in MIN_COUNTS and not (_is_whole(value) and value >= MIN_COUNTS[name]):
-            raise ValueError(f"{name} is {value!r}; use a whole number from {MIN_COUNTS[name]}")
+            raise Invalid(f"{name} is {value!r}; use a whole number from {MIN_COUNTS[name]}")
         if name in FRACTIONS and not (isinstance(value, Real) and 0 <= float(value) <= 1):
-            raise ValueError(f"{name} is {value!r}; use a number from 0 to 1")
+            raise Invalid(f"{name} is {value!r}; use a number from 0 to 1")
         if name in MAGNITUDES and not (isinstance(value, Real) and float(value) >= 0):
-            raise ValueError(f"{name} is {value!r}; use a number from 0")
-        if name in SCHEDULED and isinstance(value, Real) and not float(value) >= 0:
-            raise ValueError(f"{name} is {value!r}; use a number from 0, or a schedule")
+            raise Invalid(f"{name} is {value!r}; use a number from 0")
+        # A negative ent_coef is a penalty on entropy.
+        if name in SCHEDULED and name != "ent_coef" and isinstance(value, Real) and not float(value) >= 0:
+            raise Invalid(f"{name} is {value!r}; use a number from 0, or a schedule")
 
 
 def _is_whole(value: object) -> bool:
@@ -89,7 +93,7 @@ def _is_whole(value: object) -> bool:
 
 
 def unsupported(what: str, remedy: str) -> NoReturn:
-    raise ValueError(f"{what} is not supported on MLX; {remedy}")
+    raise Unsupported(f"{what} is not supported on MLX; {remedy}")
 
 
 def absent(module: str, **remedies: str) -> Callable[[str], NoReturn]:

@@ -19,7 +19,15 @@ class RunningMeanStd:
         return copy.deepcopy(self)
 
     def update(self, arr: NDArray[Any]) -> None:
-        shift, self.count = arr.mean(axis=0) - self.mean, self.count + len(arr)
-        share = len(arr) / self.count
+        self.update_from_moments(arr.mean(axis=0), arr.var(axis=0), len(arr))
+
+    def combine(self, other: RunningMeanStd) -> None:
+        self.update_from_moments(other.mean, other.var, other.count)
+
+    def update_from_moments(
+        self, batch_mean: NDArray[Any], batch_var: NDArray[Any], batch_count: float
+    ) -> None:
+        shift, self.count = batch_mean - self.mean, self.count + batch_count
+        share = batch_count / self.count
         self.mean = self.mean + share * shift
-        self.var = (1 - share) * (self.var + share * shift**2) + share * arr.var(axis=0)
+        self.var = (1 - share) * (self.var + share * shift**2) + share * batch_var

@@ -85,6 +85,17 @@ class PiecewiseSchedule:
         return "piecewise:" + ",".join(f"{done}={value}" for done, value in self.points)
 
 
+class FloatSchedule:
+    """Whatever `as_schedule` takes, as a schedule that returns Python's floats."""
+
+    def __init__(self, value_schedule: Scheduled) -> None:
+        given = as_schedule(value_schedule)
+        self.value_schedule: Schedule = given.value_schedule if isinstance(given, FloatSchedule) else given
+
+    def __call__(self, progress_remaining: float) -> float:
+        return float(self.value_schedule(progress_remaining))
+
+
 SHAPES: dict[str, Callable[..., Schedule]] = {
     "constant": ConstantSchedule,
     "linear": LinearSchedule,
@@ -122,6 +133,7 @@ def _number(text: str) -> float:
 
 def as_text(schedule: Schedule) -> str:
     """Our own schedules exactly; any other function as a table of its values, since code is never saved."""
+    schedule = FloatSchedule(schedule).value_schedule
     if type(schedule) in (*SHAPES.values(), PiecewiseSchedule):
         return str(schedule)
     fractions = (index / SAMPLES for index in range(SAMPLES + 1))

@@ -7,6 +7,7 @@ from typing import Any
 
 from engines.mlx_baselines.common.arrays import to_numpy
 from engines.mlx_baselines.common.backend import mx, nn, tree_map
+from engines.mlx_baselines.common.refusals import ParameterMismatch
 
 
 def _slots(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
@@ -27,7 +28,7 @@ def assign(tree: Any, values: Mapping[str, Any], strict: bool = True) -> None:
     """Replaces arrays in place, where compiled updates look for them. On a mismatch, nothing changes."""
     slots = {name: (holder, key) for name, holder, key in _slots(tree)}
     if strict and (mismatched := sorted(set(slots) ^ set(values))):
-        raise ValueError(
+        raise ParameterMismatch(
             f"the parameters do not fit this model: only one of them has {', '.join(mismatched[:4])}; "
             "build the model with the same policy_kwargs"
         )
@@ -37,7 +38,7 @@ def assign(tree: Any, values: Mapping[str, Any], strict: bool = True) -> None:
         value = values[name]
         array = mx.array(value if isinstance(value, mx.array) else to_numpy(value), dtype=holder[key].dtype)
         if array.shape != holder[key].shape:
-            raise ValueError(
+            raise ParameterMismatch(
                 f"the parameters do not fit this model: {name} has shape {array.shape}, not "
                 f"{holder[key].shape}; build the model with the same spaces and policy_kwargs"
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import InitVar, dataclass
 from typing import Any
 
@@ -11,9 +12,10 @@ from gymnasium import spaces
 from engines.mlx_baselines.common.arrays import Array
 from engines.mlx_baselines.common.backend import mx, nn
 from engines.mlx_baselines.common.base_class import EnvChoice, PolicyChoice
-from engines.mlx_baselines.common.buffers import ReplayBuffer, ReplayBufferSamples
+from engines.mlx_baselines.common.buffers import ReplayBuffer
 from engines.mlx_baselines.common.off_policy_algorithm import OffPolicyAlgorithm
 from engines.mlx_baselines.common.preprocessing import as_batch, one_hot
+from engines.mlx_baselines.common.samples import Transitions
 from engines.mlx_baselines.common.schedules import LinearSchedule, Schedule, Scheduled
 from engines.mlx_baselines.common.updates import Measures
 from engines.mlx_baselines.common.weights import follow
@@ -59,6 +61,12 @@ class DQN(OffPolicyAlgorithm[DQNPolicy]):
 
     def _build(self) -> None:
         super()._build()
+        if self.n_envs > self.target_update_interval:
+            warnings.warn(
+                "The number of environments used is greater than target_update_interval, so the target moves "
+                f"every {self.n_envs} steps; raise the interval to that",
+                stacklevel=1,
+            )
         self.q_net, self.q_net_target = self.policy.q_net, self.policy.q_net_target
         self.exploration_schedule: Schedule = LinearSchedule(
             self.exploration_initial_eps, self.exploration_final_eps, self.exploration_fraction
@@ -86,13 +94,13 @@ class DQN(OffPolicyAlgorithm[DQNPolicy]):
         self.exploration_rate = self.exploration_schedule(self._current_progress_remaining)
         self.logger.record("rollout/exploration_rate", self.exploration_rate)
 
-    def _learn_from(self, batch: ReplayBufferSamples, gradient_step: int) -> Measures:
-        return self.update(batch, self.gamma, self.max_grad_norm)
+    def _learn_from(self, batch: Transitions, discounts: Array, gradient_step: int) -> Measures:
+        return self.update(batch, discounts, self.max_grad_norm)
 
-    def _step(self, samples: list[Any], gamma: mx.array, max_grad_norm: mx.array) -> Measures:
-        batch = ReplayBufferSamples(*samples)
+    def _step(self, samples: list[Any], discounts: mx.array, max_grad_norm: mx.array) -> Measures:
+        batch = Transitions(*samples)
         best_next = self.q_net_target(batch.next_observations).max(axis=1, keepdims=True)
-        targets = batch.rewards + (1 - batch.dones) * gamma * best_next
+        targets = batch.rewards + (1 - batch.dones) * discounts * best_next
 
         def loss() -> tuple[mx.array, Measures]:
             values = self.q_net(batch.observations)

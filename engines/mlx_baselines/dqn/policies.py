@@ -8,7 +8,7 @@ from typing import Any
 from engines.mlx_baselines.common import layers
 from engines.mlx_baselines.common.arrays import Array
 from engines.mlx_baselines.common.backend import nn
-from engines.mlx_baselines.common.policies import BasePolicy, Network, split_arch, with_target
+from engines.mlx_baselines.common.policies import BasePolicy, Network, with_target
 from engines.mlx_baselines.common.preprocessing import Space
 from engines.mlx_baselines.common.schedules import Schedule
 
@@ -36,7 +36,7 @@ class DQNPolicy(BasePolicy):
         super().__init__(observation_space, action_space, lr_schedule, **shared)
         if net_arch is None:
             net_arch = [] if self.features_extractor_class is layers.NatureCNN else [64, 64]
-        (hidden,) = split_arch(net_arch, "qf")
+        (hidden,) = self._hidden_layers(net_arch, "qf")
         self.q_net, self.q_net_target = with_target(lambda: QNetwork(self, hidden, activation_fn))
         self.optimizer = self.make_optimizer(self.q_net)
 

@@ -15,6 +15,7 @@ from engines.mlx_baselines.engine.vec_env import LabVecEnv
 
 # In place of the library's epsilon and prior, which would swamp observations or rewards that are tiny.
 NEGLIGIBLE = 1e-24
+SCHEDULES = {"learning_rate": "lr_schedule", "clip_range": "clip_schedule", "ent_coef": "ent_schedule"}
 NOISES = {"normal": noise.NormalActionNoise, "ornstein-uhlenbeck": noise.OrnsteinUhlenbeckActionNoise}
 
 
@@ -32,7 +33,7 @@ def make_model(config: dict[str, Any], resumed: bool) -> Any:
         train.pop(name, None)
     # Each copy takes the next seed, so runs with neighbouring seeds would share episodes.
     train["seed"] = int(np.random.SeedSequence(train["seed"]).generate_state(1)[0] // 2)
-    for name, shape in (("learning_rate", "lr_schedule"), ("clip_range", "clip_schedule")):
+    for name, shape in SCHEDULES.items():
         if shape in train:
             train[name] = _scaled(train[name], train.pop(shape))
     if "noise_type" in train:
@@ -47,6 +48,8 @@ def make_model(config: dict[str, Any], resumed: bool) -> Any:
     given = {name: value for name, value in train.items() if value is not None}
     model = algorithm(config)(config["policy"]["name"], env, policy_kwargs=_policy_kwargs(config), **given)
     model.env_id = copies.env_id
+    altered = config["env"] or config.get("wrappers") or vec["normalize_reward"]
+    model._env_options = {} if config["env_name"] == copies.env_id and not altered else None
     return model
 
 
@@ -74,5 +77,6 @@ def _policy_kwargs(config: dict[str, Any]) -> dict[str, Any]:
         "net_arch": policy["hidden_size"] and [policy["hidden_size"]] * policy["num_layers"],
         "activation_fn": policy["activation"],
         "optimizer_class": None if builtin_rmsprop else policy["optimizer"],
+        "log_std_init": policy.get("log_std_init"),
     }
-    return {name: value for name, value in chosen.items() if value}
+    return {name: value for name, value in chosen.items() if value is not None}

@@ -31,6 +31,8 @@ class ModelGraph(nn.Module):
             for key, part in zip(keys, leaves(space), strict=True)
         )
         self.head = nn.Sequential(*map(_in_torch, head))
+        if (limit := getattr(policy.get("actor"), "clip_mean", 0)) > 0:
+            self.head.append(nn.Hardtanh(-limit, limit))
         self.actions = Actions(agent.action_space, scaled=policy.squash_output)
 
     def forward(self, observation: Sequence[Tensor], state: Tensor) -> tuple[Tensor, Tensor]:
@@ -53,10 +55,8 @@ def _acting_parts(policy: Any) -> tuple[Any, list[Any]]:
     if "actor" not in policy:
         return policy.features_extractor, [*policy.mlp_extractor.policy_net.layers, policy.action_net]
     actor = policy.actor
-    return actor.features_extractor, [
-        *actor.latent_pi.layers,
-        actor.mu,
-    ] if "latent_pi" in actor else actor.mu.layers
+    hidden = actor.latent_pi.layers if "latent_pi" in actor else []
+    return actor.features_extractor, [*hidden, *actor.mu.get("layers", [actor.mu])]
 
 
 class _Features(nn.Module):

@@ -12,7 +12,7 @@ from engines.mlx_baselines.engine import settings as tables
 from engines.mlx_baselines.engine.settings import MlxSettings
 from engines.spec import Problem
 
-ACTIONS = {"dqn": "Discrete", "sac": "Box", "td3": "Box"}
+ACTIONS = {"dqn": "Discrete", "sac": "Box", "td3": "Box", "ddpg": "Box"}
 HIGH_KL = 0.1
 # Growth over the first loss that indicates a diverging critic rather than larger returns.
 LOSS_GROWTH = 1e4
@@ -20,17 +20,39 @@ LOSS_GROWTH = 1e4
 
 def training_problems(settings: MlxSettings) -> Iterator[Problem]:
     train, num_envs = settings.train, settings.vec.num_envs
-    for name in {"lr_schedule", "clip_schedule"} & set(type(train).model_fields):
+    for name in {"lr_schedule", "clip_schedule", "ent_schedule"} & set(type(train).model_fields):
         try:
             as_schedule(getattr(train, name))
         except ValueError as error:
             yield Problem(f"train.{name}", str(error))
     if settings.policy.hidden_size is None and settings.policy.num_layers != 2:
         yield Problem("policy.num_layers", "needs policy.hidden_size; set that too")
+    yield from _exploration_problems(settings)
     if isinstance(train, tables.OnPolicyTrain):
         yield from _rollout_problems(train, num_envs)
     else:
         yield from _replay_problems(train, num_envs)
+
+
+def _exploration_problems(settings: MlxSettings) -> Iterator[Problem]:
+    train = settings.train
+    if not isinstance(train, (tables.OnPolicyTrain, tables.SacTrain)):
+        return
+    if train.ent_schedule != "constant":
+        if getattr(train, "learn_ent_coef", False):
+            yield Problem("train.ent_schedule", "the weight is learned; turn train.learn_ent_coef off")
+        elif not train.ent_coef:
+            yield Problem(
+                "train.ent_schedule", "multiplies train.ent_coef, which is 0; raise that", "warning"
+            )
+    idle = {
+        "train.sde_sample_freq": train.sde_sample_freq > 0,
+        "train.use_sde_at_warmup": getattr(train, "use_sde_at_warmup", False),
+        "policy.log_std_init": settings.algo == "sac"
+        and settings.policy.model_dump()["log_std_init"] is not None,
+    }
+    for name in (name for name, is_set in idle.items() if is_set and not train.use_sde):
+        yield Problem(name, "has no effect without gSDE; turn train.use_sde on", "warning")
 
 
 def _rollout_problems(train: Any, num_envs: int) -> Iterator[Problem]:
@@ -68,8 +90,8 @@ def _replay_problems(train: Any, num_envs: int) -> Iterator[Problem]:
             yield Problem("train.exploration_final_eps", message, nearest=first)
         if train.target_update_interval > train.total_timesteps:
             yield Problem("train.target_update_interval", "the target will never move; lower it", "warning")
-    if isinstance(train, tables.Td3Train) and not train.noise_std:
-        yield Problem("train.noise_std", "at 0 TD3 does not explore; 0.1 is usual", "warning", 0.1)
+    if isinstance(train, tables.DdpgTrain) and not train.noise_std:
+        yield Problem("train.noise_std", "at 0 the policy does not explore; 0.1 is usual", "warning", 0.1)
 
 
 def environment_problems(settings: MlxSettings, found: Mapping[str, Any]) -> Iterator[Problem]:
@@ -80,8 +102,11 @@ def environment_problems(settings: MlxSettings, found: Mapping[str, Any]) -> Ite
     if found["whole_numbers"]:
         message = f"{name} has a Box of whole numbers for actions, which MLX would not round"
         yield Problem("env_name", f"{message}; use another engine, or a MultiDiscrete")
-    if settings.algo in ("sac", "td3") and found["placeholder_bounds"]:
+    if ACTIONS.get(settings.algo) == "Box" and found["placeholder_bounds"]:
         yield from gym.action_problems(name, found, settings.algo, ("bounded",))
+    if getattr(settings.train, "use_sde", False) and found["action_class"] != "Box":
+        message = f"gSDE needs Box actions and {name} has {found['action_class']}; turn it off"
+        yield Problem("train.use_sde", message, nearest=False)
     if size := getattr(settings.train, "buffer_size", 0):
         yield from gym.replay_problems(size, 2 * found["observation_bytes"] + 4 * found["action_size"] + 12)
     if (wanted := ACTIONS.get(settings.algo, found["action_class"])) != found["action_class"]:

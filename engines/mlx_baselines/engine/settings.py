@@ -41,6 +41,18 @@ def _n_steps(default: int) -> Any:
     return setting(default, "Steps of each environment in a rollout", 1, 1_000_000, tunable=True)
 
 
+def _use_sde() -> Any:
+    return setting(False, "Explore with gSDE: smooth noise that depends on the state. For Box actions")
+
+
+def _sde_sample_freq() -> Any:
+    return setting(-1, "Steps between gSDE's draws; -1 is once a rollout", -1, 1_000_000, tunable=True)
+
+
+def _ent_schedule() -> Any:
+    return setting("constant", f"Multiplies ent_coef: {SCHEDULE}", tunable=True)
+
+
 class Train(Table):
     total_timesteps: int = setting(100_000, "Steps over all environments", 1, MAX_STEPS, tunable=True)
     seed: int = setting(42, "Seeds weights, actions and environments", 0, MAX_SEED, tunable=True)
@@ -53,6 +65,9 @@ class Train(Table):
 
 class OnPolicyTrain(Train):
     ent_coef: float = setting(0.0, "Weight of the entropy bonus", 0, 1, search=(0, 0.02))
+    ent_schedule: str = _ent_schedule()
+    use_sde: bool = _use_sde()
+    sde_sample_freq: int = _sde_sample_freq()
     vf_coef: float = setting(0.5, "Weight of the value loss", 0, 10, search=(0.1, 1))
     max_grad_norm: float = setting(0.5, "Gradients are scaled down to this norm", 1e-6, 1e6, tunable=True)
 
@@ -83,6 +98,7 @@ class A2cTrain(OnPolicyTrain):
 class OffPolicyTrain(Train):
     buffer_size: int = setting(1_000_000, "Steps that the replay holds", 1, 1_000_000_000, tunable=True)
     learning_starts: int = setting(100, "Random steps before the first update", 0, MAX_STEPS, tunable=True)
+    n_steps: int = setting(1, "Steps of reward in each target", 1, 1_000, tunable=True)
     gradient_steps: int = setting(
         1, "Updates in each round; -1 is one for each step", -1, 100_000, tunable=True
     )
@@ -116,12 +132,19 @@ class SacTrain(ContinuousTrain):
     learning_rate: float = _learning_rate(3e-4)
     ent_coef: float = setting(1.0, "Weight of the entropy bonus, or its first value", 1e-8, 100, tunable=True)
     learn_ent_coef: bool = setting(True, "Adjust that weight to hold target_entropy", tunable=True)
+    ent_schedule: str = _ent_schedule()
+    use_sde: bool = _use_sde()
+    sde_sample_freq: int = _sde_sample_freq()
+    use_sde_at_warmup: bool = setting(False, "Use gSDE in place of the first random steps", tunable=True)
     target_entropy: float | None = setting(None, "Unset is minus the action's size", tunable=True)
     target_update_interval: int = setting(1, "A round's updates between moves of the target", 1, tunable=True)
 
 
-class Td3Train(ContinuousTrain):
+class DdpgTrain(ContinuousTrain):
     learning_rate: float = _learning_rate(1e-3)
+
+
+class Td3Train(DdpgTrain):
     policy_delay: int = setting(2, "Critic updates for each of the actor", 1, 100, tunable=True)
     target_policy_noise: float = setting(0.2, "Smooths the target's actions", 0, 2, search=(0.1, 0.4))
     target_noise_clip: float = setting(0.5, "Bounds that noise", 0, 2, tunable=True)
@@ -137,6 +160,12 @@ class Policy(Table):
     num_layers: int = setting(2, "Hidden layers of hidden_size", 1, 16)
     activation: Literal["tanh", "relu", "elu", "gelu", "silu"] | None = setting(None, "Of hidden layers")
     optimizer: Literal["adam", "adamw", "rmsprop", "sgd"] | None = setting(None, "The optimiser")
+
+
+class GaussianPolicy(Policy):
+    log_std_init: float | None = setting(
+        None, "Log of the first spread of a Gaussian policy, or of gSDE", -20, 5
+    )
 
 
 class Vec(Normalising):
@@ -155,7 +184,7 @@ class Evaluation(Table):
 
 
 class MlxSettings(Making, Settings):
-    algo: Literal["ppo", "a2c", "dqn", "sac", "td3"] = setting("ppo", "The algorithm")
+    algo: Literal["ppo", "a2c", "dqn", "sac", "td3", "ddpg"] = setting("ppo", "The algorithm")
     train: Any
     policy: Policy = table(Policy)
     vec: Vec = table(Vec)
@@ -165,10 +194,12 @@ class MlxSettings(Making, Settings):
 
 class PpoSettings(MlxSettings):
     train: PpoTrain = table(PpoTrain)
+    policy: GaussianPolicy = table(GaussianPolicy)
 
 
 class A2cSettings(MlxSettings):
     train: A2cTrain = table(A2cTrain)
+    policy: GaussianPolicy = table(GaussianPolicy)
 
 
 class DqnSettings(MlxSettings):
@@ -177,10 +208,15 @@ class DqnSettings(MlxSettings):
 
 class SacSettings(MlxSettings):
     train: SacTrain = table(SacTrain)
+    policy: GaussianPolicy = table(GaussianPolicy)
 
 
 class Td3Settings(MlxSettings):
     train: Td3Train = table(Td3Train)
+
+
+class DdpgSettings(MlxSettings):
+    train: DdpgTrain = table(DdpgTrain)
 
 
 MODELS: dict[str, type[MlxSettings]] = {
@@ -189,4 +225,5 @@ MODELS: dict[str, type[MlxSettings]] = {
     "dqn": DqnSettings,
     "sac": SacSettings,
     "td3": Td3Settings,
+    "ddpg": DdpgSettings,
 }

@@ -45,6 +45,7 @@ HEADLINES = {
     "dqn": ["exploration_rate", "loss"],
     "sac": ["ent_coef", "critic_loss", "actor_loss"],
     "td3": ["critic_loss", "actor_loss"],
+    "ddpg": ["critic_loss", "actor_loss"],
 }
 # Changing one of these makes saved weights incompatible.
 SHAPE_KEYS = (
@@ -52,6 +53,7 @@ SHAPE_KEYS = (
     "policy.hidden_size",
     "policy.num_layers",
     "policy.activation",
+    "train.use_sde",
     "vec.normalize_obs",
 )
 
@@ -63,8 +65,8 @@ class MlxEngine(Engine[MlxSettings]):
     rules_in_words = (
         "PPO and A2C: a rollout is `train.n_steps` x `vec.num_envs` steps. `train.total_timesteps` is at "
         "least that, and PPO's `train.batch_size` at most that and best a divisor of it.",
-        "DQN, SAC and TD3: `train.learning_starts` is below `train.total_timesteps`, `train.buffer_size` "
-        "holds a batch, and `train.gradient_steps` is not 0.",
+        "DQN, SAC, TD3 and DDPG: `train.learning_starts` is below `train.total_timesteps`, "
+        "`train.buffer_size` holds a batch, and `train.gradient_steps` is not 0.",
     )
 
     @classmethod
@@ -167,6 +169,8 @@ class MlxEngine(Engine[MlxSettings]):
                 ("weights",), dict.fromkeys(ALWAYS_SAVED[1:], "the policy file is all that there is")
             )
         before, now = flatten({"wrappers": [], **checkpoint.config}), flatten(settings.model_dump())
+        if "train.use_sde" in now:
+            before.setdefault("train.use_sde", False)  # earlier releases had no such key
         changed = [name for name in {**before, **now} if before.get(name) != now.get(name)]
         for name in changed:
             if name in SHAPE_KEYS:

@@ -30,7 +30,7 @@ class JobCallback(BaseCallback):
         self.job = job
         train = job.config["train"]
         self._report_interval = min(max(train["total_timesteps"] // ROWS_PER_RUN, 1), MAX_STEPS_BETWEEN_ROWS)
-        unit = job.config["vec"]["num_envs"] * train.get("n_steps", train.get("train_freq"))
+        unit = job.config["vec"]["num_envs"] * train.get("train_freq", train.get("n_steps"))
         self._sizes = Sizes(train.get("learning_starts", 0) + 1, MAX_STEPS, unit)
         self._last_trained_step = job.step
 

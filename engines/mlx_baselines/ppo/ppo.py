@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import InitVar, dataclass
 from typing import Any
 
@@ -9,8 +10,9 @@ from engines.mlx_baselines.common.arrays import to_mlx
 from engines.mlx_baselines.common.backend import mx
 from engines.mlx_baselines.common.base_class import EnvChoice, PolicyChoice
 from engines.mlx_baselines.common.buffers import RolloutBuffer, RolloutBufferSamples
-from engines.mlx_baselines.common.on_policy_algorithm import OnPolicyAlgorithm, standardised
-from engines.mlx_baselines.common.schedules import Scheduled, as_schedule
+from engines.mlx_baselines.common.on_policy_algorithm import OnPolicyAlgorithm, entropy_loss_of, standardised
+from engines.mlx_baselines.common.refusals import Invalid
+from engines.mlx_baselines.common.schedules import FloatSchedule, Scheduled, as_schedule
 from engines.mlx_baselines.common.updates import Measures, means
 
 KL_MARGIN = 1.5
@@ -29,7 +31,7 @@ class PPO(OnPolicyAlgorithm):
     clip_range: Scheduled = 0.2
     clip_range_vf: Scheduled | None = None
     normalize_advantage: bool = True
-    ent_coef: float = 0.0
+    ent_coef: Scheduled = 0.0
     vf_coef: float = 0.5
     max_grad_norm: float = 0.5
     use_sde: bool = False
@@ -46,11 +48,18 @@ class PPO(OnPolicyAlgorithm):
     _init_setup_model: InitVar[bool] = True
 
     def _build(self) -> None:
-        if self.normalize_advantage and min(self.batch_size, self.n_steps * self.n_envs) < 2:
-            raise ValueError("one advantage cannot be normalised; raise batch_size and n_steps above 1")
-        self.clip_range = as_schedule(self.clip_range)
+        rollout = self.n_steps * self.n_envs
+        if self.normalize_advantage and min(self.batch_size, rollout) < 2:
+            raise Invalid("one advantage cannot be normalised; raise batch_size and n_steps above 1")
+        if self.env and (left_over := rollout % self.batch_size):
+            warnings.warn(
+                f"a rollout is {rollout} steps, so there will be a truncated mini-batch of size {left_over}; "
+                f"choose a batch_size that divides {rollout}",
+                stacklevel=1,
+            )
+        self.clip_range = FloatSchedule(self.clip_range)
         if self.clip_range_vf is not None:
-            self.clip_range_vf = as_schedule(self.clip_range_vf)
+            self.clip_range_vf = FloatSchedule(self.clip_range_vf)
         super()._build()
 
     def train(self) -> None:
@@ -91,7 +100,8 @@ class PPO(OnPolicyAlgorithm):
             ).mean()
             if (clip_vf := numbers.get("clip_range_vf")) is not None:
                 values = batch.old_values + mx.clip(values - batch.old_values, -clip_vf, clip_vf)
-            value_loss, entropy_loss = mx.square(values - batch.returns).mean(), -entropy.mean()
+            value_loss = mx.square(values - batch.returns).mean()
+            entropy_loss = entropy_loss_of(entropy, log_prob)
             total = policy_loss + numbers["ent_coef"] * entropy_loss + numbers["vf_coef"] * value_loss
             return total, {
                 "loss": total,

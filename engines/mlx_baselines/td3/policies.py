@@ -13,11 +13,9 @@ from engines.mlx_baselines.common.policies import (
     ContinuousCritic,
     NetArch,
     Network,
-    split_arch,
     with_target,
 )
 from engines.mlx_baselines.common.preprocessing import Space, get_action_dim
-from engines.mlx_baselines.common.refusals import check_arguments
 from engines.mlx_baselines.common.schedules import Schedule
 
 
@@ -46,14 +44,13 @@ class TD3Policy(BasePolicy):
         share_features_extractor: bool = False,
         **shared: Any,
     ) -> None:
-        check_arguments({"share_features_extractor": share_features_extractor})
         super().__init__(observation_space, action_space, lr_schedule, **shared)
         if net_arch is None:
             net_arch = [256, 256] if self.features_extractor_class is layers.NatureCNN else [400, 300]
-        actor_arch, critic_arch = split_arch(net_arch, "pi", "qf")
+        actor_arch, critic_arch = self._hidden_layers(net_arch, "pi", "qf")
         self.actor, self.actor_target = with_target(lambda: Actor(self, actor_arch, activation_fn))
         self.critic, self.critic_target = with_target(
-            lambda: ContinuousCritic(self, critic_arch, activation_fn, n_critics)
+            lambda: ContinuousCritic(self, critic_arch, activation_fn, n_critics, share_features_extractor)
         )
         for network in (self.actor, self.critic):
             network.optimizer = self.make_optimizer(network)

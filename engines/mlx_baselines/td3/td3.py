@@ -7,12 +7,13 @@ from typing import Any
 
 from gymnasium import spaces
 
-from engines.mlx_baselines.common.arrays import standard_normal
+from engines.mlx_baselines.common.arrays import Array, standard_normal
 from engines.mlx_baselines.common.backend import mx
 from engines.mlx_baselines.common.base_class import EnvChoice, PolicyChoice
-from engines.mlx_baselines.common.buffers import ReplayBuffer, ReplayBufferSamples
+from engines.mlx_baselines.common.buffers import ReplayBuffer
 from engines.mlx_baselines.common.noise import ActionNoise
 from engines.mlx_baselines.common.off_policy_algorithm import OffPolicyAlgorithm
+from engines.mlx_baselines.common.samples import Transitions
 from engines.mlx_baselines.common.schedules import Scheduled
 from engines.mlx_baselines.common.updates import Measures
 from engines.mlx_baselines.common.weights import follow
@@ -61,31 +62,31 @@ class TD3(OffPolicyAlgorithm[TD3Policy]):
         optimizers = {"actor.optimizer": self.actor.optimizer, "critic.optimizer": self.critic.optimizer}
         return {"policy": self.policy, **optimizers}
 
-    def _learn_from(self, batch: ReplayBufferSamples, gradient_step: int) -> Measures:
+    def _learn_from(self, batch: Transitions, discounts: Array, gradient_step: int) -> Measures:
         noise = self.target_policy_noise * standard_normal(batch.actions.shape)
         noise = noise.clip(-self.target_noise_clip, self.target_noise_clip)
-        return self.update(batch, noise, self.gamma, self.tau, self._n_updates % self.policy_delay == 0)
+        return self.update(batch, noise, discounts, self.tau, self._n_updates % self.policy_delay == 0)
 
     def _step(
-        self, samples: list[Any], noise: mx.array, gamma: mx.array, tau: mx.array, update_actor: bool
+        self, samples: list[Any], noise: mx.array, discounts: mx.array, tau: mx.array, update_actor: bool
     ) -> Measures:
-        batch = ReplayBufferSamples(*samples)
+        batch = Transitions(*samples)
         next_actions = mx.clip(self.actor_target(batch.next_observations) + noise, -1, 1)
         next_values = self.critic_target.least(batch.next_observations, next_actions)
-        targets = batch.rewards + (1 - batch.dones) * gamma * next_values
+        targets = batch.rewards + (1 - batch.dones) * discounts * next_values
 
         def critic_loss() -> tuple[mx.array, Measures]:
             error = self.critic.error(batch.observations, batch.actions, targets)
             return error, {"critic_loss": error}
 
         def actor_loss() -> tuple[mx.array, Measures]:
-            # MLX is lazy, so the other critics are never computed.
-            loss = -self.critic(batch.observations, self.actor(batch.observations))[0].mean()
+            loss = -self.critic.q1_forward(batch.observations, self.actor(batch.observations)).mean()
             return loss, {"actor_loss": loss}
 
         measures: Measures = self.critic.optimizer.minimise(critic_loss)
         if update_actor:
             measures |= self.actor.optimizer.minimise(actor_loss)
+            self.critic.follow_features(self.actor)
             follow(self.critic_target, self.critic, tau)
             follow(self.actor_target, self.actor, tau)
         return measures

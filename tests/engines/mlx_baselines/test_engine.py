@@ -18,6 +18,7 @@ BASELINES = [
 ]
 PPO, A2C, DQN, SAC, TD3 = BASELINES
 FEW = {"eval.episodes": 2, "eval.final_episodes": 4}
+BRIEF = FEW | {"train.total_timesteps": 240, "train.learning_starts": 200}
 
 
 @pytest.mark.parametrize("name", BASELINES)
@@ -37,6 +38,9 @@ def test_the_baselines_have_no_problem(lab, name):
         (DQN, "train.learning_starts", 50_000, "error", 5_000),
         (DQN, "train.gradient_steps", 0, "error", 1),
         (SAC, "train.buffer_size", 10, "error", 128),
+        (SAC, "train.ent_schedule", "linear", "error", None),
+        (SAC, "train.sde_sample_freq", 4, "warning", None),
+        (TD3, "train.use_sde", True, "error", None),
         (TD3, "train.noise_std", 0, "warning", 0.1),
     ],
 )
@@ -80,6 +84,9 @@ def test_the_host_is_asked_about_its_blas_and_the_environment(lab):
     assert not findings["BLAS"].remedy and findings["BLAS"].detail.endswith(("MKL", "OpenBLAS", "Accelerate"))
     problems = lab.resolve(SAC, {"env_name": "CartPole-v1", "policy.name": "CnnPolicy"}).problems
     assert {problem.key for problem in problems} == {"algo", "policy.name"}
+    assert [problem.key for problem in lab.resolve(PPO, {"train.use_sde": True}).problems] == [
+        "train.use_sde"
+    ]
     assert "cannot make" in lab.resolve(SAC, {"env.gravity": 3}).problems[0].message
 
 
@@ -140,6 +147,29 @@ def test_a_stopped_run_resumes_with_its_normaliser_and_replay(lab):
     assert archive.read(normaliser, "VecNormalize")["obs_rms"].count == pytest.approx(
         run.progress.steps + 2, abs=0.1
     )
+
+
+@pytest.mark.slow
+@pytest.mark.needs("onnxruntime")
+def test_gsde_with_a_falling_ent_coef_is_scored_and_exported(lab):
+    sets = {"train.use_sde": True, "train.learn_ent_coef": False, "train.ent_schedule": "linear:1,0.5"}
+    run = lab.train(SAC, sets | BRIEF)
+    weights = [row["ent_coef"] for row in metric_rows(run) if "ent_coef" in row]
+    assert run.state == "finished" and weights[-1] == pytest.approx(0.5, abs=0.01)
+    assert "train.use_sde True, not False" in lab("run", SAC, "--resume", run.id, code=2).stderr
+    lab("export", "best", "--onnx", lab.folder / "policy.onnx")  # it checks the file against the policy
+    assert (lab.folder / "policy.onnx").exists()
+
+
+@pytest.mark.slow
+def test_ddpg_with_n_steps_resumes_and_its_checkpoint_learns_on_alone(lab):
+    from engines.mlx_baselines import DDPG
+
+    run = lab.train(TD3, sets := {"algo": "ddpg", "train.n_steps": 3} | BRIEF)
+    assert "restores: weights, optimiser, replay" in lab("run", TD3, "--resume", run.id, *flags(sets)).stdout
+    model = DDPG.load(lab.workspace.models / "best.pt")
+    assert (model.replay_buffer.n_steps, model.critic.n_critics) == (3, 1)
+    assert model.learn(4).get_env().get_attr("spec")[0].id == "Pendulum-v1"
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ import pytest
 from gymnasium import spaces
 
 from engines import mlx_baselines
+from engines.mlx_baselines.common import distributions
 from engines.mlx_baselines.common.env_util import make_vec_env
 from engines.mlx_baselines.common.noise import OrnsteinUhlenbeckActionNoise
 from engines.mlx_baselines.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
@@ -35,6 +36,15 @@ def optimised_by(name, **options):
     return {"policy_kwargs": {"optimizer_class": name, "optimizer_kwargs": options, "activation_fn": "ELU"}}
 
 
+def with_sde(**options):
+    return {"use_sde": True, "policy_kwargs": SMALL | options}
+
+
+N_STEP = {"n_steps": 3, "gamma": 0.8, "buffer_size": 54}
+LEAN = {"optimize_memory_usage": True, "replay_buffer_kwargs": {"handle_timeout_termination": False}}
+SHARED_CNN = {
+    "policy_kwargs": optimised_by("SGD")["policy_kwargs"] | SMALL | {"share_features_extractor": True}
+}
 CASES = {
     "ppo": ("PPO", VECTOR, CHOICE, PPO),
     "ppo gaussian": ("PPO", VECTOR, BOX, PPO | {"clip_range_vf": 0.05, "learning_rate": lambda p: p * 6e-3}),
@@ -51,6 +61,24 @@ CASES = {
     "sac": ("SAC", VECTOR, BOX, REPLAY | {"ent_coef": "auto_0.5", "tau": 0.3}),
     "sac fixed": ("SAC", MIXED, BOX, REPLAY | {"ent_coef": 0.2, "tau": 0.3, "target_update_interval": 2}),
     "td3": ("TD3", VECTOR, BOX, REPLAY | {"tau": 0.3, "target_policy_noise": 0.6}),
+    "ddpg": ("DDPG", VECTOR, BOX, REPLAY | {"tau": 0.3}),
+    "ppo gsde": ("PPO", VECTOR, BOX, PPO | with_sde(log_std_init=-1)),
+    "ppo gsde squashed": ("PPO", VECTOR, BOX, PPO | with_sde(log_std_init=-1.5, squash_output=True)),
+    "a2c gsde expln": (
+        "A2C",
+        VECTOR,
+        BOX,
+        ROLLOUT | {"learning_rate": 3e-3} | with_sde(log_std_init=0.5, use_expln=True, full_std=False),
+    ),
+    "sac gsde": ("SAC", VECTOR, BOX, REPLAY | {"tau": 0.3} | with_sde(log_std_init=-1, clip_mean=0.2)),
+    "sac gsde unclipped": ("SAC", VECTOR, BOX, REPLAY | {"tau": 0.3} | with_sde(clip_mean=0)),
+    "dqn n-step": ("DQN", VECTOR, CHOICE, REPLAY | N_STEP),
+    "sac n-step": ("SAC", VECTOR, BOX, REPLAY | N_STEP | {"tau": 0.3}),
+    "td3 n-step": ("TD3", VECTOR, BOX, REPLAY | N_STEP | {"tau": 0.3}),
+    "dqn lean replay": ("DQN", VECTOR, CHOICE, REPLAY | LEAN),
+    "sac shared cnn": ("SAC", IMAGE, BOX, REPLAY | {"tau": 0.3, "learning_rate": 0.1} | SHARED_CNN),
+    "ppo ent_coef schedule": ("PPO", VECTOR, CHOICE, PPO | {"ent_coef": lambda left: left**2}),
+    "sac ent_coef schedule": ("SAC", VECTOR, BOX, REPLAY | {"tau": 0.3, "ent_coef": lambda left: left**2}),
 }
 
 
@@ -62,6 +90,8 @@ def sb3(monkeypatch):
     import torch
 
     def draw(shape, **_):
+        if len(shape) == 3 and shape[0] == 1:  # a second matrix of gSDE's, which an update never uses
+            return torch.zeros(shape)
         return torch.tensor(np.random.standard_normal(tuple(shape)), dtype=torch.float32)
 
     monkeypatch.setattr(torch.distributions.normal, "_standard_normal", draw)
@@ -82,6 +112,9 @@ def pair(sb3, noise_env, name, observed, acted, arguments):
         optimizer = getattr(torch.optim, kind, rmsprop_tf_like.RMSpropTFLike)
         theirs["policy_kwargs"] |= {"optimizer_class": optimizer, "activation_fn": torch.nn.ELU}
         ours["policy_kwargs"] = theirs["policy_kwargs"] | ({} if kind in dir(torch.optim) else TF_LIKE)
+
+    if callable(theirs.get("ent_coef")):
+        theirs["ent_coef"] = 1.0
 
     def make():
         return noise_env(copy.deepcopy(observed), copy.deepcopy(acted))
@@ -129,13 +162,16 @@ def gather(ours, theirs):
     ours.train, theirs.train = trains
 
 
-@pytest.mark.filterwarnings("ignore:You have specified a mini-batch")
+@pytest.mark.filterwarnings("ignore:.*mini-batch")
 @pytest.mark.parametrize("case", CASES)
 def test_updates_match(sb3, noise_env, case):
     ours, theirs = pair(sb3, noise_env, *CASES[case])
     gather(ours, theirs)
     initial = weights_of(theirs, ours)
     for progress in (1.0, 0.5):
+        if "ent_coef schedule" in case:  # they have none, so theirs is set by hand
+            theirs.ent_coef = progress**2
+            theirs.ent_coef_tensor = sb3.common.utils.obs_as_tensor(np.array(progress**2, np.float32), "cpu")
         for model in (ours, theirs):
             np.random.seed(7)
             model._current_progress_remaining = progress
@@ -190,6 +226,50 @@ def assert_runs_match(ours, theirs):
         )
 
 
+@pytest.mark.parametrize("name", ["PPO", "SAC"])
+def test_gsde_acts_alike_on_the_same_matrices(sb3, noise_env, name):
+    import torch
+
+    ours, theirs = pair(sb3, noise_env, name, VECTOR, BOX, with_sde(log_std_init=-1))
+    mine, other = (getattr(model, "actor", model.policy).action_dist for model in (ours, theirs))
+    ours.policy.reset_noise(4000)
+    assert mine.exploration_matrices.std() == pytest.approx(np.exp(-1), rel=0.01)
+    ours.policy.reset_noise(2)
+    other.exploration_matrices = torch.tensor(mine.exploration_matrices)
+    other.exploration_mat = other.exploration_matrices[0]
+    for count in (1, 2, 3):
+        seen = np.array([VECTOR.sample() for _ in range(count)])
+        np.testing.assert_allclose(ours.predict(seen)[0], theirs.predict(seen)[0], atol=TOLERANCE)
+
+
+@pytest.mark.parametrize("space", [BOX, CHOICE, spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(3)])
+def test_divergences_match(sb3, space):
+    import torch
+
+    logits = np.random.default_rng(0).normal(size=(2, 1 + (space is BOX), 4, spaces.flatdim(space)))
+    results = [
+        module.kl_divergence(
+            *(module.make_proba_distribution(space).proba_distribution(*map(array, each)) for each in logits)
+        )
+        for module, array in ((distributions, np.array), (sb3.common.distributions, torch.tensor))
+    ]
+    np.testing.assert_allclose(*results, atol=TOLERANCE)
+
+
+def test_stacked_dictionaries_match(sb3, noise_env):
+    def make():
+        return noise_env(copy.deepcopy(spaces.Dict(image=IMAGE, vector=VECTOR)), CHOICE)
+
+    ours = VecFrameStack(make_vec_env(make, 2, seed=1), 3)
+    theirs = sb3.common.vec_env.VecFrameStack(sb3.common.env_util.make_vec_env(make, 2, seed=1), 3)
+    assert ours.observation_space == theirs.observation_space
+    np.testing.assert_equal(ours.reset(), theirs.reset())
+    for _ in range(7):
+        (mine, *_, my_infos), (expected, *_, infos) = (env.step(np.zeros(2, int)) for env in (ours, theirs))
+        np.testing.assert_equal(mine, expected)
+        np.testing.assert_equal(my_infos[1].get("terminal_observation"), infos[1].get("terminal_observation"))
+
+
 def test_wrappers_match(sb3, noise_env):
     from stable_baselines3.common import vec_env
 
@@ -207,7 +287,7 @@ def test_wrappers_match(sb3, noise_env):
             np.testing.assert_allclose(my_infos[0].get(name, 0), infos[0].get(name, 0), atol=TOLERANCE)
 
 
-@pytest.mark.parametrize("name", mlx_baselines.__all__)
+@pytest.mark.parametrize("name", ["A2C", "DDPG", "DQN", "PPO", "SAC", "TD3"])
 def test_arguments_and_networks_have_the_same_defaults(sb3, name):
     def arguments(function):
         return [(each.name, each.default) for each in inspect.signature(function).parameters.values()]

@@ -91,6 +91,12 @@ class VecEnv(ABC):
         if self.render_mode is None:
             warnings.warn("the environment has no render_mode; pass one to gymnasium.make", stacklevel=2)
             return None
+        if mode not in (None, self.render_mode) and (mode, self.render_mode) != ("human", "rgb_array"):
+            warnings.warn(
+                f"the render_mode is {self.render_mode}, not {mode}; pass that to gymnasium.make",
+                stacklevel=2,
+            )
+            return None
         images = self.get_images()
         if self.render_mode != "rgb_array":
             return None
@@ -175,6 +181,10 @@ def unwrap_vec_wrapper(env: VecEnv | None, vec_wrapper_class: type[W]) -> W | No
             return env
         env = env.venv
     return None
+
+
+def is_vecenv_wrapped(env: VecEnv, vec_wrapper_class: type[VecEnvWrapper]) -> bool:
+    return unwrap_vec_wrapper(env, vec_wrapper_class) is not None
 
 
 def stack(observations: Sequence[Any], space: Space) -> VecEnvObs:

@@ -64,6 +64,10 @@ class EnvGroup(VecEnv):
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         return self._ask(indices, _get, attr_name)
 
+    def has_attr(self, attr_name: str) -> bool:
+        # The value stays where it is, since another process may not be able to send it.
+        return all(self._ask(None, _has, attr_name))
+
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         self._ask(indices, setattr, attr_name, value)
 
@@ -113,6 +117,10 @@ def _step(env: Env, action: Any) -> tuple[Any, ...]:
 
 def _get(env: Env, name: str) -> Any:
     return env.get_wrapper_attr(name)
+
+
+def _has(env: Env, name: str) -> bool:
+    return env.has_wrapper_attr(name)
 
 
 def _call(env: Env, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

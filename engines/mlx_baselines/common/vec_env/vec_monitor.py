@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import warnings
+from contextlib import suppress
+
 import numpy as np
 
-from engines.mlx_baselines.common.monitor import EpisodeLog
+from engines.mlx_baselines.common.monitor import EpisodeLog, Monitor
 from engines.mlx_baselines.common.vec_env.base_vec_env import (
     VecEnv,
     VecEnvObs,
@@ -18,6 +21,12 @@ class VecMonitor(VecEnvWrapper):
         self, venv: VecEnv, filename: str | None = None, info_keywords: tuple[str, ...] = ()
     ) -> None:
         super().__init__(venv)
+        with suppress(AttributeError, NotImplementedError):  # not every VecEnv can be asked
+            if venv.env_is_wrapped(Monitor)[0]:
+                warnings.warn(
+                    "the environments have a Monitor, whose statistics VecMonitor overwrites; use only one",
+                    stacklevel=2,
+                )
         self.info_keywords = info_keywords
         self._log = EpisodeLog(filename, None, info_keywords)
         self.episode_returns, self.episode_lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, int)

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 
 from engines.mlx_baselines.common import archive
 from engines.mlx_baselines.common.preprocessing import Space, is_image_space
+from engines.mlx_baselines.common.refusals import Invalid
 from engines.mlx_baselines.common.running_mean_std import RunningMeanStd
+from engines.mlx_baselines.common.sb3_files import pickles
 from engines.mlx_baselines.common.vec_env.base_vec_env import (
     VecEnv,
     VecEnvObs,
@@ -66,7 +68,9 @@ class VecNormalize(VecEnvWrapper):
         if norm_obs_keys is not None and not (
             isinstance(space, spaces.Dict) and {*norm_obs_keys} <= {*space}
         ):
-            raise ValueError(f"norm_obs_keys has {norm_obs_keys}, which are not all keys of {space}")
+            raise ValueError(
+                f"norm_obs_keys is applicable only to keys of a Dict; {norm_obs_keys} are not all in {space}"
+            )
         if norm_obs and isinstance(space, spaces.Dict):
             self.norm_obs_keys = keys = list(space) if norm_obs_keys is None else norm_obs_keys
             parts = [(key, self._scaled(part) if key in keys else part) for key, part in space.items()]
@@ -81,7 +85,8 @@ class VecNormalize(VecEnvWrapper):
     def _scaled(self, space: Space) -> Space:
         if not isinstance(space, spaces.Box):
             raise ValueError(
-                f"{space} cannot be normalised; pass norm_obs=False, or norm_obs_keys without it"
+                f"VecNormalize only supports a Box, not {space}; pass norm_obs=False, or for a Dict "
+                "explicitly pass the observation keys to scale as norm_obs_keys"
             )
         as_floats = is_image_space(space) or space.dtype not in (np.float32, np.float64)
         return spaces.Box(-self.clip_obs, self.clip_obs, space.shape) if as_floats else space
@@ -152,7 +157,9 @@ class VecNormalize(VecEnvWrapper):
 
     @classmethod
     def load(cls, load_path: archive.File, venv: VecEnv) -> VecNormalize:
-        saved = archive.read(load_path, "VecNormalize")
+        saved = pickles.read_normaliser(load_path) or archive.read(load_path, "VecNormalize")
+        if "observation_space" in saved:
+            saved["shapes"] = _shapes(saved["observation_space"])
         if saved["shapes"] != (shapes := _shapes(venv.observation_space)):
             raise ValueError(
                 f"{load_path} is for observations of shape {saved['shapes']}, not {shapes}; "
@@ -168,12 +175,16 @@ def _shapes(space: Space) -> Any:
     return {key: part.shape for key, part in space.items()} if isinstance(space, spaces.Dict) else space.shape
 
 
+def unwrap_vec_normalize(env: VecEnv | None) -> VecNormalize | None:
+    return unwrap_vec_wrapper(env, VecNormalize)
+
+
 def sync_envs_normalization(env: VecEnv, eval_env: VecEnv) -> None:
     """Copies the training statistics to an evaluation environment."""
-    source, target = unwrap_vec_wrapper(env, VecNormalize), unwrap_vec_wrapper(eval_env, VecNormalize)
+    source, target = unwrap_vec_normalize(env), unwrap_vec_normalize(eval_env)
     if source is None or (target is None and source.carried_by_model):
         return
     if target is None:
-        raise ValueError("only the training environment is normalised; wrap the other in VecNormalize too")
+        raise Invalid("only the training environment is normalised; wrap the other in VecNormalize too")
     target.obs_rms, target.ret_rms = copy.deepcopy(source.obs_rms), source.ret_rms.copy()
     target.marks_output = source.marks_output
