@@ -27,24 +27,33 @@ FLAGS = ("-std=c++17", "-O3", "-fPIC")
 SILENT_SECONDS = 0.5
 
 
-@contextmanager
-def building() -> Iterator[None]:
-    """Keeps the kernels in the user's cache, and lets one process at a time build them.
-
-    MLX's own choice is a temporary folder, which a restart empties and other users may own. It would also
-    load a kernel that another process has only half written. Where the file system has no `flock`, they are
-    built without the lock.
-    """
+def _choose_folder() -> Path:
+    """MLX's own choice is a temporary folder, which a restart empties and other users may own."""
     ours = USER_FOLDERS.user_cache_path / f"mlx-{VERSION}-{platform.machine()}"
     folder = Path(os.environ.get("MLX_CPU_CACHE_DIR") or ours)
-    lock = None
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            os.environ["MLX_CPU_CACHE_DIR"] = str(folder)
+    return folder
+
+
+# Chosen on import, because MLX reads the variable for its first kernel only, and an activation can be that.
+_choose_folder()
+
+
+@contextmanager
+def building() -> Iterator[None]:
+    """Lets one process at a time build kernels, since MLX would load one that another has only half written.
+
+    Where the file system has no `flock`, they are built without the lock.
+    """
+    folder, lock = _choose_folder(), None
+    with suppress(OSError):
         lock = (folder / "lock").open("w")
     if lock is None:
         yield
         return
-    os.environ["MLX_CPU_CACHE_DIR"] = str(folder)
     with lock, _announced(folder):
         with suppress(OSError):
             fcntl.flock(lock, fcntl.LOCK_EX)

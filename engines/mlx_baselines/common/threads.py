@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import ctypes
 import os
+import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +21,14 @@ import numpy as np
 from engines.host import usable_cores
 from engines.mlx_baselines.common import blas
 from engines.mlx_baselines.common.arrays import Array
-from engines.mlx_baselines.common.backend import BLAS, mx
+from engines.mlx_baselines.common.backend import BLAS, mx, nn, tree_flatten
 
 # Multiply-adds that repay waking a thread: about 0.1 ms of work.
 WORK_PER_THREAD = 2**22
 # NumPy's threads spin for a tenth of a second after each product, so they need more.
 NUMPY_WORK_FOR_THREADS = 2**26
 # OpenBLAS itself keeps smaller products on one thread.
-NUMPY_WORK_NEVER_SHARED = 2**18
+NUMPY_WORK_NEVER_SHARED = 2**13
 # How long after a threaded product OpenMP's threads still sleep rather than spin.
 SLEEPY_SECONDS = 2.0
 
@@ -35,9 +37,38 @@ _LIBC = ctypes.CDLL(None)
 _local = threading.local()
 
 
-def count_for(work: int) -> int:
-    """The BLAS's threads for products of up to `work` multiply-adds."""
-    return BLAS.chosen_threads or max(1, min(work // WORK_PER_THREAD, usable_cores()))
+class Sizes:
+    """What a network's matrix products depend on, beside the batch."""
+
+    def __init__(self, network: nn.Module) -> None:
+        weights = [array for _, array in tree_flatten(network.parameters())]
+        self._largest_layer = max((array.size for array in weights), default=0)
+        # A convolution multiplies every pixel for each of its output channels.
+        self._channels = max((len(array) for array in weights if array.ndim > 2), default=0)
+
+    def largest_product(self, observations: Array) -> int:
+        """Roughly, in multiply-adds."""
+        parts = observations.values() if isinstance(observations, dict) else [observations]
+        return int(max(max(len(part) * self._largest_layer, part.size * self._channels) for part in parts))
+
+
+@contextmanager
+def placed(device: mx.Device, work: int) -> Iterator[Callable[..., None]]:
+    """Sets the stream and threads for products of up to `work` multiply-adds.
+
+    Yields the function with which to evaluate the results before the block ends.
+    """
+    if device.type != mx.cpu:
+        with mx.stream(device):
+            yield mx.async_eval
+        return
+    count = BLAS.chosen_threads or max(1, min(work // WORK_PER_THREAD, usable_cores()))
+    if count > 1:
+        stop_spinning()
+    core = shared_core() if count == 1 and work < WORK_PER_THREAD and sys.platform == "linux" else None
+    with BLAS.limited_to(count) as limited, mx.stream(core.stream if core else device):
+        # A limit must last until the products are done, and on one core nothing can overlap them.
+        yield core.evaluate if core else mx.eval if limited or usable_cores() == 1 else mx.async_eval
 
 
 def dot(rows: Array, weights: Array) -> Array:

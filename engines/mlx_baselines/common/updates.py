@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import os
 import shutil
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from engines.host import usable_cores
 from engines.mlx_baselines.common import kernels, shortcuts, threads
 from engines.mlx_baselines.common.arrays import to_mlx
-from engines.mlx_baselines.common.backend import BLAS, mx, tree_flatten
+from engines.mlx_baselines.common.backend import mx, tree_flatten
 from engines.mlx_baselines.common.weights import assign, named_arrays
 
 if TYPE_CHECKING:
@@ -41,10 +39,7 @@ class Update:
         """Sets the state that an update changes. Recompiles if the policy was replaced or frozen since."""
         self._policy: BasePolicy = parts["policy"]
         self._state = [part.state for part in parts.values()]
-        weights = [array for _, array in tree_flatten(self._policy.parameters())]
-        self._largest_layer = max(array.size for array in weights)
-        # A convolution multiplies every pixel for each of its output channels.
-        self._channels = max((len(array) for array in weights if array.ndim > 2), default=0)
+        self._sizes = threads.Sizes(self._policy)
         trained = [name for name, _ in tree_flatten(self._policy.trainable_parameters())]
         layout = [id(part) for part in parts.values()], trained
         if layout != self._layout:
@@ -69,45 +64,20 @@ class Update:
         captured = [*self._state, mx.random.state]
         return mx.compile(traced, inputs=captured, outputs=captured)
 
-    def __call__(self, *arguments: Any) -> Measures:
-        inputs, device = to_mlx(arguments), self._policy.device
-        measures = self._on_cpu(inputs) if device.type == mx.cpu else self._run(inputs, device, mx.async_eval)
-        self.after_each()
-        return measures
-
-    def _on_cpu(self, inputs: list[Any]) -> Measures:
-        work = self._largest_product(inputs)
-        count = threads.count_for(work)
-        if count > 1:
-            threads.stop_spinning()
-        with BLAS.limited_to(count) as limited:
-            if count == 1 and work < threads.WORK_PER_THREAD and sys.platform == "linux":
-                core = threads.shared_core()
-                return self._run(inputs, core.stream, core.evaluate)
-            # A limit must last until the products are done, and on one core nothing can overlap them.
-            wait = limited or usable_cores() == 1
-            return self._run(inputs, self._policy.device, mx.eval if wait else mx.async_eval)
-
-    def _largest_product(self, inputs: list[Any]) -> int:
-        """Roughly, in multiply-adds. The first argument is the batch, which starts with its observations."""
-        observations = inputs[0][0]
-        parts = observations.values() if isinstance(observations, dict) else [observations]
-        return int(max(max(len(part) * self._largest_layer, part.size * self._channels) for part in parts))
-
-    def _run(
-        self, inputs: list[Any], stream: mx.Stream | mx.Device, evaluate: Callable[..., None]
-    ) -> Measures:
+    def __call__(self, batch: Sequence[Any], *others: Any) -> Measures:
+        """A batch starts with its observations."""
+        device, inputs = self._policy.device, to_mlx((batch, *others))
         if self._compiled is None:
             self._compiled = self._compile()
-        with mx.stream(stream):
+        with threads.placed(device, self._sizes.largest_product(inputs[0][0])) as evaluate:
             measures = self._compiled(*inputs)
             if self._traced:
                 self._traced = False
-                on_cpu = self._policy.device.type == mx.cpu
-                with self.while_compiling(), kernels.building() if on_cpu else nullcontext():
+                with self.while_compiling(), kernels.building() if device.type == mx.cpu else nullcontext():
                     mx.eval(measures, self._state)
             else:
                 evaluate(measures, self._state)
+        self.after_each()
         return measures
 
     def snapshot(self) -> dict[str, mx.array]:

@@ -73,3 +73,24 @@ def test_a_first_run_says_that_it_compiles_and_repeats_like_any_other(
     for kernel in built:
         kernel.unlink()
     assert train() == (weights, 1)
+
+
+@pytest.mark.slow
+@needs_compiler
+@pytest.mark.skipif(sys.platform != "linux", reason="XDG_CACHE_HOME is Linux's")
+@pytest.mark.parametrize("usable", [True, False])
+def test_a_kernel_built_before_any_update_goes_to_the_cache_if_it_can(tmp_path, full_path, usable):
+    script = """
+from engines.mlx_baselines import PPO
+import mlx.core as mx, mlx.nn as nn
+mx.eval(nn.relu(mx.ones(3)))
+"""
+    cache, temporary = tmp_path / "cache", tmp_path / "temporary"
+    temporary.mkdir()
+    if not usable:
+        cache.touch()
+    settings = {"PATH": full_path, "XDG_CACHE_HOME": str(cache), "TMPDIR": str(temporary)}
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("MLX_")}
+    subprocess.run([sys.executable, "-c", script], env=plain | settings, check=True)
+    (kernel,) = tmp_path.rglob("*.so")
+    assert kernel.is_relative_to(cache if usable else temporary)

@@ -170,8 +170,8 @@ print(json.dumps([before, *seen, count()]))
 
 def test_a_convolution_counts_as_wide(noise_env):
     env = noise_env(spaces.Box(0, 255, (4, 48, 48), np.uint8), spaces.Discrete(2))
-    update = A2C("CnnPolicy", env, policy_kwargs={"features_extractor_kwargs": {"features_dim": 8}}).update
-    assert update._largest_product([[mx.zeros((32, 4, 48, 48))]]) > 2 * threads.WORK_PER_THREAD
+    policy = A2C("CnnPolicy", env, policy_kwargs={"features_extractor_kwargs": {"features_dim": 8}}).policy
+    assert threads.Sizes(policy).largest_product(np.zeros((32, 4, 48, 48))) > 2 * threads.WORK_PER_THREAD
 
 
 @linux_only
