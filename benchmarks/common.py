@@ -51,6 +51,10 @@ def lab(*arguments: object) -> Any:
     return json.loads(done.stdout)
 
 
+def metric_rows(run: dict[str, Any]) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in Path(run["dir"], "metrics.jsonl").read_text().splitlines()]
+
+
 def median_seconds(action: Callable[[], object], repeats: int = 9) -> float:
     seconds = []
     for _ in range(repeats):

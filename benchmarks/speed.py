@@ -9,10 +9,9 @@ import sys
 import tempfile
 import time
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
-from common import command_seconds, lab, median_seconds, scratch_workspace
+from common import command_seconds, lab, median_seconds, metric_rows, scratch_workspace
 
 PAIRS = 5
 
@@ -55,7 +54,7 @@ def bare_steps_per_second(config: dict[str, Any]) -> float:
 
 def lab_steps_per_second(run: dict[str, Any]) -> tuple[float, float]:
     """Over the same span, first batch to last: with the evaluations in between, and without their time."""
-    rows = [json.loads(line) for line in Path(run["dir"], "metrics.jsonl").read_text().splitlines()][:-1]
+    rows = metric_rows(run)[:-1]
     pauses = sum(row["time"] - before["time"] for before, row in pairwise(rows) if "eval/oob" in row)
     steps, seconds = rows[-1]["step"] - rows[0]["step"], rows[-1]["time"] - rows[0]["time"]
     return steps / seconds, steps / (seconds - pauses)

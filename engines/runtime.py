@@ -6,6 +6,7 @@ It needs the standard library only, so that it runs under a user's own interpret
 from __future__ import annotations
 
 import errno
+import gc
 import importlib
 import math
 import os
@@ -20,14 +21,16 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NoReturn
 
-from engines.checkpoints import Checkpoint, CheckpointError, CheckpointStore, Writers
+from engines.checkpoints import Checkpoint, CheckpointError, CheckpointStore, Writers, best_and_last
 from engines.health import Alert, not_finite
 from engines.scores import Objective, rounded
 from engines.sizing import Sizer, Sizes
 from engines.util.files import atomic_write, read_object, to_json, write_json
 from engines.util.snapshot import Snapshot
+from engines.util.standby import Standby
 
 WARMING_UP, WORKING = "warming up", "working"
 HEARTBEAT_INTERVAL_SECONDS = 0.25
@@ -86,6 +89,7 @@ class Job:
         self._sps_baseline: tuple[int, float] | None = None  # the step and time that sps is measured from
         self._last_eval_step = 0
         self._evaluating = False
+        self._scorer: Standby | None = None
 
     @property
     def checkpoint(self) -> Checkpoint | None:
@@ -130,7 +134,7 @@ class Job:
         """Marks the end of set-up, and the step from which training continues."""
         self.step = self._last_eval_step = step
         self._sps_baseline = step, time.monotonic()
-        self._start_up_seconds = time.monotonic() - self._launch_time
+        self._start_up_seconds = 0.0 if self._scorer else time.monotonic() - self._launch_time
         if seconds := self.arguments.get("seconds"):
             deadline, settings = self._start_time + seconds - LAUNCH_SECONDS, self.config["eval"]
             self._sizer = Sizer(
@@ -266,6 +270,33 @@ class Job:
         )
         return "  ".join([f"{label} {self.step:,}", *shown])
 
+    def _fork_scorer(self, module: ModuleType) -> None:
+        """Scoring needs a process that training has not touched. A fork spares it seconds of imports.
+
+        On a Mac, system libraries are not safe to use after one.
+        """
+
+        def evaluate(arguments: dict[str, Any]) -> Any:
+            self.kind, self.arguments = "evaluate", self.arguments | arguments
+            return module.evaluate(self)
+
+        if "score" in self.arguments and _preloader(module) and sys.platform == "linux":
+            self._scorer = Standby(evaluate)
+            self.publish(idle_pid=self._scorer.pid)
+
+    def _score(self) -> dict[str, Any]:
+        """Empty if it fails. The runner's own job then tries, and reports why."""
+        best, last = best_and_last(self.checkpoints.folder)
+        if self._scorer is None or self.stopping or (checkpoint := best or last) is None:
+            return {}
+        print(f"[lab] scoring {checkpoint.name} on separate seeds")
+        self._set_phase(WARMING_UP)
+        self.publish(idle_pid=None, scoring=True)
+        document = self._scorer.ask(
+            self.arguments["score"] | {"checkpoint": str(checkpoint)}, lambda: self.stopping
+        )
+        return {"scores": {checkpoint.name: document}} if document else {}
+
     def end(self, result: dict[str, Any]) -> NoReturn:
         """Writes the result and exits at once: libraries' threads could hang a normal exit after an error."""
         code = 1 if "error" in result else 0
@@ -344,6 +375,22 @@ def _versions() -> dict[str, str]:
     return {"python": sys.version.split()[0], **versions}
 
 
+def _load(job: Job) -> ModuleType:
+    """Imports make many objects and no garbage. Looking for some would add a third to their time."""
+    gc.disable()
+    module = importlib.import_module(job.module)
+    if preload := _preloader(module):
+        preload(job)
+    gc.freeze()
+    gc.enable()
+    return module
+
+
+def _preloader(module: ModuleType) -> Callable[[Job], None] | None:
+    """What imports the rest of a built-in engine's libraries. It starts no thread and touches no device."""
+    return getattr(module, "preload", None) if module.__name__.startswith("engines.") else None
+
+
 def main(request_path: Path) -> NoReturn:
     job = Job(request_path)
     job._install_stop_handlers()
@@ -352,7 +399,10 @@ def main(request_path: Path) -> NoReturn:
         # A script is a process of its own, which its job starts in the snapshot.
         if job.arguments.get("work") and job.config.get("module_folder"):
             Snapshot.of(job.arguments["work"]).use()
-        result = getattr(importlib.import_module(job.module), job.kind)(job) or {}
+        module = _load(job)
+        job._fork_scorer(module)
+        result = getattr(module, job.kind)(job) or {}
+        result |= job._score()
     except (JobError, CheckpointError) as error:
         result = {"error": str(error)}
     except BaseException as error:

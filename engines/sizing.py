@@ -53,7 +53,7 @@ class Sizer:
         if self._marks and trained - self._marks[-1][0] < MARK_SECONDS:
             return None
         self._marks.append((trained, step))
-        # The score is taken in a new process.
+        # `start_up_seconds` is for the process that takes the score.
         left = self._deadline - now - start_up_seconds - self._evaluation_seconds * self._final_ratio
         measured = trained - self._marks[0][0]
         enough = min(left, max(MIN_MEASURED_SECONDS, MIN_SHARE * (measured + left)))

@@ -135,14 +135,17 @@ class Runner:
     async def _train_and_score(self) -> str | None:
         run, controller = self.run, self.controller
         self._trackers = trackers.start(run, controller.environment())
-        reason = None
+        reason, scores = None, {}
         if not run.attempt.trained:
             arguments = attempts.starting_point(
                 self.workspace, run, lambda: work_folder.engine_in(controller.work, controller.config)
             )
             arguments |= {"seconds": run.request.seconds} if run.request.unsized else {}
+            # The job may score its own checkpoint, unless that takes other code than it trains with.
+            if not controller.exam_code and (scoring := self._scoring()):
+                arguments |= {"score": scoring}
             result = await controller.run_job(TRAIN, arguments)
-            run.attempt.trained = True
+            run.attempt.trained, scores = True, result.get("scores", {})
             if not controller.engine.evaluates:
                 report = controller.engine.score_reported(run.dir) or Report(result.get("evaluation"))
                 reason = reported_score.apply(run, report)
@@ -151,22 +154,32 @@ class Runner:
             if run.checkpoint is None:
                 folder = run.dir / "checkpoints"
                 raise JobFailed(f"it wrote no checkpoint to evaluate; write one into {folder}")
-            run.eval = await self._evaluate(run.dir / run.checkpoint)
+            run.eval = await self._evaluate(
+                run.dir / run.checkpoint, known=scores.get(Path(run.checkpoint).name)
+            )
             await self._score_imported_best()
         if run.resume and not run.request.finishing:
             run.resume["parent"] = await self._parent_score(run.resume)
         return reason or reported_score.why_unscored(run)
 
-    async def _evaluate(self, checkpoint: Path, label: str = "evaluate") -> Evaluation:
-        # A different seed from the one that selected the checkpoint, to avoid selection bias.
-        settings = self.controller.config["eval"]
-        seed, episodes = settings["seed"] + 1, settings["final_episodes"]
-        self.run.progress.phase = "evaluating"
-        self.run.say(f"scoring {checkpoint.name} on separate seeds")
-        result = await self.controller.run_job(
-            "evaluate", {"checkpoint": str(checkpoint), "seed": seed, "episodes": episodes}, label
-        )
-        return cast(Evaluation, {**result, "seed": seed, "source": EVALUATED})
+    def _scoring(self) -> dict[str, int]:
+        """A different seed from the one that selected the checkpoint, to avoid selection bias."""
+        settings = self.controller.config.get("eval", {})
+        if not settings.keys() >= {"seed", "final_episodes"}:
+            return {}
+        return {"seed": settings["seed"] + 1, "episodes": settings["final_episodes"]}
+
+    async def _evaluate(
+        self, checkpoint: Path, label: str = "evaluate", known: dict[str, Any] | None = None
+    ) -> Evaluation:
+        scoring, result = self._scoring(), known
+        if result is None:
+            self.run.progress.phase = "evaluating"
+            self.run.say(f"scoring {checkpoint.name} on separate seeds")
+            result = await self.controller.run_job(
+                "evaluate", {"checkpoint": str(checkpoint), **scoring}, label
+            )
+        return cast(Evaluation, {**result, "seed": scoring["seed"], "source": EVALUATED})
 
     async def _parent_score(self, resume: Resume) -> ParentScore:
         """The score of the checkpoint that a warm start began from, on this run's evaluation seeds."""

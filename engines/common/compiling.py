@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from numba import njit
+from numba.core import event
+from numba.core.registry import cpu_target
 from numba.extending import is_jitted
 
 F = TypeVar("F")
@@ -17,6 +19,24 @@ _FAST_MATH = {"contract", "arcp", "nsz"}
 # Kernels do not allocate, and counting references would cost more than their arithmetic.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 _NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+class _Notice(event.Listener):
+    given = False
+
+    def on_start(self, event: Any) -> None:
+        if not self.given:
+            self.given = True
+            print("compiling kernels, which takes some seconds on a first run")
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+def prepare() -> None:
+    """For a job: loads what Numba would at the first call, and has the log explain a compilation."""
+    cpu_target.target_context.refresh()
+    event.register("numba:compile", _Notice())
 
 
 def entry_kernel(function: F) -> F:

@@ -6,7 +6,7 @@ import importlib
 import math
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +57,11 @@ def has_kernels(train: dict[str, Any], device: str) -> bool:
         print(f"training without compiled kernels, and so more slowly: {error}")
         return False
     return True
+
+
+def preload_numba() -> None:
+    with suppress(ImportError):
+        importlib.import_module("engines.common.compiling").prepare()
 
 
 def device_of(network: torch.nn.Module) -> str:

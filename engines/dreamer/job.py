@@ -8,10 +8,11 @@ from typing import Any
 from engines.checkpoints import Checkpoint
 from engines.common.convolution import saved_image
 from engines.common.interfaces import Agent, Config, Policy
-from engines.common.torch_setup import read_tensors
+from engines.common.torch_setup import preload_numba, read_tensors
 from engines.dreamer.learner import Dreamer
 from engines.dreamer.policy import Player
 from engines.dreamer.settings import Model
+from engines.hockey.player_names import HOCKEY
 from engines.offpolicy import playing, training
 from engines.runtime import Job
 
@@ -22,6 +23,11 @@ def load_policy(checkpoint: Checkpoint, config: Config) -> Policy:
 
 def load_agent(checkpoint: Checkpoint, config: Config, env: Any = None) -> Agent:
     return playing.load_agent(Player.load, checkpoint, config, env)
+
+
+def preload(job: Job) -> None:
+    if job.kind == "train" and job.config["env_name"] == HOCKEY:
+        preload_numba()
 
 
 def train(job: Job) -> None:

@@ -70,6 +70,8 @@ def trainer_module() -> Any:
         importlib.import_module("pufferlib._C")
     except ImportError:
         _stub_kernel()
+    if not has_ocean():
+        sys.modules["pufferlib.sweep"] = ModuleType("pufferlib.sweep")  # unused here, and it imports Pyro
     on_interrupt = signal.getsignal(signal.SIGINT)
     with warnings.catch_warnings():
         pufferl: Any = importlib.import_module("pufferlib.pufferl")

@@ -11,7 +11,8 @@ from typing import Any
 import torch
 
 from engines.common.threads import largest_product, pick_threads
-from engines.common.torch_setup import device_of, pick_device
+from engines.common.torch_setup import device_of, pick_device, preload_numba
+from engines.puffer import compat
 from engines.puffer.agent import load_agent, load_policy
 from engines.puffer.constants import is_foreign
 from engines.puffer.environments import custom_evaluator, make_native, make_vecenv, native_factory
@@ -20,7 +21,13 @@ from engines.puffer.policy import load_weights, make_policy, read_weights
 from engines.puffer.training import Training, fail_when_a_worker_dies
 from engines.runtime import Job, JobError, seed_everything, use_threads
 
-__all__ = ["evaluate", "load_agent", "load_policy", "train"]
+__all__ = ["evaluate", "load_agent", "load_policy", "preload", "train"]
+
+
+def preload(job: Job) -> None:
+    if job.kind == "train":
+        compat.load()  # not its trainer, whose import looks for a GPU
+        preload_numba()
 
 
 def train(job: Job) -> None:

@@ -10,7 +10,7 @@ import torch
 from engines.checkpoints import Checkpoint
 from engines.common.interfaces import Agent, Config, EnvBatch, Policy
 from engines.common.policy_files import config_of
-from engines.common.torch_setup import has_kernels, read_tensors
+from engines.common.torch_setup import has_kernels, preload_numba, read_tensors
 from engines.gym.normaliser import Normaliser
 from engines.offpolicy import playing, training
 from engines.runtime import Job
@@ -28,6 +28,11 @@ def load_policy(checkpoint: Checkpoint, config: Config) -> Policy:
 
 def load_agent(checkpoint: Checkpoint, config: Config, env: Any = None) -> Agent:
     return playing.load_agent(ActorNetwork, checkpoint, config, env)
+
+
+def preload(job: Job) -> None:
+    if job.kind == "train":
+        preload_numba()
 
 
 def train(job: Job) -> None:

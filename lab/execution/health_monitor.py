@@ -97,9 +97,9 @@ class HealthMonitor:
                 (self.run.progress.steps - self._first[1]) / (elapsed - self._first[0]), 1
             )
 
-    def read_gauges(self) -> Reading:
+    def read_gauges(self, idle_pid: int | None = None) -> Reading:
         """Changes nothing in the run, so it can be called from a thread."""
-        return self._tree.read() | self._machine.read()
+        return self._tree.read(idle_pid) | self._machine.read()
 
     def record_gauges(self, reading: Reading, stalled: bool) -> None:
         reading = reading | {"sps": 0.0 if stalled else self._recent_sps()}

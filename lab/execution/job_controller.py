@@ -266,7 +266,11 @@ class JobController:
             reading: Reading = {}
             with suppress(*PSUTIL_ERRORS):
                 # In a thread, since a Mac's GPU gauge is a command that may take seconds.
-                reading = await asyncio.to_thread(monitor.read_gauges) if monitor else {}
+                reading = (
+                    await asyncio.to_thread(monitor.read_gauges, job.status().get("idle_pid"))
+                    if monitor
+                    else {}
+                )
             with suppress(OSError):  # the job itself reports a full disk
                 if self.run.superseded:
                     raise Superseded  # a later attempt now writes the record
@@ -297,7 +301,13 @@ class JobController:
             self._read_progress(job, monitor)
             monitor.record_gauges(reading, stalled)
             finalize.find_checkpoints(run, monitor.engine)
-            working = "training" if run.kind == TRAIN else "running"
+            working = (
+                "evaluating"
+                if job.status().get("scoring")
+                else "training"
+                if run.kind == TRAIN
+                else "running"
+            )
             run.progress.phase = "starting" if job.warming_up and not monitor.has_rows else working
             alerts = monitor.alerts()
         if stalled:

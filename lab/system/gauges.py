@@ -45,8 +45,8 @@ class TreeGauges:
         self._cpu_seconds: dict[int, float] = {}
         self._created_at = self._read_at = self._listed_at = time.monotonic()
 
-    def read(self) -> Reading:
-        """CPU is in percent of one core, as in top. Memory is resident bytes."""
+    def read(self, idle_pid: int | None = None) -> Reading:
+        """CPU is in percent of one core, as in top. Memory is resident bytes; an idle fork adds none."""
         now = time.monotonic()
         # Listing children reads every process on the machine, so it is done sparingly once they are up.
         if now - self._listed_at > TREE_SECONDS or now - self._created_at < 2 * TREE_SECONDS:
@@ -59,7 +59,7 @@ class TreeGauges:
                 seconds = sum(process.cpu_times()[:2])
                 used.append(seconds - self._cpu_seconds.get(process.pid, 0.0))
                 self._cpu_seconds[process.pid] = seconds
-                memory += process.memory_info().rss
+                memory += process.memory_info().rss if process.pid != idle_pid else 0
         elapsed, self._read_at = now - self._read_at, now
         self.busy_processes = sum(min(1.0, seconds / elapsed) for seconds in used)
         if self._gpu:

@@ -9,6 +9,7 @@ import pytest
 import torch
 from support import alive, eventually, flags
 
+from engines.util.files import read_object
 from lab.scheduling import control
 
 WORKERS = {
@@ -44,7 +45,8 @@ def test_a_drone_run_stops_resumes_and_learns(lab):
 @pytest.mark.slow
 def test_a_dead_worker_fails_the_run_and_leaves_no_other(lab):
     run = lab.training(lab.queue("drone_quick", WORKERS))
-    workers = psutil.Process(run.launch.job_pid).children()
+    scorer = read_object(run.dir / "attempts" / "1-train.status").get("idle_pid")
+    workers = [child for child in psutil.Process(run.launch.job_pid).children() if child.pid != scorer]
     assert len(workers) == 2
     workers[0].kill()
     assert "worker died" in lab.ended(run.id).reason

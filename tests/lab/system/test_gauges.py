@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 from support import FIXTURES
 
@@ -96,8 +97,9 @@ def test_a_tree_counts_its_children():
         busy = gauges.read()
         time.sleep(0.2)
         idle = gauges.read()
+        without_child = gauges.read(idle_pid=psutil.Process(tree.pid).children()[0].pid)
         tree.communicate(b"\n")
-    assert busy["memory"] > 100e6
+    assert busy["memory"] > 100e6 > without_child["memory"]
     assert busy["cpu"] > idle["cpu"]
 
 
@@ -112,7 +114,7 @@ def test_a_tree_counts_its_children():
 )
 def test_alerts_follow_minutes_of_gauges(lab, monkeypatch, growth, machine_cpu, gpu, names):
     memory = (1e9 * (1 + growth) ** second for second in itertools.count())
-    monkeypatch.setattr(TreeGauges, "read", lambda _: {"memory": next(memory)})
+    monkeypatch.setattr(TreeGauges, "read", lambda *_: {"memory": next(memory)})
     monkeypatch.setattr(MachineGauges, "read", lambda _: {"machine_cpu": machine_cpu, "gpu": gpu})
     monkeypatch.setattr("lab.system.machine.cores", lambda: 16)
     monitor = HealthMonitor(Run(lab.folder), lab.resolve("drone_quick").engine, os.getpid())
