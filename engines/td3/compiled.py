@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,9 @@ from engines.gym.normaliser import Normaliser
 from engines.td3 import kernels
 from engines.td3.learner import RETURN_SIZE, Td3
 from engines.td3.networks import TrainableNetwork
+from engines.td3.worker import Worker
 
-MAX_UPDATES_IN_A_CALL = 64  # bounds the memory that their random numbers take
+MAX_UPDATES_IN_A_CALL = 64  # with the worker's queue, bounds the memory that their random numbers take
 NO_NUMBERS = np.zeros(0, np.float32)
 
 
@@ -33,14 +34,12 @@ class CompiledTd3(Td3):
         super().__init__(config, envs, device, normaliser)
         self._model = self._describe(config["critic"]["activation"], envs.action_size)
         self._acting = Perceptron.of(self.actor.online.pairs, "relu", envs.count)
-        self._acting_weights = self._model.actor.online.copy()
-        self._helper = (
-            ThreadPoolExecutor(1, "updates", _set_up, (torch.get_num_threads(),)) if spare_core else None
-        )
-        self._running: Future[None] | None = None
+        self._worker = Worker(spare_core)
+        self.replay.in_turn = self._worker.submit
+        self._acting_weights = self._worker.submit(self._model.actor.online.copy)
         # Compiles now, while a silence is still expected.
-        self._start_updates(0, 1.0)
-        self._finish_updates()
+        self._submit_updates(0, 1.0)
+        self._worker.finish()
 
     def _describe(self, activation: str, actions: int) -> kernels.Model:
         train, critics = self.settings, self.critics.online
@@ -71,35 +70,25 @@ class CompiledTd3(Td3):
         )
 
     def _act(self, inputs: Floats) -> Floats:
-        forward(self._acting, self._acting_weights, np.require(inputs, np.float32, ["C", "W"]))
+        forward(self._acting, self._acting_weights.result(), np.require(inputs, np.float32, ["C", "W"]))
         return np.tanh(self._acting.outputs)
 
     def _make_updates(self, count: int, lr_scale: float) -> None:
-        self._finish_updates()
-        self._acting_weights[:] = self._model.actor.online
+        self._acting_weights = self._worker.submit(self._model.actor.online.copy)
         for done in range(0, count, MAX_UPDATES_IN_A_CALL):
-            self._start_updates(min(count - done, MAX_UPDATES_IN_A_CALL), lr_scale)
+            self._submit_updates(min(count - done, MAX_UPDATES_IN_A_CALL), lr_scale)
 
-    def _start_updates(self, count: int, lr_scale: float) -> None:
+    def _submit_updates(self, count: int, lr_scale: float) -> None:
         shape, normaliser = self._model.room.actor_errors.shape, self._normaliser
         chosen, noise = torch.randint(max(1, len(self.replay)), (count, shape[0])), torch.randn(count, *shape)
         mean, std = normaliser.affine or (NO_NUMBERS, NO_NUMBERS)
         scaling = kernels.Scaling(mean, std, normaliser.reward_scale(RETURN_SIZE))
         arguments = self._model, chosen.numpy(), noise.numpy(), scaling, self.updates, lr_scale
-        self._finish_updates()
-        if self._helper:
-            self._running = self._helper.submit(kernels.update, *arguments)
-        else:
-            kernels.update(*arguments)
+        self._worker.submit(partial(kernels.update, *arguments))
         self.updates += count
 
-    def _finish_updates(self) -> None:
-        if self._running:
-            self._running.result()
-            self._running = None
-
     def metrics(self) -> dict[str, float]:
-        self._finish_updates()
+        self._worker.finish()
         rows = self.settings["batch_size"]
         sides = ("critic", "outputs", self._model.critics), ("actor", "raw", self._model.actor)
         for side, outputs, network in sides:
@@ -110,16 +99,20 @@ class CompiledTd3(Td3):
         return super().metrics()
 
     def weights(self) -> Weights:
-        self._finish_updates()
+        self._worker.finish()
         return super().weights()
 
     def state(self) -> State:
-        self._finish_updates()
+        self._worker.finish()
         return super().state()
+
+    def replay_state(self) -> State:
+        self._worker.finish()
+        return super().replay_state()
 
     def restore(self, weights: Weights, state: State | None, replay: State | None) -> None:
         super().restore(weights, state, replay)
-        self._acting_weights[:] = self._model.actor.online
+        self._acting_weights = self._worker.submit(self._model.actor.online.copy)
 
 
 def _views(network: TrainableNetwork[Any], outputs: tuple[int, int]) -> kernels.Trained:
@@ -127,9 +120,3 @@ def _views(network: TrainableNetwork[Any], outputs: tuple[int, int]) -> kernels.
     tensors = network.flat, network.flat_target, network.gradient, *network.moments, network.steps.view(1)
     latest = np.zeros(2, np.float32), np.zeros(outputs, np.float32)
     return kernels.Trained._make([*(tensor.numpy() for tensor in tensors), network.lr, *latest])
-
-
-def _set_up(threads: int) -> None:
-    """Both are settings of a thread."""
-    torch.set_num_threads(threads)
-    torch.set_flush_denormal(True)

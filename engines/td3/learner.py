@@ -70,7 +70,7 @@ class Td3:
         return actions.tanh().cpu().numpy()
 
     def remember(self, transition: Transition) -> None:
-        self.replay.add(transition, self._finish_updates)
+        self.replay.add(transition)
         if self._warmup_left > 0:
             self._warmup_left -= len(transition.rewards)
         elif len(self.replay):
@@ -84,9 +84,6 @@ class Td3:
     def _make_updates(self, count: int, lr_scale: float) -> None:
         for _ in range(count):
             self.update(self._normalised(self.replay.sample(self.settings["batch_size"])), lr_scale)
-
-    def _finish_updates(self) -> None:
-        """Waits for those that another thread is making. This class leaves none to one."""
 
     def _normalised(self, batch: Batch) -> Batch:
         """Replay holds raw steps, so that old ones are seen by the newest statistics."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -39,25 +40,27 @@ class Replay:
             1,
         ]
         self.rows = torch.empty(capacity, sum(self._widths), device=device)
-        self._n_step, self._gamma = n_step, gamma
+        self.in_turn: Callable[[Callable[[], None]], object] = lambda write: write()
+        """Makes a write. A learner that reads the rows in another thread has it wait its turn there."""
+        self._capacity, self._n_step, self._gamma = capacity, n_step, gamma
         # One extra step supplies the opponent's next action.
         self._pending: deque[Transition] = deque(maxlen=n_step + with_opponent)
         self._written = 0
 
     def __len__(self) -> int:
-        return min(self._written, len(self.rows))
+        return min(self._written, self._capacity)
 
-    def add(self, transition: Transition, wait: Callable[[], None] = lambda: None) -> None:
-        """`wait` returns once nothing else is reading the rows."""
+    def add(self, transition: Transition) -> None:
         self._pending.append(transition)
         if len(self._pending) == self._pending.maxlen:
-            rows = torch.from_numpy(self._n_step_rows())
-            wait()
-            self._append(rows)
+            self._append(torch.from_numpy(self._n_step_rows()))
 
     def _n_step_rows(self) -> np.ndarray:
         """Rows for the oldest pending step of each game. No sum runs past the end of its episode."""
         steps, start = list(self._pending), self._pending[0]
+        if len(steps) == 1:
+            ends = start.rewards[:, None], self._gamma * ~start.terminated[:, None]
+            return np.concatenate([start.inputs, start.actions, start.reached, *ends], 1, dtype=np.float32)
         ended = np.array([step.terminated | step.truncated for step in steps[: self._n_step]])
         over = ended.any(0)
         last, games = np.where(over, ended.argmax(0), self._n_step - 1), np.arange(len(start.rewards))
@@ -82,12 +85,15 @@ class Replay:
         return np.concatenate(columns, axis=1, dtype=np.float32)
 
     def _append(self, rows: Tensor) -> None:
-        at = self._written % len(self.rows)
-        head, tail = rows[: len(self.rows) - at], rows[len(self.rows) - at :]
-        self.rows[at : at + len(head)] = head
-        if len(tail):
-            self.rows[: len(tail)] = tail
-        self._written += len(rows)
+        self.in_turn(partial(self._write, self._written % self._capacity, rows))
+        self._written += rows.shape[0]
+
+    def _write(self, at: int, rows: Tensor) -> None:
+        room = self._capacity - at
+        if rows.shape[0] > room:
+            self._write(0, rows[room:])
+            rows = rows[:room]
+        self.rows[at : at + rows.shape[0]] = rows
 
     def sample(self, size: int) -> Batch:
         chosen = torch.randint(len(self), (size,), device=self.rows.device)

@@ -47,6 +47,12 @@ def test_n_step_returns_stop_at_an_end_and_only_timeouts_bootstrap():
     assert rows[4:] == [[2, 5, -5, 1.75, 0.125]] * 2
 
 
+def test_single_steps_bootstrap_unless_they_terminate():
+    replay = Replay(ENVS, 100, 1, 0.5, False, "cpu")
+    replay.add(step(5, terminated=(1, 0), truncated=(0, 1)))
+    assert replay.state()["rows"].tolist() == [[5, 0.5, 6, 1, 0], [5, 0.5, 6, 1, 0.5]]
+
+
 def test_replay_forgets_the_oldest_also_when_restored_smaller():
     replay, smaller = (Replay(ENVS, size, 1, 0.5, False, "cpu") for size in (7, 4))
     for time in range(6):
