@@ -21,12 +21,14 @@ from engines.puffer import compat
 from engines.puffer.distributions import Choices, Gaussian, sample_logits
 from engines.puffer.policy import MlpPolicy
 
+# A batch goes through in parts whose layers fit a core's own cache.
+PART_NUMBERS, MIN_PART_ROWS = 2**16, 256
+
 
 class CompiledPolicy(nn.Module):
     """Its one parameter holds all of the policy's. A backward pass must directly follow its forward pass."""
 
-    def __init__(self, policy: MlpPolicy, rows: int) -> None:
-        """For batches of up to `rows`."""
+    def __init__(self, policy: MlpPolicy) -> None:
         super().__init__()
         actor, critic = policy.actor, policy.critic
         trunks = [_pairs(trunk) for trunk in (policy.trunk, policy.value_trunk) if trunk]
@@ -43,11 +45,22 @@ class CompiledPolicy(nn.Module):
         else:
             both = flat[actor.weight.storage_offset() : actor.bias.storage_offset()]
             heads = [(both.view(-1, actor.in_features), actor.bias)]
-        self._nets = [
-            Perceptron.of([*trunk, head], "tanh", rows) for trunk, head in zip(trunks, heads, strict=True)
-        ]
+        self._layers = [[*trunk, head] for trunk, head in zip(trunks, heads, strict=True)]
+        self._rows = max(MIN_PART_ROWS, PART_NUMBERS // actor.in_features // MIN_PART_ROWS * MIN_PART_ROWS)
+        self._parts: list[list[Perceptron]] = []
+
+    def _in_parts(self, rows: int) -> Iterator[tuple[slice, list[Perceptron]]]:
+        """Each part of a batch, with networks that keep its activations and share the first's other room."""
+        for index, start in enumerate(range(0, rows, self._rows)):
+            if index == len(self._parts):
+                nets = [Perceptron.of(layers, "tanh", self._rows) for layers in self._layers]
+                first = self._parts[0][0] if index else nets[0]
+                self._parts.append([net._replace(errors=first.errors, spare=first.spare) for net in nets])
+            yield slice(start, min(rows, start + self._rows)), self._parts[index]
 
     def forward(self, observations: Tensor, state: Any = None) -> tuple[Any, Tensor]:
+        if not torch.is_grad_enabled():
+            return self.forward_eval(observations)
         logits, values = _Passes.apply(self, _rows(observations), self.flat)  # type: ignore[no-untyped-call]
         return self._distribution(logits, self.flat[-self._logits :]), values
 
@@ -59,19 +72,23 @@ class CompiledPolicy(nn.Module):
         return Gaussian(logits, log_std) if self._continuous else Choices(logits, self._bounds, self._shape)
 
     def outputs(self, inputs: Floats) -> tuple[Tensor, Tensor]:
-        if len(inputs) > len(self._nets[0].outputs):
-            raise ValueError(f"a batch of {len(inputs)} is larger than the policy has room for")
-        for net in self._nets:
-            forward(net, self._numbers, inputs)
-        logits, values = self._nets[0].outputs[:, : self._logits], self._nets[-1].outputs[:, -1:]
-        return torch.from_numpy(logits[: len(inputs)].copy()), torch.from_numpy(values[: len(inputs)].copy())
+        logits, values = (np.empty((len(inputs), width), np.float32) for width in (self._logits, 1))
+        for part, nets in self._in_parts(len(inputs)):
+            for net in nets:
+                forward(net, self._numbers, inputs[part])
+            rows = part.stop - part.start
+            logits[part], values[part] = nets[0].outputs[:rows, : self._logits], nets[-1].outputs[:rows, -1:]
+        return torch.from_numpy(logits), torch.from_numpy(values)
 
     def gradient(self, inputs: Floats, *errors: Tensor) -> Tensor:
         """From the errors at the logits and at the values."""
-        gradient = np.zeros_like(self._numbers)
-        for net, own in zip(self._nets, errors if self._nets[1:] else [torch.cat(errors, 1)], strict=True):
-            backward(net, self._numbers, inputs, array_of(own), gradient)
-        return torch.from_numpy(gradient)
+        by_net = [array_of(own) for own in (errors if self._layers[1:] else [torch.cat(errors, 1)])]
+        total, gradient = np.zeros((2, len(self._numbers)), np.float32)
+        for part, nets in self._in_parts(len(inputs)):
+            for net, own in zip(nets, by_net, strict=True):
+                backward(net, self._numbers, inputs[part], own[part], gradient)
+            total += gradient
+        return torch.from_numpy(total)
 
 
 class _Passes(torch.autograd.Function):

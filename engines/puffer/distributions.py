@@ -100,7 +100,11 @@ class Gaussian(Normal):
 
     def __init__(self, means: Tensor, log_std: Tensor) -> None:
         self.tensors, self.arrays = (means, log_std), (array_of(means), array_of(log_std))
-        self.action_shape = self.arrays[1].shape
+        self.loc, self.action_shape = means, self.arrays[1].shape
+
+    @property
+    def scale(self) -> Tensor:  # type: ignore[override]
+        return self.tensors[1].exp()
 
     def draw(self) -> Floats:
         means, log_std = self.arrays

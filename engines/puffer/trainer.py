@@ -72,7 +72,7 @@ def make_trainer(
     warnings.filterwarnings("ignore", category=UserWarning, module=r"heavyball.*")
     trainer.utilization.stop()
     trainer.profile = HeartbeatProfiler()
-    trainer.amp_context = nullcontext()
+    trainer.amp_context, trainer.evaluated_policy = nullcontext(), policy
     set_deterministic(train["torch_deterministic"])
     if train["compile"] or train["precision"] != "float32":
         trainer.policy = Accelerated(policy, train, device)
@@ -91,8 +91,10 @@ def _suits_kernels(policy: Any, train: dict[str, Any]) -> bool:
 def _use_kernels(trainer: Any, policy: MlpPolicy, train: dict[str, Any]) -> None:
     from engines.puffer import compiled
 
-    trainer.policy = compiled.CompiledPolicy(policy, max(trainer.minibatch_size, trainer.total_agents))
+    trainer.policy = compiled.CompiledPolicy(policy)
     trainer.optimizer = FlatAdam(trainer.policy.flat, policy.parameters(), **_adam_settings(train))
+    if policy.is_continuous:
+        trainer.evaluated_policy = trainer.policy
     trainer.advantages, trainer.stand_ins = compiled.advantages, compiled.stand_ins
 
 

@@ -106,7 +106,9 @@ class Training:
 
     def _is_finite(self) -> bool:
         with torch.no_grad():
-            return bool(torch.stack([weights.sum() for weights in self.policy.parameters()]).isfinite().all())
+            return bool(
+                torch.stack([weights.sum() for weights in self.trainer.policy.parameters()]).isfinite().all()
+            )
 
     def _report(self, learning_rate: float) -> None:
         metrics = {**self.trainer.losses, **with_aliases(self._episode_means(), self.job.config["metrics"])}
@@ -135,7 +137,9 @@ class Training:
             if envs:
                 agent = build_agent(weights, job.config, envs.batch.observations, envs.batch.actions)
                 return dict(score_on_gymnasium(job, lambda _: agent, seed, episodes)["metrics"])
-            return dict(evaluate_policy(job, self.policy, self.device, seed, episodes)["metrics"])
+            return dict(
+                evaluate_policy(job, self.trainer.evaluated_policy, self.device, seed, episodes)["metrics"]
+            )
 
     def _save(self, evaluating: bool) -> None:
         job, envs = self.job, self.gymnasium

@@ -18,7 +18,7 @@ SPACES = [Box(-1, 1, (3,)), Box(-1, 1, (1,)), Discrete(4), MultiDiscrete([2, 5, 
 ADAM = {"lr": 0.01, "betas": (0.8, 0.9), "eps": 1e-5, "weight_decay": 0.1}
 
 
-def policies(space, shared=True, rows=48):
+def policies(space, shared=True):
     from engines.puffer.compiled import CompiledPolicy
 
     compat.trainer_module()
@@ -27,7 +27,7 @@ def policies(space, shared=True, rows=48):
     plain = MlpPolicy(env, 16, 2, 0.5, shared)
     for weights in plain.parameters():
         weights.data += torch.randn_like(weights) / 3
-    return plain, (inner := copy.deepcopy(plain)), CompiledPolicy(inner, rows)
+    return plain, (inner := copy.deepcopy(plain)), CompiledPolicy(inner)
 
 
 def sample_logits(*arguments):
@@ -37,7 +37,7 @@ def sample_logits(*arguments):
 def learn(policy, optimiser, observations, actions):
     logits, values = policy(observations)
     _, log_probs, entropy = sample_logits(logits, actions)
-    mix = torch.linspace(-0.5, 0.9, len(observations))
+    mix = torch.linspace(-0.5, 0.9, len(observations)) * min(1, 50 / len(observations))
     (log_probs @ mix + entropy @ mix.square() + values.flatten().square() @ mix).backward()
     torch.nn.utils.clip_grad_norm_(policy.parameters(), 5.0)
     optimiser.step()
@@ -55,7 +55,7 @@ def test_kernels_learn_what_autograd_learns(space, shared):
         torch.optim.AdamW(plain.parameters(), **ADAM),
         FlatAdam(fast.flat, inner.parameters(), **ADAM),
     )
-    for rows in (48, 7, 32):
+    for rows in (48, 7, 9000):
         observations = 3 * torch.randn(rows, 2, 3, dtype=torch.float64)
         with torch.no_grad(), stand_ins():
             actions, drawn_log_probs, _ = sample_logits(fast.forward_eval(observations)[0])
@@ -72,7 +72,7 @@ def test_kernels_learn_what_autograd_learns(space, shared):
 def test_actions_are_drawn_as_pufferlib_draws_them(space):
     from engines.puffer.compiled import stand_ins
 
-    plain, _, fast = policies(space, rows=20_000)
+    plain, _, fast = policies(space)
     observations = torch.randn(1, 6).repeat(20_000, 1)
     with torch.no_grad():
         theirs = sample_logits(plain(observations)[0])[0].numpy()
