@@ -26,7 +26,7 @@ DEBUG, INFO, WARN, ERROR, DISABLED = 10, 20, 30, 40, 50
 
 @dataclass
 class Video:
-    """For TensorBoard, which needs MoviePy for it. The axes are video, time, channel, height and width."""
+    """For TensorBoard, which needs MoviePy 1 for it. The axes are video, time, channel, height and width."""
 
     frames: Any
     fps: float

@@ -44,11 +44,14 @@ def test_following(kind, steps, arguments):
 
 @pytest.mark.slow
 def test_hindsight_sets_bits_that_chance_seldom_would():
-    arguments = REPLAY | {"gamma": 0.9, "target_update_interval": 100, "train_freq": 2}
+    def make():
+        return BitFlippingEnv(12)
+
+    arguments = REPLAY | {"gamma": 0.9, "target_update_interval": 100, "train_freq": 1, "batch_size": 128}
     arguments["policy_kwargs"] = {"net_arch": [128]}
-    model = DQN("MultiInputPolicy", BitFlippingEnv(8), replay_buffer_class=HerReplayBuffer, **arguments)
-    env = make_vec_env(lambda: BitFlippingEnv(8), seed=1)
-    assert evaluate_policy(model.learn(4000), env, 40)[0] > -4.5
+    model = DQN("MultiInputPolicy", make_vec_env(make, 4), replay_buffer_class=HerReplayBuffer, **arguments)
+    # The best return is about -5. With the plain buffer it stays at -12.
+    assert evaluate_policy(model.learn(5000), make_vec_env(make, seed=1), 40)[0] > -8
 
 
 @pytest.mark.parametrize(("frequency", "changes"), [(-1, [8]), (3, [3, 6, 8, 11, 14])])

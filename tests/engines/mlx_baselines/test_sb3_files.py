@@ -7,6 +7,7 @@ import json
 import pickle
 import sys
 import zipfile
+from functools import partial
 
 import cloudpickle
 import gymnasium
@@ -123,6 +124,17 @@ def test_the_entropy_weight_and_hindsight_carry_over(sb3, tmp_path):
     assert ours.log_ent_coef.item() == other.log_ent_coef.item() == theirs.log_ent_coef.item() != 0
     assert ours.actor.state_dict().keys() == theirs.actor.state_dict().keys()
     assert ours.learn(16).replay_buffer.goal_selection_strategy.name == "FINAL"
+
+
+@pytest.mark.slow
+def test_weights_in_the_format_of_early_pytorch(sb3, tmp_path, monkeypatch):
+    import torch
+
+    monkeypatch.setattr(torch, "save", partial(torch.save, _use_new_zipfile_serialization=False))
+    (theirs := sb3.SAC("MlpPolicy", "Pendulum-v1", **REPLAY).learn(16)).save(tmp_path / "model")
+    ours = SAC.load(tmp_path / "model").policy.state_dict()
+    for name, weights in theirs.policy.state_dict().items():
+        assert ours[name].tolist() == weights.tolist()
 
 
 @pytest.mark.slow

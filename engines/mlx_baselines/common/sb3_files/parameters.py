@@ -44,10 +44,8 @@ class TorchParameters:
         if any(isinstance(part, NatureCNN) and not part._channels_first for part in model.policy.modules()):
             raise ParameterMismatch("the saved CNN takes channels first; give the observation_space so")
         parameters = {"policy": weights}
-        if (
-            "entropy" in own
-            and (learned := self._files.get("pytorch_variables", {}).get("log_ent_coef")) is not None
-        ):
+        variables = self._files.get("pytorch_variables") or self._files.get("tensors", {})  # its earlier name
+        if "entropy" in own and (learned := variables.get("log_ent_coef")) is not None:
             parameters["entropy"] = {"log_ent_coef": learned}
         for part in own.keys() & self._files.keys() - {"policy"}:
             network = (
@@ -100,20 +98,44 @@ def _channels_last(weights: Any) -> Any:
     return np.ascontiguousarray(np.moveaxis(weights, 1, -1)) if np.ndim(weights) > 2 else weights
 
 
-def _read_tensors(content: bytes) -> Any:
-    """What `torch.save` wrote: a zip of one pickle, and the data of its tensors."""
-    if not content.startswith(b"PK"):
-        raise Unavailable("the weights are in the format of PyTorch 1.5; load and save them with a later one")
+def _dtype(storage: Any) -> Any:
+    if (dtype := STORAGES.get(storage.name.removesuffix("Storage"))) is None:
+        raise Unavailable(f"the weights are in a {storage.name}; save them as float32")
+    return np.dtype(dtype)
+
+
+def _describe_zip(content: bytes) -> Any:
+    """One pickle, and a member for the data of each tensor."""
     with zipfile.ZipFile(io.BytesIO(content)) as saved:
         folder = saved.namelist()[0].partition("/")[0]
 
         def storage(reference: tuple[Any, ...]) -> Any:
             _, kind, key, *_ = reference
-            if (dtype := STORAGES.get(kind.name.removesuffix("Storage"))) is None:
-                raise Unavailable(f"the weights are in a {kind.name}; save them as float32")
-            return np.frombuffer(saved.read(f"{folder}/data/{key}"), dtype)
+            return np.frombuffer(saved.read(f"{folder}/data/{key}"), _dtype(kind))
 
-        described = describe(saved.read(f"{folder}/data.pkl"), storage)
+        return describe(saved.read(f"{folder}/data.pkl"), storage)
+
+
+def _describe_stream(content: bytes) -> Any:
+    """Before PyTorch 1.6: three pickles of header, the main one, one that lists the data, and then that."""
+    stream, storages = io.BytesIO(content), dict[str, Any]()
+
+    def storage(reference: tuple[Any, ...]) -> Any:
+        _, kind, key, _, count, *_ = reference
+        return storages.setdefault(key, np.zeros(min(count, len(content)), _dtype(kind)))
+
+    *_, described, keys = (describe(stream, storage) for _ in range(5))
+    if set(keys) != set(storages):
+        raise ValueError("the data of some tensors is missing")
+    for key in keys:
+        count, empty = int.from_bytes(stream.read(8), "little"), storages[key]
+        empty[:] = np.frombuffer(stream.read(empty.nbytes), empty.dtype, count)
+    return described
+
+
+def _read_tensors(content: bytes) -> Any:
+    """What `torch.save` wrote."""
+    described = _describe_zip(content) if content.startswith(b"PK") else _describe_stream(content)
     try:
         return value_of(described)
     except Unavailable as error:
