@@ -9,7 +9,7 @@ from typing import Any
 
 import gymnasium
 
-ENV, SOLVED, EPISODES = "Pendulum-v1", -200, 50
+ENV, SOLVED = "Pendulum-v1", -200
 WARMUP_STEPS, BATCH, UPDATES_IN_A_CALL = 1024, 256, 32
 EVALUATION_STEPS = 250
 
@@ -35,7 +35,7 @@ def sbx_updates_per_second(width: int, copies: int, updates: int) -> float:
     return float((model._n_updates - before) / (time.perf_counter() - started))
 
 
-def rltools_seconds_to_solve(seed: int) -> float:
+def rltools_seconds_to_solve(seed: int, *episode_seeds: int) -> float:
     """Its SAC as its README starts it, with no evaluation on the clock. Infinite if it never gets there."""
     import rltools
 
@@ -57,7 +57,7 @@ def rltools_seconds_to_solve(seed: int) -> float:
         started = time.perf_counter()
         finished = any(state.step() for _ in range(EVALUATION_STEPS))
         seconds += time.perf_counter() - started
-        if statistics.fmean(episode(env, number) for number in range(EPISODES)) >= SOLVED:
+        if statistics.fmean(episode(env, number) for number in episode_seeds) >= SOLVED:
             return seconds
     return float("inf")
 

@@ -24,8 +24,10 @@ from typing import Any
 import learner_peers as peers
 from common import lab, metric_rows, scratch_workspace
 
+from engines.gym.evaluation import episode_seeds
+
 RELEASE = "eaa2898"
-PAIRS, GAMES = 5, 1000
+PAIRS, GAMES, EPISODES, EVAL_SEED = 5, 1000, 50, 7
 CORES = sorted(os.sched_getaffinity(0))
 # Longer than a supervisor lingers, so that every run starts its own.
 REST_SECONDS = 3
@@ -134,8 +136,9 @@ def hockey(_: str) -> None:
             lab("eval", done["id"], "--episodes", GAMES, "--seed", 7, f"--set=eval.opponent={bot}")
             for bot in ("weak", "strong")
         ]
+        short = ", which misses 99%" * any(score["metrics"]["win_rate"] < 0.99 for score in scores)
         won = " and ".join(f"{score['metrics']['win_rate']:.1%}" for score in scores)
-        print(f"  seed {seed}: {taken:.0f} s, wins {won} against the weak and the strong bot", flush=True)
+        print(f"  seed {seed}: {taken:.0f} s, wins {won} against the two bots{short}", flush=True)
         return taken
 
     os.sched_setaffinity(0, CORES[-2:])
@@ -154,7 +157,7 @@ def pendulum(python: str) -> None:
     def ours(seed: int) -> float:
         """The baseline as it is, evaluated more often, with no evaluation on the clock."""
         sets = {"train.seed": seed, "eval.interval": 1000, "eval.interval_growth": 0}
-        rows = metric_rows(run("td3_pendulum", sets | {"eval.episodes": peers.EPISODES})[0])
+        rows = metric_rows(run("td3_pendulum", sets | {"eval.episodes": EPISODES, "eval.seed": EVAL_SEED})[0])
         seconds = rows[0]["step"] / rows[0]["sps"]
         for before, row in pairwise(rows):
             if row.get("eval/mean_reward", -float("inf")) >= peers.SOLVED:
@@ -162,7 +165,9 @@ def pendulum(python: str) -> None:
             seconds += row["time"] - before["time"] if row["step"] > before["step"] else 0
         return float("inf")
 
-    theirs = partial(peer, python, "rltools_seconds_to_solve")
+    def theirs(seed: int) -> float:
+        return peer(python, "rltools_seconds_to_solve", seed, *episode_seeds("td3", EVAL_SEED, EPISODES))
+
     compare(f"seconds to {peers.SOLVED} on Pendulum, against RLtools", fresh(ours), theirs, "at most 2")
 
 

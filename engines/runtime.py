@@ -33,6 +33,8 @@ from engines.util.snapshot import Snapshot
 from engines.util.standby import Standby
 
 WARMING_UP, WORKING = "warming up", "working"
+# In the result of a job that scored its own checkpoint: that evaluation, under the file's name.
+FORKED_SCORES = "forked_scores"
 HEARTBEAT_INTERVAL_SECONDS = 0.25
 LOG_INTERVAL_SECONDS = 2.0
 ORPHAN_GRACE_SECONDS = 10.0
@@ -278,7 +280,11 @@ class Job:
 
         def evaluate(arguments: dict[str, Any]) -> Any:
             self.kind, self.arguments = "evaluate", self.arguments | arguments
-            return module.evaluate(self)
+            os.register_at_fork(after_in_child=_reset_sigterm_in_worker)
+            try:
+                return module.evaluate(self)
+            except Exception as error:
+                print(f"scoring failed ({type(error).__name__}: {error}); trying in a new process")
 
         if "score" in self.arguments and _preloader(module) and sys.platform == "linux":
             self._scorer = Standby(evaluate)
@@ -295,7 +301,7 @@ class Job:
         document = self._scorer.ask(
             self.arguments["score"] | {"checkpoint": str(checkpoint)}, lambda: self.stopping
         )
-        return {"scores": {checkpoint.name: document}} if document else {}
+        return {FORKED_SCORES: {checkpoint.name: document}} if document else {}
 
     def end(self, result: dict[str, Any]) -> NoReturn:
         """Writes the result and exits at once: libraries' threads could hang a normal exit after an error."""
@@ -317,7 +323,6 @@ class Job:
             self.stopping = True
 
         signal.signal(signal.SIGTERM, ask_to_stop)
-        os.register_at_fork(after_in_child=_reset_sigterm_in_worker)
         threading.Thread(target=self._stop_when_orphaned, daemon=True).start()
 
     def _stop_when_orphaned(self) -> None:
@@ -401,6 +406,7 @@ def main(request_path: Path) -> NoReturn:
             Snapshot.of(job.arguments["work"]).use()
         module = _load(job)
         job._fork_scorer(module)
+        os.register_at_fork(after_in_child=_reset_sigterm_in_worker)
         result = getattr(module, job.kind)(job) or {}
         result |= job._score()
     except (JobError, CheckpointError) as error:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from engines.runtime import FORKED_SCORES
 from engines.scores import Report
 from engines.util.files import write_json
 from lab import formatting, trackers
@@ -145,7 +146,7 @@ class Runner:
             if not controller.exam_code and (scoring := self._scoring()):
                 arguments |= {"score": scoring}
             result = await controller.run_job(TRAIN, arguments)
-            run.attempt.trained, scores = True, result.get("scores", {})
+            run.attempt.trained, scores = True, result.get(FORKED_SCORES, {})
             if not controller.engine.evaluates:
                 report = controller.engine.score_reported(run.dir) or Report(result.get("evaluation"))
                 reason = reported_score.apply(run, report)

@@ -1,6 +1,6 @@
 """float32 arithmetic for kernels: PyTorch's own matrix product, and functions that vectorise.
 
-Importing this fails where Numba is missing, or where PyTorch's BLAS cannot be reached.
+Importing this fails where Numba is missing or turned off, or where PyTorch's BLAS cannot be reached.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from llvmlite import binding, ir  # type: ignore[import-untyped]
-from numba import types
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -26,6 +26,8 @@ _TAYLOR_SERIES = tuple(np.float32(1 / math.factorial(power)) for power in range(
 _AS_IS, _TRANSPOSED = map(ord, "NT")
 _SYMBOL = "lab_sgemm"
 
+if config.DISABLE_JIT:
+    raise ImportError("NUMBA_DISABLE_JIT is set")
 # The lookup covers the libraries that PyTorch links: MKL, OpenBLAS or Accelerate.
 if not (_address := getattr(ctypes.CDLL(torch._C.__file__), "sgemm_", None)):
     raise ImportError(f"torch {torch.__version__} does not export its BLAS")

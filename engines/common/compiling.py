@@ -27,7 +27,7 @@ class _Notice(event.Listener):
     def on_start(self, event: Any) -> None:
         if not self.given:
             self.given = True
-            print("compiling kernels, which takes some seconds on a first run")
+            print("Numba is compiling, which takes some seconds; the lab's own kernels need that only once")
 
     def on_end(self, event: Any) -> None:
         pass

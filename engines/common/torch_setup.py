@@ -53,7 +53,7 @@ def has_kernels(train: dict[str, Any], device: str) -> bool:
         return False
     try:
         importlib.import_module("engines.common.perceptron")
-    except ImportError as error:
+    except (ImportError, RuntimeError) as error:  # the second is Numba finding no folder for its cache
         print(f"training without compiled kernels, and so more slowly: {error}")
         return False
     return True

@@ -84,13 +84,23 @@ def trainer_module() -> Any:
 
 @contextmanager
 def replacing(owner: object, **attributes: Any) -> Iterator[None]:
-    """For what PuffeRL looks up by name, and offers no setting for."""
+    """Sets the attributes for a time."""
     before = {name: getattr(owner, name) for name in attributes}
     vars(owner).update(attributes)
     try:
         yield
     finally:
         vars(owner).update(before)
+
+
+def altered(module: ModuleType, changes: dict[str, Any]) -> ModuleType:
+    """A copy with other values under these dotted names. Given to PuffeRL, it changes nothing for others."""
+    copy = ModuleType(module.__name__)
+    vars(copy).update(vars(module))
+    for dotted, value in changes.items():
+        name, _, rest = dotted.partition(".")
+        setattr(copy, name, altered(getattr(copy, name), {rest: value}) if rest else value)
+    return copy
 
 
 def _stub_kernel() -> None:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -136,14 +134,13 @@ def _clip_grad_norm(parameters: Iterable[Any], max_norm: float) -> None:
     gradient *= min(1.0, max_norm / (math.sqrt(np.square(gradient).sum()) + 1e-6))
 
 
-@contextmanager
-def stand_ins() -> Iterator[None]:
-    """What PuffeRL must call while it runs a `CompiledPolicy`."""
-    with (
-        compat.replacing(sys.modules["pufferlib.pytorch"], sample_logits=sample_logits),
-        compat.replacing(nn.utils, clip_grad_norm_=_clip_grad_norm),
-    ):
-        yield
+def stand_ins() -> dict[str, Any]:
+    """What PuffeRL's module must find under these names while it runs a `CompiledPolicy`."""
+    return {
+        "compute_puff_advantage": advantages,
+        "pufferlib": compat.altered(compat.load(), {"pytorch.sample_logits": sample_logits}),
+        "torch": compat.altered(torch, {"nn.utils.clip_grad_norm_": _clip_grad_norm}),
+    }
 
 
 def _pairs(trunk: nn.Sequential) -> list[tuple[Tensor, Tensor]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 MIN_STEPS, MAX_STEPS = 1_000, 1_000_000_000
+MAX_EVAL_AGENTS = 1024
 DRONE_PP = "puffer_drone_pp"
 
 

@@ -14,7 +14,7 @@ from engines.common.threads import largest_product, pick_threads
 from engines.common.torch_setup import device_of, pick_device, preload_numba
 from engines.puffer import compat
 from engines.puffer.agent import load_agent, load_policy
-from engines.puffer.constants import is_foreign
+from engines.puffer.constants import MAX_EVAL_AGENTS, is_foreign
 from engines.puffer.environments import custom_evaluator, make_native, make_vecenv, native_factory
 from engines.puffer.evaluation import evaluate_policy, score_on_gymnasium
 from engines.puffer.policy import load_weights, make_policy, read_weights
@@ -66,7 +66,8 @@ def evaluate(job: Job) -> dict[str, Any]:
     seed_everything(seed)
     if not native_factory(config):
         return score_on_gymnasium(job, partial(load_agent, checkpoint, config), seed, episodes)
-    device = _device(config, fall_back=True)
+    product = largest_product(min(episodes, MAX_EVAL_AGENTS), _widest_layer(config))
+    device = _device(config, product=product, fall_back=True)
     policy = make_policy(config, make_native(config, {**config["env"], **config["eval"]["env"]}), device)
     load_weights(policy, read_weights(checkpoint.path), checkpoint.path)
     return evaluate_policy(job, policy, device, seed, episodes)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -25,15 +26,15 @@ def make_trainer(
     class Trainer(pufferl.PuffeRL):  # type: ignore[misc, name-defined]
         """The lab shows progress and writes checkpoints itself."""
 
-        advantages = staticmethod(pufferl.compute_puff_advantage)
-        stand_ins = staticmethod(nullcontext)
+        stand_ins: Mapping[str, Any] = {}
+        """For names in PuffeRL's module."""
 
         def evaluate(self) -> Any:
-            with self.stand_ins():
+            with compat.replacing(pufferl, **self.stand_ins):
                 return super().evaluate()
 
         def train(self) -> None:
-            with self.stand_ins(), compat.replacing(pufferl, compute_puff_advantage=self.advantages):
+            with compat.replacing(pufferl, **self.stand_ins):
                 super().train()
 
         def print_dashboard(self, *_: object, **__: object) -> None:
@@ -66,7 +67,7 @@ def make_trainer(
         "precision": "float32",
         "compile": False,
     }
-    with warnings.catch_warnings(), _own_optimiser(train):
+    with warnings.catch_warnings(), compat.replacing(pufferl, torch=_with_own_optimiser(train)):
         warnings.filterwarnings("ignore", message=".*(autocast|Autocast|CUDA is not available)")
         trainer = Trainer(settings, vecenv, policy)
     warnings.filterwarnings("ignore", category=UserWarning, module=r"heavyball.*")
@@ -95,7 +96,7 @@ def _use_kernels(trainer: Any, policy: MlpPolicy, train: dict[str, Any]) -> None
     trainer.optimizer = FlatAdam(trainer.policy.flat, policy.parameters(), **_adam_settings(train))
     if policy.is_continuous:
         trainer.evaluated_policy = trainer.policy
-    trainer.advantages, trainer.stand_ins = compiled.advantages, compiled.stand_ins
+    trainer.stand_ins = compiled.stand_ins()
 
 
 def _adam_settings(train: dict[str, Any]) -> dict[str, Any]:
@@ -107,14 +108,13 @@ def _adam_settings(train: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-@contextmanager
-def _own_optimiser(train: dict[str, Any]) -> Iterator[None]:
-    """PuffeRL's constructor gets our Adam, and no scheduler, since `set_learning_rate` does that."""
-    with (
-        compat.replacing(torch.optim, Adam=lambda parameters, **_: Adam(parameters, **_adam_settings(train))),
-        compat.replacing(torch.optim.lr_scheduler, CosineAnnealingLR=lambda *_, **__: None),
-    ):
-        yield
+def _with_own_optimiser(train: dict[str, Any]) -> ModuleType:
+    """For PuffeRL's constructor. It needs no scheduler, since `set_learning_rate` does that."""
+    changes = {
+        "optim.Adam": lambda parameters, **_: Adam(parameters, **_adam_settings(train)),
+        "optim.lr_scheduler.CosineAnnealingLR": lambda *_, **__: None,
+    }
+    return compat.altered(torch, changes)
 
 
 def set_learning_rate(trainer: Any, train: dict[str, Any], total_steps: float) -> float:

@@ -75,4 +75,5 @@ def _single_steps(trainer: Any, advantages: Tensor) -> AbstractContextManager[No
 
     changed = {name: getattr(trainer, name).flatten(0, 1).unsqueeze(1) for name in BUFFERS}
     changed |= {"segments": len(held), "minibatch_segments": trainer.minibatch_size}
-    return compat.replacing(trainer, advantages=held_advantages, **changed)
+    changed["stand_ins"] = {**trainer.stand_ins, "compute_puff_advantage": held_advantages}
+    return compat.replacing(trainer, **changed)

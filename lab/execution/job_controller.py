@@ -288,6 +288,7 @@ class JobController:
     def _read_progress(self, job: JobProcess, monitor: HealthMonitor) -> None:
         run, status = self.run, job.status()
         monitor.read_metrics(status)
+        run.attempt.trained |= status.get("scoring", False)
         if "total_steps" in status:
             total = self.config["train"]["total_timesteps"] or status["total_steps"]
             headline = status["headline"] or run.request.headline
@@ -301,13 +302,7 @@ class JobController:
             self._read_progress(job, monitor)
             monitor.record_gauges(reading, stalled)
             finalize.find_checkpoints(run, monitor.engine)
-            working = (
-                "evaluating"
-                if job.status().get("scoring")
-                else "training"
-                if run.kind == TRAIN
-                else "running"
-            )
+            working = "running" if run.kind != TRAIN else "evaluating" if run.attempt.trained else "training"
             run.progress.phase = "starting" if job.warming_up and not monitor.has_rows else working
             alerts = monitor.alerts()
         if stalled:

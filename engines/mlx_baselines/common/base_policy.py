@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 from gymnasium import spaces
 
-from engines.mlx_baselines.common import archive, layers
+from engines.mlx_baselines.common import archive, layers, threads
 from engines.mlx_baselines.common.arrays import Array, to_mlx
 from engines.mlx_baselines.common.backend import mx, nn, optim
 from engines.mlx_baselines.common.layers import BaseFeaturesExtractor
@@ -139,8 +139,10 @@ class BasePolicy(BaseModel):
     def features(self, extractor: BaseFeaturesExtractor, observations: Array) -> Array:
         first = next(iter(observations.values())) if isinstance(observations, dict) else observations
         if isinstance(first, np.ndarray) and not extractor.takes_numpy:
-            with mx.stream(self.device):
-                return np.asarray(self.features(extractor, to_mlx(observations)))
+            work = threads.Sizes(extractor).largest_product(observations)
+            with threads.placed(self.device, work) as evaluate:
+                evaluate(features := self.features(extractor, to_mlx(observations)))
+            return np.asarray(features)
         return extractor(preprocess_obs(observations, self.observation_space, self.normalize_images))
 
 

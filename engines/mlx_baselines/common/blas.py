@@ -16,6 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from engines.host import usable_cores
+
 SLOW = "the reference BLAS in MLX's wheel, which is many times slower than a tuned one"
 NONE_FOUND = "pip install torch, whose BLAS is borrowed, or install the system's OpenBLAS"
 TOO_LATE = "import an algorithm from engines.mlx_baselines before anything imports mlx"
@@ -43,16 +45,18 @@ class Blas:
         counts = [os.environ.get(name, "").partition(",")[0].strip() for name in names]
         self.chosen_threads = next((int(count) for count in counts if count.isdecimal() and int(count)), None)
         """The count that the user set, if any."""
+        self.cores = usable_cores()
+        """The most that it takes otherwise."""
 
     def _openblas(self, function: str) -> Any:
         found = (getattr(self.library, name.format(function), None) for name in OPENBLAS_NAMES)
         return next(filter(None, found), None)
 
-    def use_threads(self, count: int) -> None:
-        """For the rest of the process."""
-        self.chosen_threads = count
+    def use_threads(self, count: int, cores: int) -> None:
+        """For the rest of the process. A count of 0 goes by each network's size, up to `cores`."""
+        self.chosen_threads, self.cores = count or None, cores
         if setter := getattr(self.library, "mkl_serv_set_num_threads", self._set):
-            setter(count)
+            setter(count or cores)
 
     @contextmanager
     def limited_to(self, count: int) -> Iterator[bool]:

@@ -19,6 +19,7 @@ from engines.mlx_baselines.common.preprocessing import (
 )
 from engines.mlx_baselines.common.refusals import unsupported
 from engines.mlx_baselines.common.shortcuts import through
+from engines.mlx_baselines.common.threads import NUMPY_BLAS
 
 # Channels, kernel and stride of each convolution (Mnih et al., 2015), and the minimum image size.
 CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
@@ -138,7 +139,9 @@ def initialise_orthogonally(module: nn.Module, gain: float) -> None:
         if isinstance(layer, (nn.Linear, nn.Conv2d)):
             shape = layer.weight.shape
             rows, columns = shape[0], layer.weight.size // shape[0]
-            q, r = np.linalg.qr(np.random.standard_normal((max(rows, columns), min(rows, columns))))
+            # It is thousands of small products, and threads would wait on a busy core for each.
+            with NUMPY_BLAS.limited_to(1):
+                q, r = np.linalg.qr(np.random.standard_normal((max(rows, columns), min(rows, columns))))
             q *= gain * np.sign(np.diag(r))
             layer.weight = mx.array(np.ascontiguousarray(q if rows >= columns else q.T).reshape(shape))
             if "bias" in layer:

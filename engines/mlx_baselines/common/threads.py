@@ -62,7 +62,7 @@ def placed(device: mx.Device, work: int) -> Iterator[Callable[..., None]]:
         with mx.stream(device):
             yield mx.async_eval
         return
-    count = BLAS.chosen_threads or max(1, min(work // WORK_PER_THREAD, usable_cores()))
+    count = BLAS.chosen_threads or max(1, min(work // WORK_PER_THREAD, BLAS.cores))
     if count > 1:
         stop_spinning()
     core = shared_core() if count == 1 and work < WORK_PER_THREAD and sys.platform == "linux" else None

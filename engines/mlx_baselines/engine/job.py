@@ -23,7 +23,7 @@ __all__ = ["evaluate", "load_agent", "load_policy", "train"]
 
 def train(job: Job) -> None:
     config = job.config
-    BLAS.use_threads(config["train"]["threads"])
+    BLAS.use_threads(config["train"]["threads"], job.cores)
     seed_everything(config["train"]["seed"])
     checkpoint = job.checkpoint
     model = make_model(config, resumed=checkpoint is not None)
@@ -50,7 +50,7 @@ def evaluate(job: Job) -> dict[str, Any]:
     config, checkpoint = job.config, job.checkpoint
     if checkpoint is None:
         raise JobError("there is no checkpoint to evaluate")
-    BLAS.use_threads(config["train"]["threads"])
+    BLAS.use_threads(config["train"]["threads"], job.cores)
     seed, episodes = job.arguments["seed"], job.arguments["episodes"]
     utils.set_random_seed(seed)
     return score(job, partial(load_agent, checkpoint, config), seed, episodes)

@@ -16,6 +16,7 @@ from engines.settings import (
     interval_growth,
     setting,
     table,
+    threads,
 )
 
 SCHEDULE = "constant, linear, cosine, exponential:1,END or piecewise:FRACTION=FACTOR,..."
@@ -57,7 +58,7 @@ class Train(Table):
     total_timesteps: int = setting(100_000, "Steps over all environments", 1, MAX_STEPS, tunable=True)
     seed: int = setting(42, "Seeds weights, actions and environments", 0, MAX_SEED, tunable=True)
     device: Device = setting("auto", "Where updates run; mps is Metal", tunable=True)
-    threads: int = setting(1, "BLAS threads, on Linux", 1, 256, tunable=True)
+    threads: int = threads()
     lr_schedule: str = setting("constant", f"Multiplies learning_rate: {SCHEDULE}", tunable=True)
     hold_steps: int = hold_steps()
     gamma: float = setting(0.99, "Discount per step", 0, 1, search=(0.95, 0.999))

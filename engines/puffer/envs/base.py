@@ -9,11 +9,11 @@ import pufferlib
 from numpy.typing import NDArray
 
 from engines.common.interfaces import Policy
+from engines.puffer.constants import MAX_EVAL_AGENTS
 from engines.runtime import Job
 
 Logs = list[dict[str, float]]
 Transition = tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any], Logs]
-MAX_EVAL_AGENTS = 1024
 
 
 class Evaluator(Protocol):

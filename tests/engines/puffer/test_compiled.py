@@ -1,7 +1,6 @@
 """The kernels against PyTorch and PufferLib's own functions."""
 
 import copy
-import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -30,16 +29,25 @@ def policies(space, shared=True):
     return plain, (inner := copy.deepcopy(plain)), CompiledPolicy(inner)
 
 
-def sample_logits(*arguments):
-    return sys.modules["pufferlib.pytorch"].sample_logits(*arguments)
+def libraries(policy):
+    """As PuffeRL sees them while it runs this policy."""
+    from engines.puffer.compiled import stand_ins
+
+    plain = {"pufferlib": compat.load(), "torch": torch}
+    return SimpleNamespace(**(plain if isinstance(policy, MlpPolicy) else stand_ins()))
+
+
+@torch.no_grad()
+def draw(policy, observations):
+    return libraries(policy).pufferlib.pytorch.sample_logits(policy.forward_eval(observations)[0])
 
 
 def learn(policy, optimiser, observations, actions):
     logits, values = policy(observations)
-    _, log_probs, entropy = sample_logits(logits, actions)
+    _, log_probs, entropy = libraries(policy).pufferlib.pytorch.sample_logits(logits, actions)
     mix = torch.linspace(-0.5, 0.9, len(observations)) * min(1, 50 / len(observations))
     (log_probs @ mix + entropy @ mix.square() + values.flatten().square() @ mix).backward()
-    torch.nn.utils.clip_grad_norm_(policy.parameters(), 5.0)
+    libraries(policy).torch.nn.utils.clip_grad_norm_(policy.parameters(), 5.0)
     optimiser.step()
     optimiser.zero_grad()
     return log_probs, entropy, values
@@ -48,8 +56,6 @@ def learn(policy, optimiser, observations, actions):
 @pytest.mark.parametrize("shared", [True, False])
 @pytest.mark.parametrize("space", SPACES, ids=str)
 def test_kernels_learn_what_autograd_learns(space, shared):
-    from engines.puffer.compiled import stand_ins
-
     plain, inner, fast = policies(space, shared)
     theirs, ours = (
         torch.optim.AdamW(plain.parameters(), **ADAM),
@@ -57,12 +63,10 @@ def test_kernels_learn_what_autograd_learns(space, shared):
     )
     for rows in (48, 7, 9000):
         observations = 3 * torch.randn(rows, 2, 3, dtype=torch.float64)
-        with torch.no_grad(), stand_ins():
-            actions, drawn_log_probs, _ = sample_logits(fast.forward_eval(observations)[0])
+        actions, drawn_log_probs, _ = draw(fast, observations)
         assert actions.shape == (rows, *space.shape)
         expected = learn(plain, theirs, observations, actions)
-        with stand_ins():
-            found = learn(fast, ours, observations, actions)
+        found = learn(fast, ours, observations, actions)
         torch.testing.assert_close([*found, drawn_log_probs], [*expected, expected[0]], atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(inner.state_dict(), plain.state_dict(), atol=1e-5, rtol=1e-4)
     torch.testing.assert_close(ours.state_dict()["state"], theirs.state_dict()["state"], atol=1e-5, rtol=1e-4)
@@ -70,14 +74,9 @@ def test_kernels_learn_what_autograd_learns(space, shared):
 
 @pytest.mark.parametrize("space", SPACES, ids=str)
 def test_actions_are_drawn_as_pufferlib_draws_them(space):
-    from engines.puffer.compiled import stand_ins
-
     plain, _, fast = policies(space)
     observations = torch.randn(1, 6).repeat(20_000, 1)
-    with torch.no_grad():
-        theirs = sample_logits(plain(observations)[0])[0].numpy()
-        with stand_ins():
-            ours = sample_logits(fast.forward_eval(observations)[0])[0].numpy()
+    theirs, ours = (draw(policy, observations)[0].numpy() for policy in (plain, fast))
     for level in np.arange(-2, 5, 0.5):
         assert (ours <= level).mean(0) == pytest.approx((theirs <= level).mean(0), abs=0.02)
 
@@ -92,8 +91,7 @@ def test_adam_goes_on_from_what_pytorchs_saved(flat):
     ours = FlatAdam(fast.flat, inner.parameters(), **ADAM) if flat else Adam(inner.parameters(), **ADAM)
     ours.load_state_dict(copy.deepcopy(theirs.state_dict()))
     learn(plain, theirs, observations, actions)
-    with sys.modules["engines.puffer.compiled"].stand_ins() if flat else torch.enable_grad():
-        learn(fast if flat else inner, ours, observations, actions)
+    learn(fast if flat else inner, ours, observations, actions)
     torch.testing.assert_close(inner.state_dict(), plain.state_dict(), atol=1e-5, rtol=1e-4)
 
 

@@ -193,6 +193,28 @@ def test_nan_rewards_fail_as_a_nan_loss(train, lab):
         train(baseline="cartpole", tiny={"env_name": "poisoned:make"})
 
 
+def test_an_environment_that_learns_finds_pytorch_as_it_is(train, lab):
+    source = """
+        import gymnasium, torch
+        class Curious(gymnasium.Wrapper):
+            def reset(self, **options):
+                self.net = torch.nn.Linear(1, 1)
+                self.adam = torch.optim.Adam(self.net.parameters(), lr=0.125)
+                return super().reset(**options)
+            def step(self, action):
+                with torch.enable_grad():
+                    self.net(torch.ones(1)).sum().backward()
+                torch.nn.utils.clip_grad_norm_(self.net.parameters(), 1.0)
+                observation, _, *rest = super().step(action)
+                return observation, self.adam.param_groups[0]["lr"], *rest
+        def make():
+            return Curious(gymnasium.make("Pendulum-v1"))
+    """
+    lab.write("curious.py", source)
+    tiny = {"env_name": "curious:make", "env.num_envs": 4, "train.total_timesteps": 1024, "eval.episodes": 1}
+    assert train(baseline="cartpole", tiny=tiny).last_values["mean_reward"] == 200 * 0.125
+
+
 def test_ppo_learns_cartpole(train):
     job = train(baseline="cartpole", tiny={"train.total_timesteps": 14_336, "eval.episodes": 8})
     assert job.checkpoints.best.evaluation["mean_reward"] > 100 > 30 > job.rows[0]["mean_reward"]

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from engines.envs.drone import physics
 from engines.envs.randomness import generator_from
-from engines.puffer.envs.base import MAX_EVAL_AGENTS, EpisodicEnv, Logs, Transition
+from engines.puffer.constants import MAX_EVAL_AGENTS
+from engines.puffer.envs.base import EpisodicEnv, Logs, Transition
 
 
 class Drone(EpisodicEnv):
