@@ -26,7 +26,7 @@ _TAYLOR_SERIES = tuple(np.float32(1 / math.factorial(power)) for power in range(
 _AS_IS, _TRANSPOSED = map(ord, "NT")
 _SYMBOL = "lab_sgemm"
 
-if config.DISABLE_JIT:
+if config.DISABLE_JIT:  # type: ignore[attr-defined]
     raise ImportError("NUMBA_DISABLE_JIT is set")
 # The lookup covers the libraries that PyTorch links: MKL, OpenBLAS or Accelerate.
 if not (_address := getattr(ctypes.CDLL(torch._C.__file__), "sgemm_", None)):

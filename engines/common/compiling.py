@@ -60,4 +60,4 @@ def summing_kernel(function: F) -> F:
 
 def view_kernel(function: F) -> F:
     """A `kernel` that returns a view. Without reference counts, Numba allows that only by inlining it."""
-    return njit(inline="always")(function)  # type: ignore[no-any-return]
+    return njit(inline="always", **_OPTIONS)(function)  # type: ignore[no-any-return]

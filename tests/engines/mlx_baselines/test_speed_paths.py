@@ -120,7 +120,10 @@ def test_only_a_wide_network_gets_threads_and_only_while_it_updates():
 @pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 2])
 def test_a_count_that_the_user_set_stays(count):
-    for found in thread_counts(OMP_NUM_THREADS=str(count)), thread_counts(after=f"BLAS.use_threads({count})"):
+    for found in (
+        thread_counts(OMP_NUM_THREADS=str(count)),
+        thread_counts(after=f"BLAS.use_threads({count}, 1)"),
+    ):
         assert (found["16"], found["512"], found["after"]) == ([count], [count], count)
 
 
