@@ -133,7 +133,7 @@ def hockey(_: str) -> None:
     def seconds(seed: int) -> float:
         done, taken = run("td3_hockey", {"train.seed": seed, "eval.also_official": "false"})
         scores = [
-            lab("eval", done["id"], "--episodes", GAMES, "--seed", 7, f"--set=eval.opponent={bot}")
+            lab("eval", done["run_id"], "--episodes", GAMES, "--seed", 7, f"--set=eval.opponent={bot}")
             for bot in ("weak", "strong")
         ]
         short = ", which misses 99%" * any(score["metrics"]["win_rate"] < 0.99 for score in scores)

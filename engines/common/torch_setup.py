@@ -7,6 +7,7 @@ import math
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -49,12 +50,15 @@ def pick_device(
 
 def has_kernels(train: dict[str, Any], device: str) -> bool:
     """Whether perceptrons are to run as compiled kernels. A user's own interpreter may lack Numba."""
-    if device != "cpu" or not train.get("kernels", True):
-        return False
+    return device == "cpu" and train.get("kernels", True) and _kernels_load()
+
+
+@cache
+def _kernels_load() -> bool:
     try:
         importlib.import_module("engines.common.perceptron")
     except (ImportError, RuntimeError) as error:  # the second is Numba finding no folder for its cache
-        print(f"training without compiled kernels, and so more slowly: {error}")
+        print(f"running without compiled kernels, and so more slowly: {error}")
         return False
     return True
 

@@ -23,6 +23,9 @@ from engines.runtime import JobError
 if TYPE_CHECKING:
     import torch
 
+# pufferlib-core's trainer imports these for nothing, and with them Pyro and setuptools.
+UNUSED_BY_CORE = ("pufferlib.sweep", "torch.utils.cpp_extension")
+
 
 @cache
 def folder() -> Path:
@@ -70,11 +73,13 @@ def trainer_module() -> Any:
         importlib.import_module("pufferlib._C")
     except ImportError:
         _stub_kernel()
-    if not has_ocean():
-        sys.modules["pufferlib.sweep"] = ModuleType("pufferlib.sweep")  # unused here, and it imports Pyro
+    skipped = [name for name in UNUSED_BY_CORE if not has_ocean() and name not in sys.modules]
+    sys.modules.update({name: ModuleType(name) for name in skipped})
     on_interrupt = signal.getsignal(signal.SIGINT)
     with warnings.catch_warnings():
         pufferl: Any = importlib.import_module("pufferlib.pufferl")
+    for name in skipped:
+        del sys.modules[name]
     signal.signal(signal.SIGINT, on_interrupt)
     sys.excepthook = sys.__excepthook__
     if not hasattr(torch.ops.pufferlib, "compute_puff_advantage"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import importlib
 import math
 from collections import defaultdict
@@ -14,13 +15,13 @@ from numpy.typing import NDArray
 from torch.distributions import Normal
 
 from engines.common.interfaces import Agent
-from engines.common.torch_setup import own_torch_random_numbers
+from engines.common.torch_setup import has_kernels, own_torch_random_numbers
 from engines.gym import evaluation as gym_evaluation
 from engines.gym.constants import INFO_PREFIX, SUCCESS
 from engines.puffer import compat
 from engines.puffer.environments import custom_evaluator, make_native
 from engines.puffer.envs import native_env
-from engines.puffer.policy import MeanActions, is_recurrent
+from engines.puffer.policy import MeanActions, is_perceptron, is_recurrent
 from engines.runtime import Job, JobError
 from engines.scores import by_episode, summarise
 
@@ -31,6 +32,10 @@ MAX_WAIT_STEPS = 2048
 
 def evaluate_policy(job: Job, policy: Any, device: str, seed: int, episodes: int) -> dict[str, Any]:
     """The evaluation document. Training's random numbers are left as they were."""
+    if is_perceptron(policy) and policy.is_continuous and has_kernels(job.config["train"], device):
+        from engines.puffer.compiled import CompiledPolicy
+
+        policy = CompiledPolicy(copy.deepcopy(policy))
     if evaluator := custom_evaluator(job.config["env_name"]):
         return evaluator.score_policy(job, MeanActions(policy, device), seed, episodes)
     with own_torch_random_numbers(seed), torch.no_grad():

@@ -101,6 +101,10 @@ def make_policy(config: dict[str, Any], env: Any, device: str, image: Image | No
     return compat.trainer_module().load_policy(arguments, SimpleNamespace(driver_env=env))
 
 
+def is_perceptron(policy: Any) -> bool:
+    return isinstance(policy, MlpPolicy) and policy.encoder is None
+
+
 def is_recurrent(config: dict[str, Any]) -> bool:
     return is_foreign(config["env_name"]) and compat.default_arguments(config["env_name"])["train"]["use_rnn"]
 

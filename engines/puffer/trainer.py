@@ -15,7 +15,7 @@ from engines.common.torch_setup import has_kernels, set_deterministic
 from engines.puffer import compat
 from engines.puffer.adam import Adam, FlatAdam
 from engines.puffer.constants import is_foreign
-from engines.puffer.policy import Accelerated, MlpPolicy, is_recurrent
+from engines.puffer.policy import Accelerated, MlpPolicy, is_perceptron, is_recurrent
 
 
 def make_trainer(
@@ -73,20 +73,16 @@ def make_trainer(
     warnings.filterwarnings("ignore", category=UserWarning, module=r"heavyball.*")
     trainer.utilization.stop()
     trainer.profile = HeartbeatProfiler()
-    trainer.amp_context, trainer.evaluated_policy = nullcontext(), policy
+    trainer.amp_context = nullcontext()
     set_deterministic(train["torch_deterministic"])
     if train["compile"] or train["precision"] != "float32":
         trainer.policy = Accelerated(policy, train, device)
-    elif _suits_kernels(policy, train) and has_kernels(train, device):
+    # Muon needs each matrix of weights apart.
+    elif is_perceptron(policy) and train["optimizer"] != "muon" and has_kernels(train, device):
         _use_kernels(trainer, policy, train)
     if train["cpu_offload"] or device == "cpu":
         trainer.observations = ObservationsOnCpu(trainer.observations, device)
     return trainer
-
-
-def _suits_kernels(policy: Any, train: dict[str, Any]) -> bool:
-    """Muon needs each matrix of weights apart."""
-    return isinstance(policy, MlpPolicy) and policy.encoder is None and train["optimizer"] != "muon"
 
 
 def _use_kernels(trainer: Any, policy: MlpPolicy, train: dict[str, Any]) -> None:
@@ -94,8 +90,6 @@ def _use_kernels(trainer: Any, policy: MlpPolicy, train: dict[str, Any]) -> None
 
     trainer.policy = compiled.CompiledPolicy(policy)
     trainer.optimizer = FlatAdam(trainer.policy.flat, policy.parameters(), **_adam_settings(train))
-    if policy.is_continuous:
-        trainer.evaluated_policy = trainer.policy
     trainer.stand_ins = compiled.stand_ins()
 
 

@@ -137,9 +137,7 @@ class Training:
             if envs:
                 agent = build_agent(weights, job.config, envs.batch.observations, envs.batch.actions)
                 return dict(score_on_gymnasium(job, lambda _: agent, seed, episodes)["metrics"])
-            return dict(
-                evaluate_policy(job, self.trainer.evaluated_policy, self.device, seed, episodes)["metrics"]
-            )
+            return dict(evaluate_policy(job, self.policy, self.device, seed, episodes)["metrics"])
 
     def _save(self, evaluating: bool) -> None:
         job, envs = self.job, self.gymnasium
