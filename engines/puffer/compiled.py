@@ -14,6 +14,7 @@ from engines.common.arithmetic import clamp
 from engines.common.compiling import entry_kernel
 from engines.common.interfaces import Floats
 from engines.common.perceptron import Perceptron, backward, forward
+from engines.common.threads import largest_product
 from engines.common.torch_setup import array_of, flatten
 from engines.puffer import compat
 from engines.puffer.distributions import Choices, Gaussian, sample_logits
@@ -45,6 +46,7 @@ class CompiledPolicy(nn.Module):
             heads = [(both.view(-1, actor.in_features), actor.bias)]
         self._layers = [[*trunk, head] for trunk, head in zip(trunks, heads, strict=True)]
         self._rows = max(MIN_PART_ROWS, PART_NUMBERS // actor.in_features // MIN_PART_ROWS * MIN_PART_ROWS)
+        self.largest_product = largest_product(self._rows, actor.in_features, trunks[0][0][0].shape[1])
         self._parts: list[list[Perceptron]] = []
 
     def _in_parts(self, rows: int) -> Iterator[tuple[slice, list[Perceptron]]]:

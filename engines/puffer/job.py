@@ -45,8 +45,9 @@ def train(job: Job) -> None:
     convolves = bool(getattr(vecenv, "image", None))
     product = _largest_product(config, vecenv, convolves)
     device = _device(config, convolves, product)
-    use_threads(pick_threads(job, product if device == "cpu" else 0, len(getattr(vecenv, "processes", ()))))
     training = Training(job, config, vecenv, device)
+    product = min(product, getattr(training.trainer.policy, "largest_product", product))
+    use_threads(pick_threads(job, product if device == "cpu" else 0, len(getattr(vecenv, "processes", ()))))
     job.publish(device=device_of(training.policy))
     print(
         f"training {job.config['env_name']} on {device}: {vecenv.num_agents} agents, "
