@@ -36,7 +36,7 @@ def bare_steps_per_second(config: dict[str, Any]) -> float:
     from engines.puffer.environments import make_vecenv
     from engines.puffer.policy import make_policy
 
-    torch.set_num_threads(config["train"]["threads"])
+    torch.set_num_threads(1)
     torch.distributions.Distribution.set_default_validate_args(False)
     vecenv = make_vecenv(config)
     settings = {**config["train"], "device": "cpu", "use_rnn": False, "data_dir": tempfile.mkdtemp()}

@@ -51,7 +51,7 @@ def test_doctor_tries_each_device(lab, unusable_gpu):
 @pytest.mark.slow
 def test_the_log_of_a_run_says_so(lab, unusable_gpu):
     sets = ("train.total_timesteps=300", "train.warmup_steps=200", "eval.episodes=1", "eval.final_episodes=1")
-    report = lab.json("run", "td3_pendulum", *(f"--set={one}" for one in sets))
+    report = lab.json("run", "td3_pendulum", *(f"--set={one}" for one in (*sets, "critic.hidden_size=256")))
     assert "cannot use the cuda device" in lab.run(report["run_id"]).log.read_text()
 
 
