@@ -22,6 +22,6 @@ if __name__ in ("__main__", "__mp_main__"):
     _register_engines_package()
 
 if __name__ == "__main__":
-    from engines.runtime import main
+    from engines.entry import main
 
     main(Path(sys.argv[1]))

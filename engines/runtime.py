@@ -6,8 +6,6 @@ It needs the standard library only, so that it runs under a user's own interpret
 from __future__ import annotations
 
 import errno
-import gc
-import importlib
 import math
 import os
 import random
@@ -16,21 +14,17 @@ import signal
 import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NoReturn
 
-from engines.checkpoints import Checkpoint, CheckpointError, CheckpointStore, Writers, best_and_last
+from engines.checkpoints import Checkpoint, CheckpointStore, Writers
 from engines.health import Alert, not_finite
 from engines.scores import Objective, rounded
 from engines.sizing import Sizer, Sizes
 from engines.util.files import atomic_write, read_object, to_json, write_json
-from engines.util.snapshot import Snapshot
-from engines.util.standby import Standby
 
 WARMING_UP, WORKING = "warming up", "working"
 # In the result of a job that scored its own checkpoint: that evaluation, under the file's name.
@@ -91,7 +85,7 @@ class Job:
         self._sps_baseline: tuple[int, float] | None = None  # the step and time that sps is measured from
         self._last_eval_step = 0
         self._evaluating = False
-        self._scorer: Standby | None = None
+        self._has_scorer = False
 
     @property
     def checkpoint(self) -> Checkpoint | None:
@@ -136,7 +130,7 @@ class Job:
         """Marks the end of set-up, and the step from which training continues."""
         self.step = self._last_eval_step = step
         self._sps_baseline = step, time.monotonic()
-        self._start_up_seconds = 0.0 if self._scorer else time.monotonic() - self._launch_time
+        self._start_up_seconds = 0.0 if self._has_scorer else time.monotonic() - self._launch_time
         if seconds := self.arguments.get("seconds"):
             deadline, settings = self._start_time + seconds - LAUNCH_SECONDS, self.config["eval"]
             self._sizer = Sizer(
@@ -272,37 +266,6 @@ class Job:
         )
         return "  ".join([f"{label} {self.step:,}", *shown])
 
-    def _fork_scorer(self, module: ModuleType) -> None:
-        """Scoring needs a process that training has not touched. A fork spares it seconds of imports.
-
-        On a Mac, system libraries are not safe to use after one.
-        """
-
-        def evaluate(arguments: dict[str, Any]) -> Any:
-            self.kind, self.arguments = "evaluate", self.arguments | arguments
-            os.register_at_fork(after_in_child=_reset_sigterm_in_worker)
-            try:
-                return module.evaluate(self)
-            except Exception as error:
-                print(f"scoring failed ({type(error).__name__}: {error}); trying in a new process")
-
-        if "score" in self.arguments and _preloader(module) and sys.platform == "linux":
-            self._scorer = Standby(evaluate)
-            self.publish(idle_pid=self._scorer.pid)
-
-    def _score(self) -> dict[str, Any]:
-        """Empty if it fails. The runner's own job then tries, and reports why."""
-        best, last = best_and_last(self.checkpoints.folder)
-        if self._scorer is None or self.stopping or (checkpoint := best or last) is None:
-            return {}
-        print(f"[lab] scoring {checkpoint.name} on separate seeds")
-        self._set_phase(WARMING_UP)
-        self.publish(idle_pid=None, scoring=True)
-        document = self._scorer.ask(
-            self.arguments["score"] | {"checkpoint": str(checkpoint)}, lambda: self.stopping
-        )
-        return {FORKED_SCORES: {checkpoint.name: document}} if document else {}
-
     def end(self, result: dict[str, Any]) -> NoReturn:
         """Writes the result and exits at once: libraries' threads could hang a normal exit after an error."""
         code = 1 if "error" in result else 0
@@ -341,23 +304,6 @@ def append_line(path: Path, line: str) -> None:
         file.write(b"\n" * partial_line + line.encode(errors="replace") + b"\n")
 
 
-def _reset_sigterm_in_worker() -> None:
-    """A forked worker must still die when its pool terminates it.
-
-    Slurm sends SIGTERM to every process of a job, and the trainer needs its workers in order to save.
-    """
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    if sys.platform == "linux" and "SLURM_JOB_ID" in os.environ:
-
-        def await_parent() -> None:
-            while signal.sigwaitinfo({signal.SIGTERM}).si_pid != os.getppid():
-                pass
-            os._exit(128 + signal.SIGTERM)
-
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
-        threading.Thread(target=await_parent, daemon=True).start()
-
-
 def seed_everything(seed: int) -> None:
     """Seeds Python, and each numerical library that has been imported."""
     random.seed(seed)
@@ -378,41 +324,3 @@ def _versions() -> dict[str, str]:
     loaded = {name: getattr(modules.get(name), "__version__", None) for name in LIBRARIES}
     versions = {name: str(version) for name, version in loaded.items() if version}
     return {"python": sys.version.split()[0], **versions}
-
-
-def _load(job: Job) -> ModuleType:
-    """Imports make many objects and no garbage. Looking for some would add a third to their time."""
-    gc.disable()
-    module = importlib.import_module(job.module)
-    if preload := _preloader(module):
-        preload(job)
-    gc.freeze()
-    gc.enable()
-    return module
-
-
-def _preloader(module: ModuleType) -> Callable[[Job], None] | None:
-    """What imports the rest of a built-in engine's libraries. It starts no thread and touches no device."""
-    return getattr(module, "preload", None) if module.__name__.startswith("engines.") else None
-
-
-def main(request_path: Path) -> NoReturn:
-    job = Job(request_path)
-    job._install_stop_handlers()
-    try:
-        job.beat()
-        # A script is a process of its own, which its job starts in the snapshot.
-        if job.arguments.get("work") and job.config.get("module_folder"):
-            Snapshot.of(job.arguments["work"]).use()
-        module = _load(job)
-        job._fork_scorer(module)
-        os.register_at_fork(after_in_child=_reset_sigterm_in_worker)
-        result = getattr(module, job.kind)(job) or {}
-        result |= job._score()
-    except (JobError, CheckpointError) as error:
-        result = {"error": str(error)}
-    except BaseException as error:
-        with suppress(OSError):
-            traceback.print_exc()
-        result = {"error": f"{type(error).__name__}: {error}"}
-    job.end(result)
