@@ -67,7 +67,7 @@ def make_trainer(
         "precision": "float32",
         "compile": False,
     }
-    with warnings.catch_warnings(), compat.replacing(pufferl, torch=_with_own_optimiser(train)):
+    with warnings.catch_warnings(), compat.replacing(pufferl, torch=_without_optimisers()):
         warnings.filterwarnings("ignore", message=".*(autocast|Autocast|CUDA is not available)")
         trainer = Trainer(settings, vecenv, policy)
     warnings.filterwarnings("ignore", category=UserWarning, module=r"heavyball.*")
@@ -75,6 +75,8 @@ def make_trainer(
     trainer.profile = HeartbeatProfiler()
     trainer.amp_context = nullcontext()
     set_deterministic(train["torch_deterministic"])
+    if train["optimizer"] != "muon":
+        trainer.optimizer = Adam(policy.parameters(), **_adam_settings(train))
     if train["compile"] or train["precision"] != "float32":
         trainer.policy = Accelerated(policy, train, device)
     # Muon needs each matrix of weights apart.
@@ -102,13 +104,10 @@ def _adam_settings(train: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _with_own_optimiser(train: dict[str, Any]) -> ModuleType:
-    """For PuffeRL's constructor. It needs no scheduler, since `set_learning_rate` does that."""
-    changes = {
-        "optim.Adam": lambda parameters, **_: Adam(parameters, **_adam_settings(train)),
-        "optim.lr_scheduler.CosineAnnealingLR": lambda *_, **__: None,
-    }
-    return compat.altered(torch, changes)
+def _without_optimisers() -> ModuleType:
+    """`torch` for PuffeRL's constructor, whose Adam and scheduler are replaced here and slow to load."""
+    names = "optim.Adam", "optim.lr_scheduler.CosineAnnealingLR"
+    return compat.altered(torch, dict.fromkeys(names, lambda *_, **__: None))
 
 
 def set_learning_rate(trainer: Any, train: dict[str, Any], total_steps: float) -> float:
