@@ -173,13 +173,12 @@ def test_scratch_space_is_checked_where_the_links_lead(lab):
 @pytest.mark.needs("torch", "pufferlib", "numba")
 def test_pufferlib_is_not_ready_once_a_package_of_its_trainer_is_gone(lab, monkeypatch):
     # A stand-in, so that it can be taken away after the answer has been cached.
-    lab.write("site/pyro/contrib.py", "gp = None")
-    package = lab.write("site/pyro/__init__.py", "")
+    package = lab.write("site/rich_argparse/__init__.py", "RichHelpFormatter = None")
     monkeypatch.setenv("PYTHONPATH", str(lab.folder / "site"))
 
     def faults():
         return [found.detail for found in registry.load("puffer").diagnose(Host(lab.folder)) if found.remedy]
 
     assert faults() == []
-    package.write_text("raise ModuleNotFoundError(\"No module named 'pyro'\")")
-    assert faults() == ["ModuleNotFoundError: No module named 'pyro'"]
+    package.write_text("raise ModuleNotFoundError(\"No module named 'rich_argparse'\")")
+    assert faults() == ["ModuleNotFoundError: No module named 'rich_argparse'"]
