@@ -42,7 +42,7 @@ class FastGames:
         self.bodies = np.tile(bodies_at_rest(), (count, 1))
         self.observations = np.zeros((count, 2, OBSERVATIONS), np.float32)
         self.generator = generator_from(seed)
-        self._contacts = np.zeros(MAX_CONTACTS, CONTACT)
+        self.contacts = np.zeros(MAX_CONTACTS, CONTACT)
 
     @property
     def winners(self) -> NDArray[np.int64]:
@@ -59,7 +59,7 @@ class FastGames:
 
     def step(self, actions: Floats) -> None:
         limit = rules.time_limit(self.mode)
-        rules.step(self.state, self.bodies, actions, self.keep_mode, limit, self._contacts, self.observations)
+        rules.step(self.state, self.bodies, actions, self.keep_mode, limit, self.contacts, self.observations)
 
     def set_state(self, observations: Floats) -> None:
         """Puts each game where player one's observation says."""

@@ -182,17 +182,21 @@ def _place(body: Record, x: float, y: float, angle: float, vx: float, vy: float,
     body.vx, body.vy, body.spin, body.rest_seconds = vx, vy, spin, 0.0
 
 
+@kernel
+def place(game: Record, bodies: Bodies, state: NDArray[Any], observations: Floats) -> None:
+    """Takes player one's observation as the state. The puck's spin, the time and contacts stay."""
+    for side in range(2):
+        own = state[6 * side :]
+        _place(bodies[side], own[0], own[1], own[2], own[3], own[4], own[5])
+        game.timers[side] = state[16 + side]
+    _place(bodies[PUCK], state[12], state[13], 0.0, state[14], state[15], bodies[PUCK].spin)
+    _observe(game, bodies, observations)
+
+
 @entry_kernel
 def set_state(games: NDArray[Any], bodies: Bodies, states: NDArray[np.float64], observations: Floats) -> None:
-    """Takes player one's observations as the state. The puck's spin, the time and contacts stay."""
     for index in range(len(games)):
-        game, state, puck = games[index], states[index], bodies[index, PUCK]
-        for side in range(2):
-            own = state[6 * side :]
-            _place(bodies[index, side], own[0], own[1], own[2], own[3], own[4], own[5])
-            game.timers[side] = state[16 + side]
-        _place(puck, state[12], state[13], 0.0, state[14], state[15], puck.spin)
-        _observe(game, bodies[index], observations[index])
+        place(games[index], bodies[index], states[index], observations[index])
 
 
 @entry_kernel
@@ -205,8 +209,8 @@ def reset(
     generator: Generator,
     observations: Floats,
 ) -> None:
-    for place in range(len(which)):
-        index = which[place]
+    for row in range(len(which)):
+        index = which[row]
         game = games[index]
         game.timers[0] = game.timers[1] = game.launch[0] = game.launch[1] = 0.0
         game.touching = game.time = game.winner = 0
@@ -219,7 +223,7 @@ def reset(
             heading = math.atan2(uniform(generator, -0.75, 0.75) - y, -5 - x)
             game.launch[0], game.launch[1] = SHOT_SPEED * math.cos(heading), SHOT_SPEED * math.sin(heading)
         else:
-            half = 1 if mode == Mode.NORMAL.value and servers[place] == 1 else -1
+            half = 1 if mode == Mode.NORMAL.value and servers[row] == 1 else -1
             x, y = half * uniform(generator, 1.0, 2.0), uniform(generator, -1.0, 1.0)
         _place(bodies[index, 0], -3.0, 0.0, 0.0, 0.0, 0.0, 0.0)
         _place(bodies[index, 1], opponent_x, opponent_y, 0.0, 0.0, 0.0, 0.0)

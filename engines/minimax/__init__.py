@@ -1,0 +1,1 @@
+"""Learns the value of hockey positions by self-play, and plays by looking ahead through the simulator."""
