@@ -97,7 +97,7 @@ def _open_tables(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str
 def _row(key: Key, default: Any) -> str:
     shown = "required" if key.required else "derived" if key.derived else _spelled(default)
     kind = "" if key.choices or key.kind is bool else KINDS.get(key.kind, "any")
-    values = f"{kind} {key.allowed.replace(' | ', ', ')}".strip()
+    values = f"{kind} {key.allowed.replace(' | ', ', ')}".strip() + ", or a list" * key.or_list
     tune = "yes" if key.tunable else ""
     if key.search:
         tried = [f"{value:g}" if isinstance(value, float) else str(value) for value in key.search]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
@@ -61,6 +62,18 @@ def kernels() -> Any:
 def interval_growth() -> Any:
     """`eval.interval_growth`, which `Job.evaluation_due` reads."""
     return setting(0.0, "Evaluations are at least this share of the steps so far apart", 0, 10)
+
+
+def layer_sizes(default: int) -> Any:
+    """`hidden_size`, of type `int | list[int]`, which `hidden_sizes` reads."""
+    extra: dict[str, Any] = {"low": 1, "high": 8192}  # Pydantic would hold a list to bounds of its own
+    meaning = "Units per layer, or a list with those of each, which replaces num_layers"
+    return Field(default, description=meaning, json_schema_extra=extra)
+
+
+def hidden_sizes(network: Mapping[str, Any]) -> list[int]:
+    size = network["hidden_size"]
+    return size if isinstance(size, list) else [size] * network["num_layers"]
 
 
 def table(model: type[BaseModel]) -> Any:
@@ -126,6 +139,8 @@ class Key:
     log: bool = False
     derived: bool = False
     auto: int | None = None
+    or_list: bool = False
+    """Whether a list of such values will do too."""
 
     @property
     def allowed(self) -> str:
@@ -181,12 +196,13 @@ def _key(name: str, field: FieldInfo) -> Key:
         default=None if field.is_required() else field.default,
         required=field.is_required(),
         nullable=NoneType in options,
-        low=next((bound.ge for bound in field.metadata if hasattr(bound, "ge")), None),
-        high=next((bound.le for bound in field.metadata if hasattr(bound, "le")), None),
+        low=next((bound.ge for bound in field.metadata if hasattr(bound, "ge")), extra.get("low")),
+        high=next((bound.le for bound in field.metadata if hasattr(bound, "le")), extra.get("high")),
         choices=choices,
         tunable=extra.get("tunable", False),
         search=tuple(extra.get("search", ())),
         log=extra.get("log", False),
         derived=extra.get("readOnly", False),
         auto=extra.get("auto"),
+        or_list=any(get_origin(option) is list for option in options[1:]),
     )

@@ -229,6 +229,11 @@ class Engine(ABC, Generic[S]):
         """The module whose `watch(job)` prints scenes of a checkpoint at play, if there is one."""
         return None
 
+    @property
+    def exports(self) -> bool:
+        """Whether a policy that `lab.load_policy` loads can also be written as ONNX."""
+        return True
+
     def checkpoints(self, folder: Path) -> tuple[Path | None, Path | None]:
         """A run's best and last checkpoint."""
         return checkpoints.best_and_last(folder)

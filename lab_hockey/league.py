@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from pathlib import Path
+from typing import Literal
+
+from rich.console import Console
+from rich.text import Text
 
 from engines.hockey import spec as hockey
 from engines.hockey.player_names import PLAYERS
@@ -13,6 +17,7 @@ from lab.cli.common import Count, Json
 from lab.cli.evaluate import Seed
 from lab.errors import LabError
 from lab.execution.one_off_job import OneOffJob
+from lab_hockey import pairings
 from lab_hockey.players import Player, find_player
 
 
@@ -21,6 +26,7 @@ def league(
     games: Count = 200,
     seed: Seed = None,
     backend: Literal["fast", "official"] = "fast",
+    plot: Path | None = None,
     as_json: Json = False,
 ) -> None:
     """Play a round robin of hockey, and rate the players.
@@ -33,7 +39,10 @@ def league(
         For each pair. Sides and serves alternate.
     backend
         Our simulator, or the hockey package.
+    plot
+        Also draw the table of pairings in this .png, .pdf or .svg file.
     """
+    plot = plot and common.figure_path(plot)
     if len(set(players)) < 2:
         raise LabError(f"name two players or more, as in `lab league latest weak strong`; {PLAYERS}")
     if backend == "official" and not hockey.has_official():
@@ -46,16 +55,12 @@ def league(
     heading = (
         f"{games} games a pair, seed {result['seed']}, backend {backend}; Elo ratings with 95% intervals"
     )
-    common.print_result(result, f"{heading}\n{_standings(result['players'])}", as_json)
-
-
-def _standings(players: list[dict[str, Any]]) -> str:
-    record = "{wins}-{draws}-{losses}".format_map
-    rows = [
-        ["", "player", "rating", "won-drew-lost", *(f"v {place}" for place in range(1, len(players) + 1))]
-    ]
-    for place, player in enumerate(players, 1):
-        rating = "{:.0f} [{:.0f}, {:.0f}]".format(player["rating"], *player["interval"])
-        against = ("" if other is player else record(player["against"][other["player"]]) for other in players)
-        rows.append([str(place), player["player"], rating, record(player), *against])
-    return formatting.table(rows)
+    if as_json or not common.on_terminal():
+        common.print_result(
+            result, f"{heading}\n{formatting.table(pairings.rows(result['players']))}", as_json
+        )
+    else:
+        Console().print(Text(heading), pairings.shaded(result["players"]))
+    if plot:
+        pairings.save(plot, result["players"], heading)
+        common.say(f"wrote {plot}", as_json)

@@ -141,7 +141,7 @@ def _policy(evidence: Evidence) -> list[Block]:
         uses["score it on fresh episodes"] = evidence.command("eval", run.id)
     if engine.watch_module:
         uses["watch it, if its environment renders"] = evidence.command("watch", policy.path)
-    if loads:
+    if loads and engine.exports:
         uses["export it, with the onnx extra"] = evidence.command("export", run.id, "--onnx", "champion.onnx")
     if uses:
         blocks += [Paragraph(f"To {'; to '.join(uses)}:"), Code("\n".join(uses.values()))]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import argparse
 import importlib
 import math
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,12 @@ from engines.util.gpus import present_devices, unusable_gpu_remedy
 SMALL_LAYER_UNITS = 256
 # Up to this size, a CPU finishes an update in about the time that PyTorch needs to hand one to any GPU.
 SMALL_PRODUCT = 5e6
+# A script's saved arguments often hold paths, which are read as pure ones on any system.
+_PATHS: list[Any] = [
+    (kind, f"{module}.{name}")
+    for kind, name in ((PurePosixPath, "PosixPath"), (PureWindowsPath, "WindowsPath"))
+    for module in ("pathlib", "pathlib._local")
+]
 
 
 def pick_device(
@@ -138,9 +145,9 @@ def write_policy(weights: dict[str, Any], config: dict[str, Any], path: Path, sp
 
 
 def read_tensors(path: Path) -> Any:
-    """Loads tensors, numbers and plain containers only, so a checkpoint can never run code."""
+    """Loads tensors, plain data and a script's arguments only, so a checkpoint can never run code."""
     try:
-        with torch.serialization.safe_globals(_numpy_safe_globals()):
+        with torch.serialization.safe_globals([argparse.Namespace, *_PATHS, *_numpy_safe_globals()]):
             return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:
         raise CheckpointError(

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
 from gymnasium.spaces import Box
 from torch import Tensor
 
-from engines.common.interfaces import Floats
-from engines.envs.hockey.rules import SHOT_SPEED
+from engines.checkpoints import Checkpoint
+from engines.common.interfaces import Config, Floats
+from engines.envs.hockey.rules import OBSERVATIONS, SHOT_SPEED
 from engines.gym.actions import Actions
 from engines.gym.observations import Observations
 from engines.hockey.features import (
@@ -24,11 +25,37 @@ from engines.hockey.features import (
     WALL_RESTITUTION,
     Inputs,
 )
+from engines.hockey.players import load_player
+from engines.runtime import JobError
 
 
 def hockey_codecs(env: dict[str, Any]) -> tuple[Observations, Actions]:
     inputs = Inputs(env)
     return HockeyObservations(inputs), Actions(Box(-1, 1, (inputs.action_size,), np.float32))
+
+
+class LookaheadAgent:
+    state_size = 0
+
+    def __init__(self, checkpoint: Checkpoint, config: Config) -> None:
+        keep_mode = config["env"]["keep_mode"]
+        inputs = Inputs({"keep_mode": keep_mode, "derived_inputs": False})
+        self.observation_space = Box(-np.inf, np.inf, (inputs.observed,), np.float32)
+        self.action_space = Box(-1, 1, (inputs.action_size,), np.float32)
+        self._policy = load_player(str(checkpoint.path), action_repeat=1).make_policy(1, 0, keep_mode)
+
+    def decide(
+        self, observations: Sequence[Any], state: Floats, deterministic: bool
+    ) -> tuple[Floats, Floats]:
+        count, given = len(observations), np.array(observations, np.float32)
+        padded = np.pad(given, ((0, 0), (0, OBSERVATIONS - given.shape[1])))
+        actions = self._policy.act(padded, np.arange(count), np.zeros(count, bool))
+        return actions[:, : self.action_space.shape[0]], state
+
+    def graph(self) -> NoReturn:
+        raise JobError(
+            "this player looks ahead through the simulator, which ONNX cannot hold; use lab.load_policy"
+        )
 
 
 class HockeyObservations(Observations):

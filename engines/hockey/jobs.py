@@ -13,9 +13,9 @@ from engines.checkpoints import Checkpoint
 from engines.common.playback import PlayEpisode, show
 from engines.envs.hockey.scene import rink_scene
 from engines.hockey import ratings
-from engines.hockey.evaluation import match_settings_for
-from engines.hockey.matches import Match, MatchSettings, play
-from engines.hockey.player_names import BOTS, MIXED, short_name
+from engines.hockey.evaluation import match_settings_for, opponents_for, player_for
+from engines.hockey.matches import Match, MatchSettings, play, record_of
+from engines.hockey.player_names import short_name
 from engines.hockey.players import load_player
 from engines.runtime import Job, seed_everything
 from engines.util.scenes import Scene
@@ -24,18 +24,16 @@ STEPS_PER_SCENE = 2
 
 
 def watch(job: Job) -> None:
-    opponent, seeds = job.config["eval"]["opponent"], itertools.count(job.arguments["seed"])
-    names = BOTS if opponent == MIXED else (opponent,)
-    opponents = {short_name(name): load_player(name) for name in names}
+    seeds = itertools.count(job.arguments["seed"])
 
     def load(checkpoint: Checkpoint) -> PlayEpisode:
-        player, tally = load_player(str(checkpoint.path)), Counter[int]()
+        player, tally = player_for(job.config, str(checkpoint.path)), Counter[int]()
         match_settings = match_settings_for(job.config, player)
         watched = "the policy" if checkpoint.path.is_absolute() else str(checkpoint.path)
         matches = itertools.cycle(
             [
-                (name, Match(player, opponent_player, match_settings, 1, next(seeds)))
-                for name, opponent_player in opponents.items()
+                (short_name(name), Match(player, opponent, match_settings, 1, next(seeds)))
+                for name, opponent in opponents_for(job.config, player).items()
             ]
         )
 
@@ -64,8 +62,9 @@ def league(job: Job) -> dict[str, Any]:
     match_settings = MatchSettings(job.arguments["backend"], keep_mode=keep_modes != {False})
     results = np.zeros((len(names), len(names), 3), int)
     for one, other in itertools.combinations(range(len(names)), 2):
-        winners = play(players[one], players[other], match_settings, games, seed, job.beat)["winner"]
-        results[one, other] = [np.sum(winners == winner) for winner in (1, 0, -1)]
+        results[one, other] = record_of(
+            play(players[one], players[other], match_settings, games, seed, job.beat)
+        )
         results[other, one] = results[one, other, ::-1]
         print("{} v {}: won {}, drew {}, lost {}".format(names[one], names[other], *results[one, other]))
     elo, intervals = ratings.rate(results), ratings.intervals(results, seed)

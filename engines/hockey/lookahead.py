@@ -47,7 +47,9 @@ def _limit_speeds(observations: Floats, actions: Floats) -> None:
 
 
 @kernel
-def copy_game(games: Any, bodies: Bodies, source: int, copies: Any, copied_bodies: Bodies, target: int) -> None:
+def copy_game(
+    games: Any, bodies: Bodies, source: int, copies: Any, copied_bodies: Bodies, target: int
+) -> None:
     copies[target] = games[source]
     for body in range(bodies.shape[1]):
         copied_bodies[target, body] = bodies[source, body]
@@ -86,9 +88,9 @@ def _play_out(
 class Lookahead:
     """A policy. Each pair of moves is held for `steps`, and the position that it leads to is judged."""
 
-    def __init__(self, judge: Judge, steps: int, keep_mode: bool, count: int, moves: Floats = MOVES) -> None:
+    def __init__(self, judge: Judge, steps: int, keep_mode: bool, moves: Floats = MOVES) -> None:
         self._judge, self._steps, self._keep_mode, self._moves = judge, steps, keep_mode, moves
-        self._starts, trial = (FastGames(size, Mode.NORMAL, keep_mode, 0) for size in (count, 1))
+        self._starts, trial = (FastGames(1, Mode.NORMAL, keep_mode, 0) for _ in range(2))
         actions = np.zeros((1, 2, ACTIONS), np.float32)
         self._trial = trial.state, trial.bodies, trial.observations, actions, trial.contacts
 
@@ -99,7 +101,9 @@ class Lookahead:
         return actions
 
     def start_from(self, observations: Floats) -> None:
-        """An observation leaves out the puck's spin, taken as none, and its contacts, taken from the timers."""
+        """An observation lacks the puck's spin, taken as none, and its contacts, read off the timers."""
+        if len(observations) > len(self._starts.state):
+            self._starts = FastGames(len(observations), Mode.NORMAL, self._keep_mode, 0)
         starts, count = self._starts, len(observations)
         rules.set_state(starts.state[:count], starts.bodies, observations.astype(float), starts.observations)
         starts.state["touching"][:count] = (observations[:, 16:] > 0) @ (1, 2)

@@ -78,3 +78,8 @@ def play(
             beat()
         results.append(match.results)
     return np.concatenate(results)[:games]
+
+
+def record_of(results: NDArray[np.void]) -> NDArray[np.int64]:
+    """Wins, draws and losses."""
+    return np.bincount(1 - results["winner"], minlength=3)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from engines.common.interfaces import Flags, Floats, Indices, Policy
-from engines.envs.hockey.rules import ACTIONS
+from engines.envs.hockey.rules import ACTIONS, MIRRORED_ACTION, MIRRORED_OBSERVATION
 from engines.hockey.player_names import BOTS, MIXED, SELF
 from engines.hockey.players import load_player
 from engines.hockey.selfplay import Pool, Snapshot
@@ -29,7 +29,7 @@ class Opponents:
             )
             for index, name in enumerate(names)
         }
-        self._pool = pool
+        self._pool, self._mirrored = pool, np.zeros((count, 1), bool)
         self._sampled_snapshots: list[Snapshot] = []
         self._opponent_of: list[str | Snapshot] = [""] * count
         self._game_masks: dict[str | Snapshot, Flags] = defaultdict(lambda: np.zeros(count, bool))
@@ -49,14 +49,18 @@ class Opponents:
                 opponent = self._sampled_snapshots.pop()
             self._opponent_of[game] = opponent
             self._game_masks[opponent][game] = True
+        if self._pool and self._pool.settings["mirror"]:
+            self._mirrored[games] = self._rng.random((len(games), 1)) < 0.5
 
     def act(self, observations: Floats, first: Flags) -> Floats:
         actions = np.empty((len(observations), ACTIONS), np.float32)
+        if mirroring := self._mirrored.any():
+            observations = np.where(self._mirrored, observations * MIRRORED_OBSERVATION, observations)
         for opponent, mask in self._game_masks.items():
             player: Policy = self._fixed_opponents[opponent] if isinstance(opponent, str) else opponent.player
             games = np.flatnonzero(mask)
             actions[games] = player.act(observations[games], games, first[games])
-        return actions
+        return np.where(self._mirrored, actions * MIRRORED_ACTION, actions) if mirroring else actions
 
     def finish(self, games: Indices, winners: Indices) -> None:
         for game, winner in zip(games.tolist(), winners.tolist(), strict=True):

@@ -16,11 +16,18 @@ HOCKEY, GYMNASIUM_ID = "hockey", "lab/Hockey-v0"
 BOTS = ("weak", "strong")
 BUILT_IN = (*BOTS, "random")
 MIXED, SELF = "mixed", "self"
+RATING, SELF_RATING = "rating", "self_rating"
 PLAYERS = f"a player is {', '.join(BUILT_IN)}, a run, a checkpoint's path or module:factory"
 
 
 def needs_no_checkpoint(name: str) -> bool:
     return name in BUILT_IN or is_factory(name)
+
+
+def opponents_in(opponent: str | list[str]) -> list[str]:
+    """The players that a value of `eval.opponent` stands for."""
+    names = opponent if isinstance(opponent, list) else [opponent]
+    return list(dict.fromkeys(player for name in names for player in (BOTS if name == MIXED else [name])))
 
 
 def require_hockey(player: str, env_name: str) -> None:

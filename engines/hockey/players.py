@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -15,13 +15,13 @@ from engines import registry
 from engines.checkpoints import Checkpoint, CheckpointError
 from engines.common.factories import user_factory
 from engines.common.interfaces import Flags, Floats, Indices, Policy
-from engines.common.policy_files import config_of, load_policy
+from engines.common.policy_files import config_of, job_hook, load_policy
 from engines.envs.hockey.bots import Bots
 from engines.envs.hockey.rules import ACTIONS, OBSERVATIONS
 from engines.hockey.features import Inputs
-from engines.hockey.player_names import BOTS, HOCKEY, require_hockey
+from engines.hockey.lookahead import Judge, Lookahead
+from engines.hockey.player_names import BOTS, HOCKEY, needs_no_checkpoint, require_hockey
 from engines.runtime import JobError
-from engines.util.references import is_factory
 
 MAX_PARALLEL_SCRIPTED_GAMES = 16
 
@@ -35,30 +35,60 @@ class Player:
     max_parallel_games: int = 1024
 
 
-def load_player(name: str) -> Player:
-    """A player by any name that `locate_player` gives."""
+def load_player(name: str, action_repeat: int | None = None, lookahead: int | None = None) -> Player:
+    """A player by any name that `locate_player` gives. Each setting that is given replaces its own."""
+    checkpoint = None if needs_no_checkpoint(name) else Checkpoint.read(Path(name))
+    if not checkpoint or not (config := config_of(checkpoint)):
+        if lookahead:
+            raise JobError(f"{name} has no critic of ours to look ahead with; name a run, or leave that out")
+        return _holding(_foreign(checkpoint) if checkpoint else _without_checkpoint(name), action_repeat or 1)
+    require_hockey(name, config["env_name"])
+    env = {"keep_mode": True, "action_repeat": 1, "lookahead": 0} | config["env"]
+    env["action_repeat"] = action_repeat or env["action_repeat"]
+    if steps := env["lookahead"] if lookahead is None else lookahead:
+        judge = job_hook(config, "load_judge")(checkpoint, config)
+        return _holding(looking_ahead(judge, steps, env["keep_mode"]), env["action_repeat"])
+    # A recurrent policy keeps state for each game.
+    make_policy = partial(deepcopy, load_policy(checkpoint, config))
+    if config["env_name"] == HOCKEY:
+        return trained(make_policy, env)
+    observed = OBSERVATIONS if env["keep_mode"] else 16
+    return _network_player(make_policy, lambda seen: np.asarray(seen[:, :observed], np.float32), env)
+
+
+def looking_ahead(judge: Judge, steps: int, keep_mode: bool = True) -> Player:
+    return Player(lambda _, __, games_keep_mode: Lookahead(judge, steps, games_keep_mode), keep_mode)
+
+
+def trained(make_policy: Callable[[], Policy], env: dict[str, Any]) -> Player:
+    """A network, with the inputs and the action repeat of the `env` table that it was trained under."""
+    return _network_player(make_policy, Inputs(env), env)
+
+
+def _network_player(
+    make_policy: Callable[[], Policy], inputs: Callable[[Floats], Floats], env: dict[str, Any]
+) -> Player:
+    player = Player(lambda *_: _ClippedPolicy(make_policy(), inputs), env["keep_mode"])
+    return _holding(player, env["action_repeat"])
+
+
+def _holding(player: Player, repeat: int) -> Player:
+    def make_policy(count: int, seed: int, keep_mode: bool) -> Policy:
+        return _ActionRepeatPolicy(player.make_policy(count, seed, keep_mode), repeat, count)
+
+    return player if repeat == 1 else replace(player, make_policy=make_policy)
+
+
+def _without_checkpoint(name: str) -> Player:
     if name in BOTS:
         return Player(lambda count, seed, _: Bots(name, count, seed))
-    if name == "random":
-        return Player(lambda count, seed, _: _RandomPolicy(seed))
-    if is_factory(name):
-        return _scripted(name)
-    checkpoint = Checkpoint.read(Path(name))
-    saved_config = config_of(checkpoint)
-    config = saved_config or registry.adopted_config(checkpoint) or _raise_unreadable(checkpoint)
-    require_hockey(name, config["env_name"])
+    return Player(lambda count, seed, _: _RandomPolicy(seed)) if name == "random" else _scripted(name)
+
+
+def _foreign(checkpoint: Checkpoint) -> Player:
+    config = registry.adopted_config(checkpoint) or _raise_unreadable(checkpoint)
     policy = load_policy(checkpoint, dict(config))
-    if saved_config is None:
-        return Player(lambda *_: _ClippedPolicy(deepcopy(policy)), keep_mode=policy.observed == OBSERVATIONS)
-    make_policy = partial(deepcopy, policy)  # a recurrent policy keeps state for each game
-    if config["env_name"] == HOCKEY:
-        return trained(make_policy, config["env"])
-    keep_mode, repeat = config["env"].get("keep_mode", True), config["env"].get("action_repeat", 1)
-
-    def inputs(observations: Floats) -> Floats:
-        return np.asarray(observations[:, : OBSERVATIONS if keep_mode else 16], np.float32)
-
-    return Player(lambda count, *_: _ActionRepeatPolicy(make_policy(), inputs, repeat, count), keep_mode)
+    return Player(lambda *_: _ClippedPolicy(deepcopy(policy)), keep_mode=policy.observed == OBSERVATIONS)
 
 
 def _raise_unreadable(checkpoint: Checkpoint) -> NoReturn:
@@ -70,30 +100,20 @@ def _raise_unreadable(checkpoint: Checkpoint) -> NoReturn:
     )
 
 
-def trained(make_policy: Callable[[], Policy], env: dict[str, Any]) -> Player:
-    """A network, with the inputs and the action repeat of the `env` table that it was trained under."""
-    repeat = env["action_repeat"]
-    return Player(
-        lambda count, *_: _ActionRepeatPolicy(make_policy(), Inputs(env), repeat, count), env["keep_mode"]
-    )
-
-
 class _ClippedPolicy:
-    def __init__(self, policy: Policy) -> None:
-        self._policy = policy
+    def __init__(self, policy: Policy, inputs: Callable[[Floats], Floats] = np.asarray) -> None:
+        self._policy, self._inputs = policy, inputs
 
-    def act(self, inputs: Floats, games: Indices, first: Flags) -> Floats:
-        raw_actions, actions = (
-            self._policy.act(inputs, games, first)[:, :ACTIONS],
-            np.zeros((len(games), ACTIONS), np.float32),
-        )
+    def act(self, observations: Floats, games: Indices, first: Flags) -> Floats:
+        raw_actions = self._policy.act(self._inputs(observations), games, first)[:, :ACTIONS]
+        actions = np.zeros((len(games), ACTIONS), np.float32)
         actions[:, : raw_actions.shape[1]] = np.where(np.isnan(raw_actions), 0, raw_actions.clip(-1, 1))
         return actions
 
 
 class _ActionRepeatPolicy:
-    def __init__(self, policy: Policy, inputs: Callable[[Floats], Floats], repeat: int, count: int) -> None:
-        self._policy, self._inputs, self._repeat = _ClippedPolicy(policy), inputs, repeat
+    def __init__(self, policy: Policy, repeat: int, count: int) -> None:
+        self._policy, self._repeat = policy, repeat
         self._last_actions = np.zeros((count, ACTIONS), np.float32)
         self._steps = np.zeros(count, np.int64)
 
@@ -102,9 +122,7 @@ class _ActionRepeatPolicy:
         self._steps[games] = steps
         due = steps % self._repeat == 0
         if due.any():
-            self._last_actions[games[due]] = self._policy.act(
-                self._inputs(observations[due]), games[due], first[due]
-            )
+            self._last_actions[games[due]] = self._policy.act(observations[due], games[due], first[due])
         return self._last_actions[games]
 
 

@@ -29,14 +29,41 @@ def rate(results: NDArray[np.int64]) -> NDArray[np.float64]:
     return MEAN_RATING + POINTS_PER_LOGIT * strength
 
 
+def performance(records: NDArray[np.int64], opponents: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The rating at which one would expect these wins, draws and losses against opponents of known ratings.
+
+    As in `rate`, each gets one extra draw. Leading axes of `records` are separate players.
+    """
+    points, games = (records[..., 0] + (records[..., 1] + 1) / 2).sum(-1), records.sum(-1) + 1
+    rating, step = np.full(points.shape, opponents.mean()), np.ptp(opponents) + 16 * POINTS_PER_LOGIT
+    while (step := step / 2) > 1e-9:
+        expected = (games / (1 + np.exp((opponents - rating[..., None]) / POINTS_PER_LOGIT))).sum(-1)
+        rating = rating + step * np.sign(points - expected)
+    return rating
+
+
+def against_panel(records: NDArray[np.int64], seed: int) -> tuple[float, list[float]]:
+    """A performance rating, with the panel at the mean, and its 95% interval."""
+    panel, rng = np.full(len(records), float(MEAN_RATING)), np.random.default_rng(seed)
+    rating, resampled = (
+        float(performance(records, panel)),
+        [_resample(records, rng) for _ in range(RESAMPLES)],
+    )
+    low, high = np.percentile(performance(np.array(resampled), panel), (2.5, 97.5)).tolist()
+    return rating, [min(low, rating), max(high, rating)]
+
+
+def _resample(records: NDArray[np.int64], rng: np.random.Generator) -> NDArray[np.int64]:
+    # Half a game of each outcome, or a clean sweep would look certain.
+    return rng.multinomial(records.sum(1), (records + 0.5) / (records + 0.5).sum(1, keepdims=True))
+
+
 def intervals(results: NDArray[np.int64], seed: int) -> NDArray[np.float64]:
     """95% intervals, by a parametric bootstrap from each pair's outcome rates."""
     rng, pairs = np.random.default_rng(seed), np.triu_indices(len(results), 1)
-    counts, resampled, samples = results[pairs], np.zeros_like(results), []
-    # Half a game of each outcome, or a clean sweep would look certain.
-    rates = (counts + 0.5) / (counts + 0.5).sum(1, keepdims=True)
+    resampled, samples = np.zeros_like(results), []
     for _ in range(RESAMPLES):
-        resampled[pairs] = rng.multinomial(counts.sum(1), rates)
+        resampled[pairs] = _resample(results[pairs], rng)
         resampled[pairs[::-1]] = resampled[pairs][:, ::-1]
         samples.append(rate(resampled))
     low, high = np.percentile(samples, (2.5, 97.5), axis=0)

@@ -6,22 +6,39 @@ import importlib.machinery
 import importlib.util
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from engines.checkpoints import Checkpoint, CheckpointError
 from engines.common.policy_files import config_of
-from engines.hockey.player_names import HOCKEY, MIXED, SELF, locate_player, require_hockey, short_name
+from engines.hockey.player_names import (
+    BUILT_IN,
+    HOCKEY,
+    MIXED,
+    RATING,
+    SELF,
+    SELF_RATING,
+    locate_player,
+    opponents_in,
+    require_hockey,
+    short_name,
+)
 from engines.host import Host
 from engines.scores import Objective
 from engines.spec import Derived, Finding, Origin, Problem, Values
+from engines.util.dotted_keys import flatten
 
 OBJECTIVE = Objective("win_rate", tie_breaker="mean_reward")
 JOBS = "engines.hockey.jobs"
 PACKAGES = ("numba",)
 RATES = ("win_rate", "draw_rate", "loss_rate")
 SHAPE_KEYS = ("env.keep_mode", "env.derived_inputs")
-EVALUATION_KEYS = {"env.opponent": "eval.opponent", "env.backend": "eval.backend"}
+EVALUATION_KEYS = {
+    f"env.{name}": f"eval.{name}" for name in ("opponent", "backend", "action_repeat", "lookahead")
+}
+# The keys that name players, and the words that each takes besides.
+PLAYER_KEYS = {"env.opponent": (MIXED, SELF), "eval.opponent": (MIXED, SELF), "selfplay.players": ()}
 INSTALL_OFFICIAL = "install github.com/martius-lab/hockey-env"
 
 
@@ -40,49 +57,84 @@ def diagnose() -> Finding:
     return Finding("official hockey game", detail)
 
 
+def defaults(values: Values) -> Values:
+    """Where the score cannot tell which of a self-play run's checkpoints is the stronger, the last stays."""
+    plays_itself = str(values.get("env.opponent")).strip() == SELF
+    ranks = str(values.get("eval.opponent", MIXED)).strip() not in (*BUILT_IN, MIXED, SELF)
+    return {"autopilot.save_strategy": "latest"} if plays_itself and not ranks else {}
+
+
+def objective(settings: Any) -> Objective:
+    return replace(OBJECTIVE, metric=RATING) if isinstance(settings.eval.opponent, list) else OBJECTIVE
+
+
+def headline(settings: Any) -> list[str]:
+    """What comes next after the objective. A name with `eval/` is charted before those of training."""
+    panel = [f"eval/{RATING}"] if isinstance(settings.eval.opponent, list) else []
+    return panel + ([f"eval/{SELF_RATING}", SELF_RATING] if settings.env.opponent == SELF else [])
+
+
 def task(settings: Any) -> dict[str, Any]:
     scoring = settings.eval.model_dump(include={"final_episodes", "seed", "backend", "alternate"})
-    game = settings.env.model_dump(include={"mode", "keep_mode"})
-    return {"env": game, "eval": {**scoring, "opponent": short_name(settings.eval.opponent)}}
+    game, opponent = settings.env.model_dump(include={"mode", "keep_mode"}), settings.eval.opponent
+    is_panel = isinstance(opponent, list)
+    scoring["opponent"] = (
+        sorted(map(short_name, opponents_in(opponent))) if is_panel else short_name(opponent)
+    )
+    return {"env": game, "eval": scoring}
 
 
-def for_evaluation(sets: Values) -> Values:
-    """Maps the opponent and backend to their `eval` keys, and drops the training opponent: it may be gone."""
-    return {EVALUATION_KEYS.get(name, name): value for name, value in sets.items()} | {"env.opponent": MIXED}
+def for_evaluation(settings: Any, sets: Values) -> Values:
+    """Maps how the game is played to its `eval` keys, and drops the training opponents: they may be gone."""
+    dropped: dict[str, Any] = {"env.opponent": MIXED, "selfplay.players": []}
+    mapped = {EVALUATION_KEYS.get(name, name): value for name, value in sets.items()}
+    return mapped | (dropped if hasattr(settings, "selfplay") else {})
 
 
-def _named_players(settings: Any) -> Iterator[tuple[str, str]]:
-    if settings.env.opponent not in (MIXED, SELF):
-        yield "env.opponent", settings.env.opponent
-    if settings.eval.opponent != MIXED:
-        yield "eval.opponent", settings.eval.opponent
+def _locate(key: str, given: str | list[str], host: Host) -> str | list[str]:
+    """Each run as its checkpoint. Raises LookupError."""
+    if isinstance(given, list):
+        return [name if name in PLAYER_KEYS[key] else locate_player(name, host) for name in given]
+    try:
+        return _locate(key, [given], host)[0]
+    except LookupError:
+        if key != "eval.opponent" or "," not in given:
+            raise
+    # Only now, since a path may have a comma.
+    return _locate(key, [name.strip() for name in given.split(",") if name.strip()] or [""], host)
+
+
+def _named_players(settings: Any) -> dict[str, str | list[str]]:
+    return {key: given for key, given in flatten(settings.model_dump()).items() if key in PLAYER_KEYS}
 
 
 def derive(settings: Any, host: Host) -> dict[str, Derived]:
     """A run that is named as an opponent is pinned to its checkpoint, so that `best` cannot drift."""
     derived = {}
-    for key, name in _named_players(settings):
+    for key, given in _named_players(settings).items():
         with suppress(LookupError):
-            if (located := locate_player(name, host)) != name:
-                derived[key] = Derived(located, f"what {name} means", pinned=True)
+            if (located := _locate(key, given, host)) != given:
+                meant = ", ".join(given) if isinstance(given, list) else given
+                derived[key] = Derived(located, f"what {meant} means", pinned=True)
     return derived
 
 
 def problems(settings: Any, origin: Origin[Any]) -> Iterator[Problem]:
-    for key, name in _named_players(settings):
+    for key, given in _named_players(settings).items():
         try:
-            check_player(locate_player(name, origin.host))
+            for located in opponents_in(_locate(key, given, origin.host)):
+                check_player(located)
         except (CheckpointError, LookupError) as error:
             yield Problem(key, str(error))
-    for key, backend in (("env.backend", settings.env.backend), ("eval.backend", settings.eval.backend)):
-        if backend == "official" and not origin.host.anywhere and not has_official():
+    for key, value in flatten(settings.model_dump()).items():
+        if key.endswith(".backend") and value == "official" and not (origin.host.anywhere or has_official()):
             yield Problem(
                 key, f"the hockey package is not installed; use fast, or {INSTALL_OFFICIAL}", nearest="fast"
             )
-    selfplay = getattr(settings, "selfplay", None)
-    if settings.env.opponent == SELF and selfplay is None:
-        yield Problem("env.opponent", "this engine has no self-play; use mixed, or name a run", nearest=MIXED)
-    elif settings.env.opponent != SELF and selfplay and selfplay != origin.baseline.selfplay:
+    if settings.eval.opponent == SELF:
+        message = "a player is even with itself however strong it is, so this ranks nothing; name a panel"
+        yield Problem("eval.opponent", message, "warning")
+    if settings.env.opponent != SELF and settings.selfplay != origin.baseline.selfplay:
         yield Problem("env.opponent", "[selfplay] is ignored unless this is self", "warning")
 
 

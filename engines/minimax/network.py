@@ -12,9 +12,8 @@ from engines.common.interfaces import Floats, Weights
 from engines.common.perceptron import Perceptron, forward
 from engines.common.torch_setup import flatten
 from engines.minimax.features import FEATURES, describe
+from engines.minimax.settings import ROWS
 
-# Rows in one pass. With more, a layer's outputs no longer fit a core's cache.
-ROWS = 256
 ACTIVATION = "hardswish"
 
 
@@ -47,7 +46,7 @@ class ValueNetwork(nn.Module):
 
 
 class Values:
-    """What positions are worth to their observer, before the tanh, which would blur those that are nearly won."""
+    """What positions are worth to their observer, before the tanh, which would blur nearly won ones."""
 
     def __init__(self, network: ValueNetwork) -> None:
         self._parameters, self._perceptron = network.flat.numpy(), network.perceptron()

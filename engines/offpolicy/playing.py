@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from engines.checkpoints import Checkpoint
-from engines.common.interfaces import Config, Policy, Weights
+from engines.common.interfaces import Agent, Config, Policy, Weights
 from engines.common.policy_files import config_of
 from engines.common.torch_setup import own_torch_random_numbers, read_tensors
 from engines.gym import evaluation as gym_evaluation
@@ -23,10 +23,12 @@ def build_policy(build_network: NetworkFactory, weights: Weights, config: Config
     return NetworkPolicy(build_network(weights, config), Normaliser.saved_in(weights))
 
 
-def load_agent(build_network: NetworkFactory, checkpoint: Checkpoint, config: Config, env: Any) -> TorchAgent:
+def load_agent(build_network: NetworkFactory, checkpoint: Checkpoint, config: Config, env: Any) -> Agent:
     if config["env_name"] == HOCKEY:
-        from engines.hockey.agent import hockey_codecs
+        from engines.hockey.agent import LookaheadAgent, hockey_codecs
 
+        if config["env"].get("lookahead"):
+            return LookaheadAgent(checkpoint, config)
         codecs = hockey_codecs(config["env"])
     else:
         codecs = codecs_of(checkpoint, config, env)

@@ -48,11 +48,17 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
     """Further keys of this engine whose change invalidates a stored replay buffer."""
     action_kinds: ClassVar[tuple[str, ...]]
     recipe: ClassVar[staticmethod[[Values], Suggestion]]
+    looks_ahead: ClassVar[bool] = False
+    """Whether its job module has `load_judge`."""
     fits_a_time = True
 
     @classmethod
     def model(cls, values: Values) -> type[OffPolicySettings]:
         return cls.on_hockey if values.get("env_name", HOCKEY) == HOCKEY else cls.on_gymnasium
+
+    @classmethod
+    def defaults(cls, values: Values, host: Host) -> Values:
+        return hockey.defaults(values) if values.get("env_name") == HOCKEY else {}
 
     @classmethod
     def suggest(cls, facts: Values) -> Suggestion:
@@ -75,11 +81,17 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
 
     @property
     def objective(self) -> Objective:
-        return hockey.OBJECTIVE if self.plays_hockey else Objective("mean_reward")
+        return hockey.objective(self.settings) if self.plays_hockey else Objective("mean_reward")
 
     @property
     def headline(self) -> list[str]:
+        if self.plays_hockey:
+            return [self.objective.metric, *hockey.headline(self.settings), "stats/win_rate"]
         return [self.objective.metric, f"stats/{self.objective.metric}"]
+
+    @property
+    def exports(self) -> bool:
+        return not (self.plays_hockey and self.settings.env.lookahead)
 
     @property
     def _env_arguments(self) -> dict[str, Any]:
@@ -100,7 +112,9 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
         return gym.derive(self.settings.model_dump(), origin.host)
 
     def for_evaluation(self, sets: Values) -> Values:
-        return super().for_evaluation(hockey.for_evaluation(sets) if self.plays_hockey else sets)
+        return super().for_evaluation(
+            hockey.for_evaluation(self.settings, sets) if self.plays_hockey else sets
+        )
 
     def problems(self, origin: Origin[OffPolicySettings]) -> Iterator[Problem]:
         host = origin.host
@@ -110,6 +124,9 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
             yield from devices.problems(self.settings.train.device, sys.executable, self.settings.environ)
         if self.plays_hockey:
             yield from hockey.problems(self.settings, origin)
+            for key, table in (("env.lookahead", self.settings.env), ("eval.lookahead", self.settings.eval)):
+                if table.lookahead and not self.looks_ahead:
+                    yield Problem(key, f"{self.name}'s critic cannot judge a position; use 0", nearest=0)
             return
         for name in self._env_arguments:
             if f"env.{name}" in origin.tunable_keys:
@@ -139,10 +156,7 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
         if config is None or not zipfile.is_zipfile(path):
             raise CheckpointError(f"{path} is damaged or not a {self.name} checkpoint; name another")
         before, now = UNSTATED | flatten(config), UNSTATED | flatten(self.settings.model_dump())
-        for name in (*self.shape_keys, *hockey.SHAPE_KEYS, "vec.normalize_obs"):
-            if before.get(name) != now.get(name):
-                was = before.get(name)
-                raise CheckpointError(f"{path} has {name} {was}, not {now.get(name)}; set it to {was}")
+        self.require_shapes(path, self.shapes(before))
         loses = {}
         if not checkpoint.companion(STATE).exists():
             loses = dict.fromkeys(HOLDS[1:], "the policy file is all that there is")
@@ -159,6 +173,18 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
         elif now.get("env.opponent") != "self":
             loses["pool"] = "env.opponent is no longer self"
         return Restoration(tuple(part for part in checkpoint.holds if part not in loses), loses)
+
+    def shapes(self, values: Values) -> dict[str, Any]:
+        """The settings that weights must fit."""
+        return {
+            name: values.get(name) for name in (*self.shape_keys, *hockey.SHAPE_KEYS, "vec.normalize_obs")
+        }
+
+    def require_shapes(self, path: Path, saved: Values) -> None:
+        now = self.shapes(UNSTATED | flatten(self.settings.model_dump()))
+        for name, was in saved.items():
+            if was != now[name]:
+                raise CheckpointError(f"{path} has {name} {was}, not {now[name]}; set it to {was}")
 
     def _experience_keys(self, values: Values) -> list[str]:
         keys = [*EXPERIENCE_KEYS, *self.replay_keys]

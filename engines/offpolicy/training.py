@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -24,6 +26,9 @@ from engines.offpolicy.schedule import STEADY_SHARE
 from engines.runtime import Job, JobError, seed_everything, use_threads
 from engines.sizing import Sizes
 
+if TYPE_CHECKING:
+    from engines.hockey.selfplay import PastSelves
+
 LearnerFactory = Callable[[Config, EnvBatch, str, Normaliser], Learner]
 
 
@@ -37,7 +42,10 @@ class Training:
         build_network: NetworkFactory,
         widest_layer: int,
         convolves: bool,
+        read_weights: Callable[[Path], Weights] = read_tensors,
     ) -> None:
+        self._read_weights = read_weights
+        self._past: PastSelves | None = None
         self.job, self.settings, self._build_network = job, job.config["train"], build_network
         use_threads(1)
         torch.set_flush_denormal(True)  # denormals in a softmax's tails slow a CPU many times over
@@ -74,13 +82,14 @@ class Training:
         pool = None
         if config["env"]["opponent"] == "self":
             pool = Pool(config, lambda: self.learner.weights(), partial(build_policy, self._build_network))
+            self._past = pool.past
         return HockeyEnvBatch(config["env"], self.settings["gamma"], seed, pool)
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         job = self.job
         state = read_tensors(checkpoint.companion(STATE)) if job.restores("optimiser") else None
         replay = read_tensors(checkpoint.companion(REPLAY)) if job.restores("replay") else None
-        self.normaliser.restore(weights := read_tensors(checkpoint.path))
+        self.normaliser.restore(weights := self._read_weights(checkpoint.path))
         try:
             self.learner.restore(network_weights(weights), state and state["learner"], replay)
         except (KeyError, RuntimeError) as error:
@@ -155,5 +164,4 @@ class Training:
                 return dict(gym_evaluation.score(job, lambda _: agent, seed, episodes)["metrics"])
             from engines.hockey import evaluation
 
-            policy = build_policy(self._build_network, weights, job.config)
-            return dict(evaluation.score_policy(job, policy, seed, episodes)["metrics"])
+            return evaluation.score_in_training(job, self._past)

@@ -9,7 +9,7 @@ import os
 import threading
 from collections.abc import Callable
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +19,6 @@ from engines.puffer import compat
 from engines.puffer.constants import backend_for, envs_per_batch, is_foreign
 from engines.puffer.envs import native_env
 from engines.runtime import seed_everything
-
-if TYPE_CHECKING:
-    from engines.puffer.envs.base import Evaluator
 
 
 def native_factory(config: dict[str, Any]) -> Callable[..., Any] | None:
@@ -36,13 +33,6 @@ def native_factory(config: dict[str, Any]) -> Callable[..., Any] | None:
         return importlib.import_module(module).env_creator(env_name)  # type: ignore[no-any-return]
     factory = user_factory(env_name, config.get("module_folder"))
     return factory if factory and "buf" in inspect.signature(factory).parameters else None
-
-
-def custom_evaluator(env_name: str) -> Evaluator | None:
-    """A native environment's own evaluator, if it replaces the engine's evaluation loop."""
-    compat.make_importable()
-    native = native_env(env_name)
-    return native.evaluator if native else None
 
 
 def make_native(

@@ -19,9 +19,9 @@ from engines.common.torch_setup import has_kernels, own_torch_random_numbers
 from engines.gym import evaluation as gym_evaluation
 from engines.gym.constants import INFO_PREFIX, SUCCESS
 from engines.puffer import compat
-from engines.puffer.environments import custom_evaluator, make_native
+from engines.puffer.environments import make_native
 from engines.puffer.envs import native_env
-from engines.puffer.policy import MeanActions, is_perceptron, is_recurrent
+from engines.puffer.policy import is_perceptron, is_recurrent
 from engines.runtime import Job, JobError
 from engines.scores import by_episode, summarise
 
@@ -36,8 +36,6 @@ def evaluate_policy(job: Job, policy: Any, device: str, seed: int, episodes: int
         from engines.puffer.compiled import CompiledPolicy
 
         policy = CompiledPolicy(copy.deepcopy(policy))
-    if evaluator := custom_evaluator(job.config["env_name"]):
-        return evaluator.score_policy(job, MeanActions(policy, device), seed, episodes)
     with own_torch_random_numbers(seed), torch.no_grad():
         env = _make_eval_env(job.config, episodes)
         try:

@@ -87,7 +87,7 @@ class PufferEngine(Engine[PufferSettings]):
     def defaults(cls, values: Values, host: Host) -> Values:
         env_name = str(values.get("env_name"))
         if native := native_spec(env_name):
-            return native.defaults
+            return native.defaults_for(values)
         found: dict[str, Any] = {**FOREIGN_DEFAULTS} if is_foreign(env_name) else {}
         found |= DRONE_PP_DEFAULTS if env_name == DRONE_PP else {}
         if host.python:
@@ -130,8 +130,20 @@ class PufferEngine(Engine[PufferSettings]):
 
     @property
     def headline(self) -> list[str]:
-        names = [self.settings.objective, self.settings.tie_breaker, "entropy", "clipfrac", "value_loss"]
+        own = self._native.headline(self.settings) if self._native else []
+        names = [
+            self.settings.objective,
+            *own,
+            self.settings.tie_breaker,
+            "entropy",
+            "clipfrac",
+            "value_loss",
+        ]
         return [name for name in names if name]
+
+    @property
+    def exports(self) -> bool:
+        return not (self._native and self._env_options.get("lookahead"))
 
     @property
     def watch_module(self) -> str | None:
@@ -300,17 +312,25 @@ class PufferEngine(Engine[PufferSettings]):
         if before is None or checkpoint.config is None:
             why = "the file holds weights only"
             return Restoration(("weights",), dict.fromkeys(("optimiser", "step", "schedule"), why))
-        loses = {}
+        loses: dict[str, str] = {}
         if not checkpoint.companion(".state.pt").exists():
-            loses["optimiser"] = "its state file is missing"
+            loses = {
+                part: "its state file is missing"
+                for part in ("optimiser", "pool")
+                if part in checkpoint.holds
+            }
         elif (before["train"]["optimizer"] == "muon") != (self.settings.train.optimizer == "muon"):
             loses["optimiser"] = f"it was {before['train']['optimizer']}"
+        if "pool" in checkpoint.holds and current.get("env.opponent") != "self":
+            loses["pool"] = "env.opponent is no longer self"
         if not finishing:
             loses |= dict.fromkeys(("step", "schedule"), "a warm start begins its own")
         return Restoration(tuple(part for part in checkpoint.holds if part not in loses), loses)
 
     def for_evaluation(self, sets: Values) -> Values:
-        return super().for_evaluation(self._native.for_evaluation(sets) if self._native else sets)
+        return super().for_evaluation(
+            self._native.for_evaluation(self.settings, sets) if self._native else sets
+        )
 
     def topologies(self) -> list[list[dict[str, Any]]]:
         per_copy, copies = self._env_options.get("num_envs"), self.settings.vec.num_envs

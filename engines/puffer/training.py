@@ -6,7 +6,7 @@ import threading
 from contextlib import nullcontext
 from functools import partial
 from multiprocessing.connection import wait
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -15,10 +15,11 @@ from gymnasium import Space
 from engines.checkpoints import Checkpoint
 from engines.common.convolution import saved_image
 from engines.common.interfaces import Config, Weights
-from engines.common.torch_setup import read_tensors, write_policy
+from engines.common.torch_setup import own_torch_random_numbers, read_tensors, write_policy
 from engines.gym import saved_spaces
+from engines.hockey.player_names import HOCKEY, SELF
 from engines.puffer import updates
-from engines.puffer.agent import build_agent, native_codecs
+from engines.puffer.agent import build_agent, build_policy, native_codecs
 from engines.puffer.constants import MAX_STEPS, MIN_STEPS, is_foreign
 from engines.puffer.envs import NATIVE
 from engines.puffer.evaluation import evaluate_policy, score_on_gymnasium, with_aliases
@@ -26,6 +27,9 @@ from engines.puffer.policy import load_weights, make_policy, read_weights
 from engines.puffer.trainer import make_trainer, set_learning_rate, steady_share
 from engines.runtime import Job
 from engines.sizing import Sizes
+
+if TYPE_CHECKING:
+    from engines.hockey.selfplay import Pool
 
 STATE = ".state.pt"
 HOLDS = ("weights", "optimiser", "step", "schedule")
@@ -48,6 +52,7 @@ class Training:
             load_weights(self.policy, weights, checkpoint.path)
         if self.gymnasium:
             vecenv.normaliser.restore(weights)
+        self._pool = self._share_a_pool(vecenv)
         self.trainer = make_trainer(config, vecenv, self.policy, device, job.beat)
         if checkpoint:
             self._restore(checkpoint)
@@ -56,7 +61,23 @@ class Training:
         self._awaited = np.full(vecenv.num_agents, checkpoint is not None and config["env_name"] in NATIVE)
         self._evaluated_once = False
 
+    def _share_a_pool(self, vecenv: Any) -> Pool | None:
+        config = self.job.config
+        if config["env_name"] != HOCKEY or config["env"]["opponent"] != SELF:
+            return None
+        from engines.hockey.selfplay import Pool
+
+        pool = Pool(config, self._weights, build_policy)
+        for env in vecenv.envs:
+            env.pool = pool
+        return pool
+
+    def _weights(self) -> Weights:
+        return {name: value.to("cpu", copy=True) for name, value in self.policy.state_dict().items()}
+
     def _restore(self, checkpoint: Checkpoint) -> None:
+        if self._pool and self.job.restores("pool"):
+            self._pool.restore(read_tensors(checkpoint.companion(STATE))["pool"])
         optimizer = self.trainer.optimizer
         if self.job.restores("optimiser"):
             # Only the moments are restored; the learning rate and betas come from the current config.
@@ -134,6 +155,11 @@ class Training:
         seed, episodes = job.config["eval"]["seed"], job.config["eval"]["episodes"]
         with nullcontext() if self._evaluated_once else job.warming_up():
             self._evaluated_once = True
+            if job.config["env_name"] == HOCKEY:
+                from engines.hockey.evaluation import score_in_training
+
+                with own_torch_random_numbers(seed):
+                    return score_in_training(job, self._pool.past if self._pool else None)
             if envs:
                 agent = build_agent(weights, job.config, envs.batch.observations, envs.batch.actions)
                 return dict(score_on_gymnasium(job, lambda _: agent, seed, episodes)["metrics"])
@@ -141,15 +167,16 @@ class Training:
 
     def _save(self, evaluating: bool) -> None:
         job, envs = self.job, self.gymnasium
-        weights = {name: value.cpu() for name, value in self.policy.state_dict().items()}
-        weights |= envs.normaliser.weights() if envs else {}
+        weights = self._weights() | (envs.normaliser.weights() if envs else {})
         state = {"optimiser": _to_plain_dicts(self.trainer.optimizer.state_dict()["state"])}
+        state |= {"pool": self._pool.state()} if self._pool else {}
+        holds = (*HOLDS, "pool") if self._pool else HOLDS
         policy_writer = partial(write_policy, weights, job.config, spaces=self._spaces())
         writers = {".pt": policy_writer, STATE: partial(torch.save, state)}
         if evaluating:
-            job.save_then_evaluate(writers, HOLDS, partial(self._evaluate, weights))
+            job.save_then_evaluate(writers, holds, partial(self._evaluate, weights))
         else:
-            job.save(writers, HOLDS)
+            job.save(writers, holds)
 
     def _spaces(self) -> dict[str, Any] | None:
         if envs := self.gymnasium:

@@ -10,11 +10,11 @@ import torch
 
 from engines.common.interfaces import Config, EnvBatch, Floats, State, Weights
 from engines.common.perceptron import Perceptron, forward
+from engines.common.worker import Worker
 from engines.gym.normaliser import Normaliser
 from engines.td3 import kernels
 from engines.td3.learner import RETURN_SIZE, Td3
 from engines.td3.networks import TrainableNetwork
-from engines.td3.worker import Worker
 
 MAX_UPDATES_IN_A_CALL = 64  # with the worker's queue, bounds the memory that their random numbers take
 NO_NUMBERS = np.zeros(0, np.float32)

@@ -9,8 +9,10 @@ from torch import Tensor
 from engines.common.interfaces import Config, EnvBatch, Flags, Floats, State, Transition, Weights
 from engines.common.torch_setup import device_of
 from engines.gym.normaliser import Normaliser
+from engines.hockey.player_names import HOCKEY
 from engines.offpolicy import schedule
-from engines.td3.networks import Actor, Critics, TrainableNetwork
+from engines.settings import hidden_sizes
+from engines.td3.networks import CRITICS, Actor, Critics, TrainableNetwork, split
 from engines.td3.replay import Batch, Replay
 
 # Of normalised returns: that of a goal in hockey, for which the penalties and value bins are sized.
@@ -24,8 +26,7 @@ class Td3:
         self._normaliser = normaliser or Normaliser()
         train = self.settings = config["train"]
         sees_both_actions = config["critic"]["sees_both_actions"]
-        hidden = [config["actor"]["hidden_size"]] * config["actor"]["num_layers"]
-        actor = Actor([envs.input_size, *hidden, envs.action_size])
+        actor = Actor([envs.input_size, *hidden_sizes(config["actor"]), envs.action_size])
         critic_inputs = envs.input_size + envs.action_size + sees_both_actions * envs.opponent_action_size
         critics = Critics(critic_inputs, config["critic"], train["stacked_critics"])
         self.actor = TrainableNetwork(actor, train["lr_actor"], train, device)
@@ -34,6 +35,7 @@ class Td3:
             envs, train["buffer_size"], train["n_step"], train["gamma"], sees_both_actions, device
         )
         self.updates = 0
+        self._plays_with_critics = config.get("env_name") == HOCKEY and config["env"]["lookahead"]
         self._device, self._shape = device, (envs.count, envs.action_size)
         self._rng = np.random.default_rng(int(torch.randint(2**31, ())))
         self._noise = (
@@ -156,7 +158,8 @@ class Td3:
 
     def weights(self) -> Weights:
         actor = self.actor.target if self.settings["average_actor"] else self.actor.online
-        return {name: value.to("cpu", copy=True) for name, value in actor.state_dict().items()}
+        critics = self.critics.target.state_dict(prefix=CRITICS) if self._plays_with_critics else {}
+        return {name: value.to("cpu", copy=True) for name, value in (actor.state_dict() | critics).items()}
 
     def state(self) -> State:
         return {"actor": self.actor.state(), "critics": self.critics.state(), "updates": self.updates}
@@ -170,8 +173,10 @@ class Td3:
             self.critics.restore(state["critics"])
             self.updates = state["updates"]
         else:
-            self.actor.online.load_state_dict(weights)
-            self.actor.target.load_state_dict(weights)
+            actor, critics = split(weights)
+            self.actor.load(actor)
+            if critics:
+                self.critics.load(critics)
         if replay:
             self.replay.restore(replay)
         # The remaining warm-up refills the replay buffer, using the trained actor instead of random actions.

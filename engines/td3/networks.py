@@ -15,6 +15,8 @@ from torch.optim.adam import adam
 from engines.common.interfaces import Config, State, Weights
 from engines.common.torch_setup import flatten
 from engines.gym.agent import Network
+from engines.settings import hidden_sizes
+from engines.td3.foreign_layout import layers_in
 
 ADAM: dict[str, Any] = {
     "beta1": 0.9,
@@ -24,6 +26,7 @@ ADAM: dict[str, Any] = {
     "amsgrad": False,
     "maximize": False,
 }
+CRITICS = "critics."  # starts the names of their weights, where those lie beside the actor's
 M = TypeVar("M", bound=nn.Module)
 SMOOTHING_BINS = 0.75  # the standard deviation, in bins, of a value's target distribution (HL-Gauss)
 
@@ -57,12 +60,9 @@ class ActorNetwork(Network):
 
     def __init__(self, weights: Weights, config: Config | None = None) -> None:
         super().__init__()
-        names = [
-            *(f"layers.{depth}" for depth in range(len(weights)) if f"layers.{depth}.weight" in weights),
-            "output_layer",
-        ]
         self._layers = [
-            (weights[f"{name}.weight"].float(), weights[f"{name}.bias"].float()) for name in names
+            (weights[f"{name}.weight"].float(), weights[f"{name}.bias"].float())
+            for name in layers_in(weights)
         ]
         self.observed: int = self._layers[0][0].shape[1]
 
@@ -78,7 +78,7 @@ class Critics(nn.Module):
 
     def __init__(self, inputs: int, settings: Config, stacked: bool) -> None:
         super().__init__()
-        sizes = [inputs, *[settings["hidden_size"]] * settings["num_layers"], settings["bins"]]
+        sizes = [inputs, *hidden_sizes(settings), settings["bins"]]
         self.stacks = nn.ParameterList()
         for depth, (fan_in, fan_out) in enumerate(itertools.pairwise(sizes)):
             bound = (1 if depth else settings["input_gain"]) / math.sqrt(fan_in)
@@ -117,6 +117,14 @@ class Critics(nn.Module):
         return (outputs.log_softmax(-1) * (masses / masses.sum(-1, keepdim=True) / -len(targets))).sum()
 
 
+def split(weights: Weights) -> tuple[Weights, Weights]:
+    """The actor's and the critics'."""
+    critics = {
+        name.removeprefix(CRITICS): value for name, value in weights.items() if name.startswith(CRITICS)
+    }
+    return {name: value for name, value in weights.items() if not name.startswith(CRITICS)}, critics
+
+
 class TrainableNetwork(Generic[M]):
     """A network with its target and optimiser. Its weights lie in one tensor, so each step is one kernel."""
 
@@ -148,6 +156,10 @@ class TrainableNetwork(Generic[M]):
 
     def update_target(self) -> None:
         self.flat_target.lerp_(self.flat, self._tau)
+
+    def load(self, weights: Weights) -> None:
+        self.online.load_state_dict(weights)
+        self.target.load_state_dict(weights)
 
     def state(self) -> State:
         optimiser = [*self.moments, self.steps]

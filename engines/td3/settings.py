@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from engines.offpolicy.settings import OffPolicyTrain, OnGymnasium, OnHockey
-from engines.settings import Table, kernels, setting, table
+from engines.settings import Table, kernels, layer_sizes, setting, table
 
 
 class Train(OffPolicyTrain):
@@ -46,12 +46,12 @@ class Train(OffPolicyTrain):
 
 
 class Actor(Table):
-    hidden_size: int = setting(256, "Units per layer", 1, 8192)
+    hidden_size: int | list[int] = layer_sizes(256)
     num_layers: int = setting(2, "Hidden layers", 1, 16)
 
 
 class Critic(Actor):
-    activation: Literal["relu", "silu", "hardswish"] = setting("relu", "Between its layers")
+    activation: Literal["relu", "silu", "hardswish", "tanh"] = setting("relu", "Between its layers")
     input_gain: float = setting(1.0, "Widens the first layer's initial weights", 0.01, 100)
     bins: int = setting(1, "1 predicts a value; more, a distribution over values", 1, 1024)
     value_min: float = setting(-11.0, "The lowest value that the bins cover")

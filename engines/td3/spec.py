@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from engines.checkpoints import Checkpoint, CheckpointError
@@ -15,9 +16,13 @@ from engines.hockey.player_names import HOCKEY, needs_no_checkpoint
 from engines.host import Host
 from engines.offpolicy.spec import OffPolicyEngine
 from engines.scores import percent
-from engines.spec import Finding, Origin, Problem, Restoration, SelfTest, Values
+from engines.settings import hidden_sizes
+from engines.spec import Derived, Finding, Origin, Problem, Restoration, SelfTest, Values
+from engines.td3.foreign_layout import CRITIC_ACTIVATION, settings_of
 from engines.td3.recipe import suggest
 from engines.td3.settings import Critic, Td3OnGymnasium, Td3OnHockey
+from engines.util.dotted_keys import flatten, nest
+from engines.util.files import user_path
 
 GOAL_REWARD = 10
 
@@ -30,10 +35,10 @@ class Td3Engine(OffPolicyEngine):
     action_kinds = ("bounded",)
     shape_keys = (
         "actor.hidden_size",
-        "actor.num_layers",
-        *(f"critic.{name}" for name in Critic.model_fields if name != "input_gain"),
+        *(f"critic.{name}" for name in Critic.model_fields if name not in ("input_gain", "num_layers")),
     )
     replay_keys = ("train.gamma", "train.n_step")
+    looks_ahead = True
     rules_in_words = (
         "`train.buffer_size` holds at least `train.batch_size` and `env.num_envs` steps.",
         "`train.warmup_steps` is less than `train.total_timesteps`.",
@@ -41,7 +46,8 @@ class Td3Engine(OffPolicyEngine):
 
     @classmethod
     def defaults(cls, values: Values, host: Host) -> Values:
-        return {"train.q_clip_mode": "hard"} if values.get("env_name") == HOCKEY else {}
+        own = {"train.q_clip_mode": "hard"} if values.get("env_name") == HOCKEY else {}
+        return {**super().defaults(values, host), **own}
 
     @classmethod
     def adopts(cls, checkpoint: Checkpoint) -> Values | None:
@@ -71,6 +77,22 @@ class Td3Engine(OffPolicyEngine):
     @property
     def headline(self) -> list[str]:
         return [*super().headline, "q/mean", "critic/loss"]
+
+    def derive(self, origin: Origin[Any]) -> dict[str, Derived]:
+        """The networks take the shapes of those in another trainer's file, unless `--set` says otherwise."""
+        derived, resuming = super().derive(origin), self.settings.autopilot
+        if self.plays_hockey and resuming.resume_mode == "continue" and resuming.resume_from:
+            with suppress(CheckpointError):  # `restoration` reports it
+                if self._is_foreign(checkpoint := Checkpoint.read(user_path(resuming.resume_from))):
+                    found, values = settings_of(checkpoint.path), flatten(self.settings.model_dump())
+                    if "critic.bins" in found:
+                        found["critic.activation"] = CRITIC_ACTIVATION
+                    derived |= {
+                        name: Derived(value, f"to fit {checkpoint.path.name}", pinned=True)
+                        for name, value in found.items()
+                        if name not in origin.set_keys and value != values[name]
+                    }
+        return derived
 
     def problems(self, origin: Origin[Any]) -> Iterator[Problem]:
         yield from super().problems(origin)
@@ -118,13 +140,23 @@ class Td3Engine(OffPolicyEngine):
             )
 
     def check_playable(self, checkpoint: Checkpoint) -> None:
-        if config_of(checkpoint) or not (self.plays_hockey and self.adopts(checkpoint)):
+        if not self._is_foreign(checkpoint):
             super().check_playable(checkpoint)
 
     def restoration(self, checkpoint: Checkpoint, finishing: bool) -> Restoration:
-        if config_of(checkpoint) is None and self.adopts(checkpoint):
-            raise CheckpointError(
-                f"{checkpoint.path} is from another trainer, so it can play but not train on; "
-                "start fresh, perhaps with it as env.opponent"
-            )
-        return super().restoration(checkpoint, finishing)
+        if not self._is_foreign(checkpoint):
+            return super().restoration(checkpoint, finishing)
+        self.require_shapes(checkpoint.path, found := settings_of(checkpoint.path))
+        parts = ("weights", "critics") if "critic.bins" in found else ("weights",)
+        lost = [part for part in ("critics", "optimiser", "replay", "step") if part not in parts]
+        return Restoration(parts, dict.fromkeys(lost, "the file is from another trainer"))
+
+    def shapes(self, values: Values) -> dict[str, Any]:
+        """Sizes are compared layer by layer, however they were written."""
+        tables = nest(values)
+        return super().shapes(values) | {
+            f"{name}.hidden_size": hidden_sizes(tables[name]) for name in ("actor", "critic")
+        }
+
+    def _is_foreign(self, checkpoint: Checkpoint) -> bool:
+        return self.plays_hockey and not config_of(checkpoint) and bool(self.adopts(checkpoint))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,6 @@ from lab.analysis.bands import MAX_POINTS, thinned
 from lab.analysis.compare import Comparison, Group
 from lab.analysis.series import COUNT, HIGH, LOW, STEP, TOTAL, Floats, Series
 
-SUFFIXES = (".png", ".pdf", ".svg")
 # Okabe and Ito's, which the colour-blind can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES: Any = ("-", "--", ":", "-.")
@@ -34,6 +35,16 @@ STYLE: Any = {
 }
 
 
+@contextmanager
+def drawing(path: Path, size: tuple[float, float]) -> Iterator[Figure]:
+    """A figure of this many inches, which is saved at the end."""
+    with rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        yield (figure := Figure(size, layout="constrained"))
+        with atomic_write(path) as scratch:
+            figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=200, bbox_inches="tight")
+
+
 def save(
     path: Path, comparison: Comparison, series: dict[str, dict[str, Series]], metrics: list[str]
 ) -> None:
@@ -42,10 +53,8 @@ def save(
     columns = 1 if len(metrics) == 1 else 2 if len(metrics) in (2, 4) else 3
     rows = math.ceil(len(metrics) / columns)
     pens = [(COLOURS[n % len(COLOURS)], DASHES[n // len(COLOURS) % len(DASHES)]) for n in range(len(groups))]
-    with rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")
-        size = max(6.4, 3.4 * columns), (3.8 if columns == 1 else 2.5 * rows + 0.5) + 0.2 * len(groups)
-        figure = Figure(size, layout="constrained")
+    size = max(6.4, 3.4 * columns), (3.8 if columns == 1 else 2.5 * rows + 0.5) + 0.2 * len(groups)
+    with drawing(path, size) as figure:
         for place, metric in enumerate(metrics, 1):
             axes = figure.add_subplot(
                 rows, columns, place, xlabel="steps", ylabel=formatting.one_line(metric)
@@ -60,8 +69,6 @@ def save(
         handles = [Line2D([], [], color=colour, linestyle=dashes) for colour, dashes in pens]
         labels = [_label(comparison, group) for group in groups]
         figure.legend(handles, labels, loc="outside lower center", frameon=False)
-        with atomic_write(path) as scratch:
-            figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=200, bbox_inches="tight")
 
 
 def _curve(series: Series) -> Floats:

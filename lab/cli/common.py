@@ -11,13 +11,15 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter, Token, validators
 
 from engines.scores import usual_goal
-from engines.util.files import to_json
+from engines.util.files import to_json, user_path
 from lab.cli import completers
 from lab.config.coerce import Refused, expand_prefix
 from lab.config.commands import parse_knobs
 from lab.config.recipes import parse_assignments
+from lab.errors import LabError
 from lab.formatting import plain
 
+FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
 Json = Annotated[
     bool, Parameter(name="--json", help="Print one JSON document, and all else on standard error.")
 ]
@@ -86,6 +88,16 @@ def with_flags(
 
 def knob_table(knobs: list[str] | None) -> dict[str, dict[str, Any]]:
     return parse_knobs(parse_assignments(knobs or [], "--knob"))
+
+
+def figure_path(given: Path) -> Path:
+    """The value of `--plot`."""
+    path = user_path(given)
+    if path.suffix.lower() not in FIGURE_SUFFIXES:
+        raise LabError(f"--plot {path}: end the name with one of {', '.join(FIGURE_SUFFIXES)}")
+    if not path.parent.is_dir():
+        raise LabError(f"--plot {path}: there is no folder {path.parent}; make it first")
+    return path
 
 
 def load(target: str) -> Any:

@@ -170,9 +170,10 @@ def _override_schema(config: Config) -> dict[str, Any]:
 
 def _key_schema(key: Key, default: Any) -> dict[str, Any]:
     kind = {int: "integer", float: "number", bool: "boolean", str: "string"}.get(key.kind)
+    others = ["array"] * key.or_list + ["null"] * key.nullable
     parts = {
         "description": key.meaning or None,
-        "type": [kind, "null"] if kind and key.nullable else kind,
+        "type": [kind, *others] if kind and others else kind,
         "enum": list(key.choices) or None,
         "minimum": key.low,
         "maximum": key.high,

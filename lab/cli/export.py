@@ -57,7 +57,7 @@ def export(
     ]
     metrics = list(dict.fromkeys(metric or ()))
     if plot:
-        _plot(found, metrics, user_path(plot))
+        _plot(found, metrics, common.figure_path(plot))
         common.say(f"wrote {plot}", as_json=csv)
     if csv:
         final = [f"final/{name}" for run in found if run.eval for name in run.eval["metrics"]]
@@ -87,10 +87,6 @@ def _plot(runs: list[Run], metrics: list[str], path: Path) -> None:
     from lab.analysis import curves, figures
     from lab.analysis.compare import Comparison
 
-    if path.suffix.lower() not in figures.SUFFIXES:
-        raise LabError(f"--plot {path}: end the name with one of {', '.join(figures.SUFFIXES)}")
-    if not path.parent.is_dir():
-        raise LabError(f"--plot {path}: there is no folder {path.parent}; make it first")
     names = reported.metric_names(runs, metrics)
     if not names:
         raise LabError(f"run {runs[0].id} has reported no metrics, so there is nothing to draw")

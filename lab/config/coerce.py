@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
+from dataclasses import replace
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
@@ -38,6 +39,10 @@ def coerce(key: Key, value: Any, from_text: bool = False) -> Any:
         return key.auto
     if key.required and word == "":
         raise Refused("is empty; give it a value")
+    if key.or_list and not key.choices and (items := _items(value)) is not None:
+        if not items:
+            raise Refused("is an empty list; give one value or more")
+        return [coerce(replace(key, or_list=False), item) for item in items]
     if isinstance(value, str) and key.kind is list and value.lstrip().startswith("["):
         value = _literal(_balanced(value))
     elif from_text and isinstance(value, str) and key.kind in (object, list):
@@ -140,6 +145,13 @@ def _balanced(text: str) -> str:
     return text
 
 
+def _items(value: Any) -> list[Any] | None:
+    """Of a list, or of text in brackets, whose items need no quotes. None for anything else."""
+    if isinstance(value, str) and (text := value.strip()).startswith("[") and _balanced(text).endswith("]"):
+        return [unquoted(item) for item in split_items(_balanced(text[1:-1])) if item]
+    return value if isinstance(value, list) else None
+
+
 def _literal(text: str) -> Any:
     for parse in (json.loads, int, float, lambda word: BOOLEANS[word.strip().lower()]):
         try:
@@ -181,6 +193,10 @@ def _choice(key: Key, value: Any) -> Any:
 
 def _number(key: Key, value: Any) -> float:
     if isinstance(value, str):
+        if key.or_list and "," in value:
+            raise Refused(
+                f"{show(value)} has a comma; write a list as [{value.strip()}], or one number without it"
+            )
         if WITH_COMMA.fullmatch(value):
             raise _comma_error(value)
         value = expand_prefix(_literal(value.strip()))

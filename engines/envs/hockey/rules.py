@@ -32,6 +32,11 @@ GOAL_REWARD = 10.0
 FORCE, TORQUE = 6000.0, 400.0
 MAX_SPEED, MAX_ANGLE = 10.0, math.pi / 3
 FAST_PUCK, SHOT_SPEED, HOLD_STEPS = 25.0, 60.0, 15
+# The factors that reflect an observation and an action in the rink's long axis.
+MIRRORED_OBSERVATION = np.array([*(1, -1, -1) * 4, 1, -1, 1, -1, 1, 1], np.float32)
+MIRRORED_ACTION = np.array([1, -1, -1, 1], np.float32)
+_SWAPPED = [*range(6, 12), *range(6), *range(12, 16), 17, 16]
+_TURNED = np.array([*(-1, -1, 1) * 4, -1, -1, -1, -1, 1, 1], np.float32)
 
 
 class Mode(Enum):
@@ -229,6 +234,11 @@ def reset(
         _place(bodies[index, 1], opponent_x, opponent_y, 0.0, 0.0, 0.0, 0.0)
         _place(bodies[index, PUCK], x, y, 0.0, 0.0, 0.0, 0.0)
         _observe(game, bodies[index], observations[index])
+
+
+def other_view(observations: Floats) -> Floats:
+    """What the other player observes."""
+    return np.asarray(observations[..., _SWAPPED] * _TURNED)
 
 
 def closeness(observations: NDArray[Any], limit: int) -> NDArray[Any]:

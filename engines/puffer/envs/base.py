@@ -2,28 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Protocol
+from typing import Any
 
 import numpy as np
 import pufferlib
 from numpy.typing import NDArray
 
-from engines.common.interfaces import Policy
 from engines.puffer.constants import MAX_EVAL_AGENTS
-from engines.runtime import Job
 
 Logs = list[dict[str, float]]
 Transition = tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any], Logs]
-
-
-class Evaluator(Protocol):
-    """An environment's custom evaluation. Both functions return the evaluation document."""
-
-    def score_policy(self, job: Job, policy: Policy, seed: int, episodes: int) -> dict[str, Any]:
-        """The policy that is being trained."""
-
-    def evaluate(self, job: Job) -> dict[str, Any]:
-        """The whole `evaluate` job."""
 
 
 class EpisodicEnv(pufferlib.PufferEnv):  # type: ignore[misc]
@@ -32,8 +20,6 @@ class EpisodicEnv(pufferlib.PufferEnv):  # type: ignore[misc]
     That lets evaluation count exactly one episode per agent, so short episodes are not favoured.
     Timeouts set `terminals` too, because PufferLib's trainer ignores `truncations`.
     """
-
-    evaluator: ClassVar[Evaluator | None] = None
 
     def __init__(self, outcome_names: tuple[str, ...], stream: int, buf: Any = None) -> None:
         super().__init__(buf)

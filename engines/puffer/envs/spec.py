@@ -31,11 +31,18 @@ class NativeSpec:
         """What makes scores comparable. None means all of `[env]` but `num_envs`, and the evaluation."""
         return None
 
+    def defaults_for(self, values: Values) -> Values:
+        return self.defaults
+
+    def headline(self, settings: Any) -> list[str]:
+        """What comes next after the objective."""
+        return []
+
     def derive(self, settings: Any, host: Host) -> dict[str, Derived]:
         return {}
 
     def problems(self, settings: Any, origin: Origin[Any]) -> Iterable[Problem]:
         return ()
 
-    def for_evaluation(self, sets: Values) -> Values:
+    def for_evaluation(self, settings: Any, sets: Values) -> Values:
         return sets

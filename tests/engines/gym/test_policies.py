@@ -232,7 +232,16 @@ def test_hockeys_features_are_the_same_in_tensors():
 
 @pytest.mark.parametrize(
     ("engine", "baseline", "sets"),
-    [("td3", "td3_quick", {"train.warmup_steps": 512}), ("puffer", "hockey_ppo", {"env.num_envs": 8})],
+    [
+        ("td3", "td3_quick", {"train.warmup_steps": 512}),
+        (
+            "td3",
+            "td3_quick",
+            {"train.warmup_steps": 512, "env.lookahead": 2, "critic.sees_both_actions": True},
+        ),
+        ("puffer", "hockey_ppo", {"env.num_envs": 8}),
+        ("puffer", "hockey_ppo", {"env.num_envs": 8, "env.lookahead": 2}),
+    ],
 )
 def test_a_hockey_policy_acts_as_its_player_does(train, engine, baseline, sets):
     job = train(engine, "hockey", 1280, sets | {"eval.episodes": 2}, baseline=baseline)

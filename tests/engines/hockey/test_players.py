@@ -1,6 +1,8 @@
 """Checkpoints from elsewhere, and other ways to name a player."""
 
+import argparse
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -27,6 +29,10 @@ LAYOUTS = {
         "agent_state": (q, q, policy),
         "win_rate": np.float64(0.9),
         "rewards": np.ones(3),
+    },
+    "arguments": lambda q, policy: {
+        "agent_state": (q, q, policy),
+        "args": argparse.Namespace(lr=3e-4, hidden=[12, 8], out=Path("results"), device=torch.device("cpu")),
     },
     "dict": lambda q, policy: {"policy": policy, "Q1": q, "Q2": q},
 }
@@ -55,6 +61,7 @@ def test_what_is_no_actor_is_refused_and_no_code_in_it_runs(tmp_path):
         ({"a": torch.ones(1)}, "holds no hockey actor"),
         ((0, 0, actor(3, 1).state_dict()), "maps 3 inputs"),
         (Trap(), "more than tensors"),
+        (argparse.Namespace(hook=Trap()), "more than tensors"),
     ):
         torch.save(saved, tmp_path / "odd.pt")
         with pytest.raises(CheckpointError, match=complaint):
@@ -72,6 +79,9 @@ def test_a_league_rates_bots_and_scripts(lab):
     assert [row["player"] for row in table] == ["mine:bold", "random"]
     assert table[0]["interval"][0] > table[1]["interval"][1]
     assert table[0]["against"]["random"]["wins"] == table[1]["losses"]
+    lab("league", "random", "weak", "mine:bold", "--games", 8, "--plot", "league.svg")
+    assert "mine:bold" in Path("league.svg").read_text()
+    assert "end the name with" in lab("league", "weak", "strong", "--plot", "league.txt", code=2).stderr
     assert "a player is weak, strong" in lab("league", "weak", "stronk", code=2).stderr
 
 
@@ -84,4 +94,17 @@ def test_lab_eval_scores_a_file_from_elsewhere_game_by_game(lab):
         [game["result"] == "loss" for game in scored["by_episode"]]
     )
     assert {game["side"] for game in scored["by_episode"]} == {1, 2}
-    assert "can play but not train" in lab("run", "td3_quick", "--resume", "theirs.pth", code=2).stderr
+    held = lab.json(
+        "eval",
+        "theirs.pth",
+        "--episodes",
+        12,
+        "--seed",
+        scored["seed"],
+        "--set",
+        "eval.opponent=strong",
+        "--set",
+        "env.action_repeat=8",
+    )
+    assert held["metrics"] != scored["metrics"]
+    assert "no critic of ours" in lab("eval", "theirs.pth", "--set", "env.lookahead=1", code=2).stderr

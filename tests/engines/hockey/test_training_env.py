@@ -112,6 +112,49 @@ def test_self_play_starts_late_and_keeps_the_newest_snapshots():
     assert {snapshot.score for snapshot in pool.snapshots} != {0.5}
 
 
+def test_a_spread_pool_remembers_the_whole_run_and_guests_stay():
+    settings = SelfPlay(
+        start_episode=0, interval=1, pool_size=6, keep="spread", players=["random"]
+    ).model_dump()
+    versions = iter(range(1000))
+    pool = Pool(
+        {"env": rink(), "selfplay": settings}, lambda: {"version": next(versions)}, lambda *_: Recorder()
+    )
+    for _ in range(200):
+        pool.count_episodes(1)
+    kept = [snapshot.weights["version"] for snapshot in pool.snapshots]
+    assert (kept[0], kept[-1], len(kept)) == (0, 199, 6)
+    assert np.diff(kept).max() <= 2 * 200 / 5
+    rng = np.random.default_rng(0)
+    assert np.mean([not pool.sample(rng).weights for _ in range(700)]) == pytest.approx(1 / 7, abs=0.05)
+
+
+def test_a_pool_of_the_first_release_is_restored():
+    pool = Pool({"env": rink(), "selfplay": SelfPlay().model_dump()}, dict, lambda *_: Recorder())
+    pool.restore(
+        {"snapshots": [{"weights": {}, "score": 0.2}, {"weights": {}, "score": 0.7}], "until_next": 5}
+    )
+    assert [(snapshot.number, snapshot.score) for snapshot in pool.snapshots] == [(0, 0.2), (1, 0.7)]
+
+
+def test_a_mirrored_opponent_is_a_true_reflection():
+    class Drifter:
+        """Goes for the puck, but always a little above it."""
+
+        def act(self, inputs, games, first):
+            return np.pad(inputs[:, 12:14] - inputs[:, :2] + (0, 0.25), ((0, 0), (0, 2))) / 8
+
+    env = rink(opponent="self", num_envs=64)
+    settings = SelfPlay(start_episode=0, weak_ratio=0, mirror=True).model_dump()
+    pool = Pool({"env": env, "selfplay": settings}, dict, lambda *_: Drifter())
+    pool.count_episodes(1)
+    arena = HockeyEnvBatch(env, 0.9, 0, pool)
+    seen = arena.games.observations[:, 1] / SCALES
+    drift = 8 * flail(arena, 1)[0].opponent_actions[:, 1] - (seen[:, 13] - seen[:, 1])
+    assert abs(drift) == pytest.approx(0.25, abs=1e-5)
+    assert 16 < (drift < 0).sum() < 48
+
+
 def test_pfsp_favours_even_or_hard_opponents():
     scores = np.array([0.1, 0.5, 0.9])
     assert priorities(scores, "variance") == pytest.approx(np.array([0.09, 0.25, 0.09]) / 0.43)

@@ -22,7 +22,7 @@ def learner(compiled, critic=(), normalised=False, spare_core=False, **train):
     train = {"buffer_size": 200, "batch_size": 32, "warmup_steps": 64, "steps_per_update": 8.0, **train}
     tables = {
         "train": Train(**{"lr_actor": 3e-3, "lr_critic": 3e-3, "tau": 0.1, **train}),
-        "actor": Actor(hidden_size=24),
+        "actor": Actor(hidden_size=[24, 12]),
         "critic": Critic(**{"hidden_size": 16, **dict(critic)}),
     }
     config = {name: table.model_dump() for name, table in tables.items()}

@@ -41,7 +41,28 @@ def test_how_a_player_trains_is_no_part_of_its_task(lab):
     task = lab.resolve("td3_hockey").task
     assert lab.resolve("td3_classic").task == lab.resolve("td3_hockey", SELF_PLAY).task == task
     assert lab.resolve("td3_hockey", {"eval.opponent": "weak"}).task != task
-    assert "no self-play" in lab.resolve("hockey_ppo", {"env.opponent": "self"}).problems[0].message
+    assert lab.resolve("td3_hockey", {"env.lookahead": 2}).task == task
+
+
+@pytest.mark.parametrize("typed", ["[400, 300]", "[400,300]", ' ["400", 0.3k] '])
+def test_layers_may_differ_in_size(lab, typed):
+    config = lab.resolve("td3_hockey", {"actor.hidden_size": typed}).require_ok()
+    assert config.values["actor.hidden_size"] == [400, 300]
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        ("400,300", "write a list as [400,300]"),
+        ("[]", "empty list"),
+        ("[400, 0]", "outside 1..8192"),
+        ("[400", "never closed"),
+        ("[[4]]", "not a number"),
+    ],
+)
+def test_bad_layer_sizes(lab, typed, words):
+    (problem,) = lab.resolve("td3_hockey", {"critic.hidden_size": typed}).problems
+    assert words in problem.message
 
 
 def test_health(lab):

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
 
 from engines.common.interfaces import Floats
 from engines.envs.hockey.rules import GOAL_REWARD
-from engines.hockey import evaluation
 from engines.hockey.features import Inputs
 from engines.hockey.opponents import OUTCOMES
+from engines.hockey.selfplay import Pool
 from engines.hockey.training_env import HockeyEnvBatch
-from engines.puffer.envs.base import EpisodicEnv, Evaluator, Logs, Transition
+from engines.puffer.envs.base import EpisodicEnv, Logs, Transition
 
 
 class Hockey(EpisodicEnv):
     """`env` is the config's table. A goal's reward is scaled to 1, where PufferLib clips rewards."""
 
-    evaluator: ClassVar[Evaluator] = evaluation
+    pool: Pool | None = None
+    """For self-play, the trainer sets it before the first reset."""
 
     def __init__(self, buf: Any = None, seed: int | None = 0, stream: int = 0, **env: Any) -> None:
         inputs = Inputs(env)
@@ -30,7 +31,7 @@ class Hockey(EpisodicEnv):
 
     def reset(self, seed: int | None = None) -> tuple[Floats, Logs]:
         env_seed = int(self.seeds(seed).generate_state(1)[0])
-        self._envs = HockeyEnvBatch(self._env, self._env["gamma"], env_seed, bootstraps=False)
+        self._envs = HockeyEnvBatch(self._env, self._env["gamma"], env_seed, self.pool, bootstraps=False)
         self.observations[:] = self._envs.inputs
         return self.observations, []
 
