@@ -60,7 +60,6 @@ def _play_out(
     starts: tuple[NDArray[Any], Bodies, Floats],
     trial: tuple[NDArray[Any], Bodies, Floats, Floats, Contacts],
     pairs: Indices,
-    moves: Floats,
     steps: int,
     keep_mode: bool,
     reached: Floats,
@@ -75,7 +74,7 @@ def _play_out(
         for step in range(steps):
             for side in range(2):
                 for part in range(ACTIONS):
-                    actions[0, side, part] = moves[pairs[row, 1 + side], part]
+                    actions[0, side, part] = MOVES[pairs[row, 1 + side], part]
                 limit_speed(observations[0, side] if step else starts[2][start, side], actions[0, side])
             rules.step(games, bodies, actions, keep_mode, steps, contacts, observations)
             if games[0].winner:
@@ -88,15 +87,15 @@ def _play_out(
 class Lookahead:
     """A policy. Each pair of moves is held for `steps`, and the position that it leads to is judged."""
 
-    def __init__(self, judge: Judge, steps: int, keep_mode: bool, moves: Floats = MOVES) -> None:
-        self._judge, self._steps, self._keep_mode, self._moves = judge, steps, keep_mode, moves
+    def __init__(self, judge: Judge, steps: int, keep_mode: bool) -> None:
+        self._judge, self._steps, self._keep_mode = judge, steps, keep_mode
         self._starts, trial = (FastGames(1, Mode.NORMAL, keep_mode, 0) for _ in range(2))
         actions = np.zeros((1, 2, ACTIONS), np.float32)
         self._trial = trial.state, trial.bodies, trial.observations, actions, trial.contacts
 
     def act(self, observations: Floats, games: Indices, first: Flags) -> Floats:
         self.start_from(observations)
-        actions = self._moves[maximin(self.values, len(observations), len(self._moves))]
+        actions = MOVES[maximin(self.values, len(observations), len(MOVES))]
         _limit_speeds(np.ascontiguousarray(observations), actions)
         return actions
 
@@ -114,7 +113,7 @@ class Lookahead:
         rows, origin = pairs.reshape(-1, 3), self._starts
         reached, goals = np.empty((len(rows), OBSERVATIONS), np.float32), np.empty(len(rows), np.float32)
         arrays = origin.state, origin.bodies, origin.observations
-        _play_out(arrays, self._trial, rows, self._moves, self._steps, self._keep_mode, reached, goals)
+        _play_out(arrays, self._trial, rows, self._steps, self._keep_mode, reached, goals)
         return np.where(goals != 0, goals, self._judge(reached)).reshape(pairs.shape[:-1])
 
 

@@ -81,4 +81,4 @@ class Opponents:
             for group, winners in self._recent.items()
             for name, winner in OUTCOMES.items()
         }
-        return rates | ({"selfplay/pool_size": len(self._pool.snapshots)} if self._pool else {})
+        return rates | (self._pool.metrics() if self._pool else {})

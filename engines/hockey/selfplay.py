@@ -119,6 +119,9 @@ class Pool:
         probs = priorities(np.array([member.score for member in members]), self.settings["pfsp"])
         return members[rng.choice(len(probs), p=probs)]
 
+    def metrics(self) -> dict[str, float]:
+        return {"selfplay/pool_size": len(self.snapshots)}
+
     def state(self) -> State:
         snapshots = [
             {"weights": snapshot.weights, "score": snapshot.score, "number": snapshot.number}

@@ -23,32 +23,32 @@ class Train(Table):
     )
     hold_steps: int = hold_steps()
     report_interval: int = setting(250_000, "Steps between rows of metrics", 1)
-    gamma: float = setting(0.99, "Discount per step", 0, 0.999999, search=(0.98, 0.997))
+    gamma: float = setting(0.995, "Discount per step", 0, 0.999999, search=(0.98, 0.997))
     td_lambda: float = setting(
         0.85, "Weight of later steps in a return, against the next value", 0, 1, search=(0.7, 0.95)
     )
     horizon: int = setting(32, "Steps of every game between rounds of updates", 1, 1024, tunable=True)
-    learning_rate: float = setting(2e-3, "Of SOAP", 1e-7, 1, search=(5e-4, 5e-3), log=True)
+    learning_rate: float = setting(1.5e-3, "Of SOAP", 1e-7, 1, search=(5e-4, 5e-3), log=True)
     final_lr_scale: float = setting(0.02, "It falls to this share over the second half", 0, 1, tunable=True)
     weight_decay: float = setting(0.01, "Times the learning rate, in each update", 0, 1, tunable=True)
     batch_size: int = setting(
         1024, f"Steps in each update, a multiple of {ROWS}", ROWS, 1 << 20, tunable=True
     )
     buffer_size: int = setting(
-        65_536, "Recent steps that batches are drawn from", ROWS, 1 << 26, tunable=True
+        131_072, "Recent steps that batches are drawn from", ROWS, 1 << 26, tunable=True
     )
-    replay_ratio: float = setting(1.0, "How often a step is learnt from", 0.01, 100, tunable=True)
+    replay_ratio: float = setting(2.5, "How often a step is learnt from", 0.01, 100, tunable=True)
     search_above: float = setting(
         0.1, "A player tries each move where more than this is at stake", 0, tunable=True
     )
     idle_penalty: float = setting(
-        0.001, "For each step that a slow puck is left in one's half", 0, 1, tunable=True
+        0.003, "For each step that a slow puck is left in one's half", 0, 1, tunable=True
     )
     min_temperature: float = setting(
-        1e-3, "The least value that a player gives up to explore", 1e-6, 1, tunable=True
+        5e-4, "The least value that a player gives up to explore", 1e-6, 1, tunable=True
     )
     max_temperature: float = setting(
-        3e-2, "The most; each game draws from between them", 1e-6, 1, search=(3e-3, 0.1), log=True
+        2e-2, "The most; each game draws from between them", 1e-6, 1, search=(3e-3, 0.1), log=True
     )
     random_shots: float = setting(
         0.003, "Chance in each step that a holder shoots regardless", 0, 1, tunable=True
@@ -56,7 +56,7 @@ class Train(Table):
     kick_offs: float = setting(
         0.15, "Share of games that start as real ones do, not from anywhere", 0, 1, tunable=True
     )
-    episode_steps: int = setting(150, "Steps after which a game is cut off", 1, 100_000, tunable=True)
+    episode_steps: int = setting(100, "Steps after which a game is cut off", 1, 100_000, tunable=True)
 
 
 class Value(Table):

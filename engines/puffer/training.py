@@ -133,6 +133,7 @@ class Training:
 
     def _report(self, learning_rate: float) -> None:
         metrics = {**self.trainer.losses, **with_aliases(self._episode_means(), self.job.config["metrics"])}
+        metrics |= self._pool.metrics() if self._pool else {}
         self.job.report(
             self.trainer.global_step, {**metrics, "learning_rate": learning_rate, "epoch": self.trainer.epoch}
         )

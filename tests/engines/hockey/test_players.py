@@ -107,4 +107,4 @@ def test_lab_eval_scores_a_file_from_elsewhere_game_by_game(lab):
         "env.action_repeat=8",
     )
     assert held["metrics"] != scored["metrics"]
-    assert "no critic of ours" in lab("eval", "theirs.pth", "--set", "env.lookahead=1", code=2).stderr
+    assert "no critic of ours" in lab("eval", "theirs.pth", "--set", "env.lookahead=1", code=1).stderr

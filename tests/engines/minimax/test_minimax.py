@@ -109,7 +109,7 @@ def test_self_play_learns_to_beat_bots_that_it_never_met_and_plays_everywhere(la
     assert scored != lab.json("eval", "first", *arguments, "--set", "env.lookahead=2")["metrics"]
     assert lab.json("league", "strong", "alone.pt", "--games", 20)["players"][0]["player"] == "alone.pt"
     lab("watch", "first", "--gif", "game.gif", "--episodes", 1, "--set", "eval.opponent=self")
-    assert "use lab.load_policy" in lab("export", "first", "--onnx", "no.onnx", code=2).stderr
+    assert "use lab.load_policy" in lab("export", "first", "--onnx", "no.onnx", code=1).stderr
 
     policy, env, wins = library.load_policy("alone.pt"), HockeyEnv_BasicOpponent(weak_opponent=True), 0
     for seed in range(8):

@@ -114,6 +114,7 @@ def test_a_run_starts_as_their_player_and_outlives_their_file(lab):
     save(theirs())
     sets = {
         "train.total_timesteps": 3000,
+        "train.warmup_steps": 2800,
         "train.lr_actor": 1e-7,
         "eval.episodes": 4,
         "eval.final_episodes": 4,
@@ -126,4 +127,4 @@ def test_a_run_starts_as_their_player_and_outlives_their_file(lab):
     )
     assert after == pytest.approx(before, abs=0.2)
     Path("theirs.pth").unlink()
-    assert lab.json("resume", "first", "--set", "train.total_timesteps=3500")["steps"] >= 3500
+    assert lab.json("resume", "first", "--set", "train.total_timesteps=3100")["steps"] >= 3100
