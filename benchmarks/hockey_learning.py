@@ -31,6 +31,10 @@ def trained(name: str) -> dict[str, Any]:
     return known[-1] if known else lab("run", baseline, "--name", name, *sets)
 
 
+def seconds_taken(run: dict[str, Any]) -> int:
+    return (datetime.fromisoformat(run["ended_at"]) - datetime.fromisoformat(run["started_at"])).seconds
+
+
 def outcome(run: str, opponent: str, backend: str) -> str:
     sets = ["--set", f"eval.opponent={opponent}", "--set", f"eval.backend={backend}"]
     scores = lab("eval", run, "--episodes", GAMES, "--seed", 7, *sets)["metrics"]
@@ -41,10 +45,10 @@ def main(workspace: str, *names: str) -> None:
     os.environ["LAB_WORKSPACE"] = str(Path(workspace).resolve())
     runs = [trained(name) for name in names or RUNS]  # first, so that no scoring disturbs their clocks
     for run in runs:
-        seconds = (
-            datetime.fromisoformat(run["ended_at"]) - datetime.fromisoformat(run["started_at"])
-        ).seconds
-        print(f"{run['name']}: {seconds} s from launch to score; won/drew/lost, in percent:", flush=True)
+        print(
+            f"{run['name']}: {seconds_taken(run)} s from launch to score; won/drew/lost, in percent:",
+            flush=True,
+        )
         rivals = [other["name"] for other in runs if other["name"].startswith(("td3_hockey", "hockey_ppo"))]
         for bot in ("weak", "strong"):
             official, ours = (outcome(run["name"], bot, backend) for backend in ("official", "fast"))

@@ -6,6 +6,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
@@ -19,6 +20,13 @@ from engines.util.dotted_keys import flatten
 
 S = TypeVar("S", bound=Settings)
 Values = Mapping[str, Any]
+
+
+def is_training_only(key: str, more: Iterable[str] = ()) -> bool:
+    """For the lab's own engines. `more` has further patterns."""
+    patterns = "train.*", "eval.episodes", "eval.interval*", "eval.seed", *more
+    decides_speed = key in ("train.device", "train.threads", "train.kernels")
+    return not decides_speed and any(fnmatchcase(key, pattern) for pattern in patterns)
 
 
 @dataclass(frozen=True)
@@ -254,6 +262,10 @@ class Engine(ABC, Generic[S]):
         # Evaluation has its own value for some keys, which would otherwise silently win.
         known = flatten(self.settings.model_dump())
         return {f"eval.{name}" if f"eval.{name}" in known else name: value for name, value in sets.items()}
+
+    def ignores_in_evaluation(self, key: str) -> bool:
+        """Whether setting this key changes nothing in `lab eval` and `lab watch`, which then say so."""
+        return False
 
     def check_playable(self, checkpoint: Checkpoint) -> None:
         """Raises CheckpointError where the checkpoint cannot be scored or watched under this config."""

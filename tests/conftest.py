@@ -13,6 +13,7 @@ FOLDER_NEEDS = {
     "dreamer": {"numba", "torch"},
     "gym": {"numba", "torch"},
     "hockey": {"numba", "torch"},
+    "minimax": {"numba", "torch"},
     "mlx_baselines": {"mlx"},
     "puffer": {"numba", "pufferlib", "torch"},
     "td3": {"numba", "torch"},

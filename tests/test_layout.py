@@ -21,7 +21,8 @@ def test_the_lab_names_no_engine_or_game():
 
 
 @pytest.mark.parametrize(
-    "baseline", ["drone_quick", "hockey_ppo", "td3_quick", "dreamer_quick", "mlx_ppo_cartpole"]
+    "baseline",
+    ["drone_quick", "hockey_ppo", "td3_quick", "dreamer_quick", "hockey_champion", "mlx_ppo_cartpole"],
 )
 def test_a_campaign_fingerprints_all_of_ours_that_its_jobs_import(lab, baseline):
     config, graph = lab.resolve(baseline, any_host=True), grimp.build_graph("engines", cache_dir=None)

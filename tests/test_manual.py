@@ -31,7 +31,7 @@ BRIEF = {
     "final_episodes": 4,
     "episodes": 4,
 }
-LARGE_BATCHES = ("drone_quick", "drone_full", "hockey_ppo")
+LARGE_BATCHES = ("drone_quick", "drone_full", "hockey_ppo", "hockey_ppo_selfplay")
 
 
 def blocks(page, language):

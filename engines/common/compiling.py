@@ -7,12 +7,14 @@ import zlib
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from numba import njit
 from numba.core import event
 from numba.core.registry import cpu_target
 from numba.extending import is_jitted
 
 F = TypeVar("F")
+non_literal: Any = np.int64  # given a constant, Numba would compile the callee anew for it
 
 # NaN must survive, since it is how a divergence shows.
 _FAST_MATH = {"contract", "arcp", "nsz"}

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engines.common.compiling import entry_kernel, kernel
+from engines.common.compiling import entry_kernel, kernel, non_literal
 from engines.common.interfaces import Flags, Floats, Indices
 from engines.envs.hockey import rules
 from engines.envs.hockey.games import FastGames
@@ -69,7 +69,7 @@ def _play_out(
     games, bodies, observations, actions, contacts = trial
     for row in range(len(pairs)):
         start = pairs[row, 0]
-        copy_game(starts[0], starts[1], start, games, bodies, row * 0)
+        copy_game(starts[0], starts[1], start, games, bodies, non_literal(0))
         goals[row] = 0.0
         for step in range(steps):
             for side in range(2):

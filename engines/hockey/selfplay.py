@@ -9,9 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from engines.checkpoints import Checkpoint
 from engines.common.interfaces import Config, Policy, PolicyFactory, State, Weights
 from engines.hockey import ratings
 from engines.hockey.matches import MatchSettings, play, record_of
+from engines.hockey.player_names import SELF_RATING, opponents_in
 from engines.hockey.players import Player, load_player, trained
 
 SCORE_DECAY = 0.98
@@ -56,8 +58,8 @@ class PastSelves:
     def rate(self, settings: MatchSettings, games: int, seed: int, beat: Callable[[], None]) -> float:
         """The learner as it is now, which then joins them."""
         weights, versions, rating = self._current_weights(), self.versions, float(ratings.MEAN_RATING)
-        number = versions[-1]["number"] + 1 if versions else 0
         if versions:
+            number = versions[-1]["number"] + 1
             player, each = self._player_of(weights), math.ceil(games / len(versions))
             # With the same games each time, their luck would add up along the run.
             records = [
@@ -76,10 +78,20 @@ class PastSelves:
             rating = float(
                 ratings.performance(np.array(records), np.array([past["rating"] for past in versions]))
             )
+        self._add(weights, rating)
+        return rating
+
+    def resume_from(self, checkpoint: Checkpoint) -> None:
+        """A checkpoint is written before it is rated, so its own state lacks it."""
+        if (rating := checkpoint.evaluation.get(SELF_RATING)) is not None:
+            self._add(self._current_weights(), rating)
+
+    def _add(self, weights: Weights, rating: float) -> None:
+        versions = self.versions
+        number = versions[-1]["number"] + 1 if versions else 0
         versions.append({"weights": weights, "number": number, "rating": rating})
         if len(versions) > MAX_PAST_SELVES:
             del versions[most_redundant([past["number"] for past in versions])]
-        return rating
 
 
 class Pool:
@@ -91,7 +103,10 @@ class Pool:
         self.past = PastSelves(current_weights, self._player_of)
         self._config, self._current_weights, self._build_policy = config, current_weights, build_policy
         self._episodes_until_snapshot: int = self.settings["start_episode"]
-        self._guests = [Snapshot({}, self._policy_of(load_player(name))) for name in self.settings["players"]]
+        self._guests = [
+            Snapshot({}, self._policy_of(load_player(name)))
+            for name in opponents_in(self.settings["players"])
+        ]
 
     def _player_of(self, weights: Weights) -> Player:
         return trained(lambda: self._build_policy(weights, self._config), self._config["env"])

@@ -38,7 +38,7 @@ class SelfPlay(Table):
     keep: Literal["newest", "spread"] = setting(
         "newest", "Which they are: the newest, or some from the whole run", tunable=True
     )
-    players: list[str] = setting([], "Other players that stay in the pool, such as exploiters")
+    players: str | list[str] = setting([], "Other players that stay in the pool, such as exploiters")
     mirror: bool = setting(False, "In half of the games, meet the opponent's mirror image", tunable=True)
     weak_ratio: float = setting(0.3, "Share of games against the two bots", 0, 1, tunable=True)
     pfsp: Literal["variance", "hard", "uniform"] = setting(

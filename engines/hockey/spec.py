@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.machinery
 import importlib.util
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -34,9 +35,9 @@ JOBS = "engines.hockey.jobs"
 PACKAGES = ("numba",)
 RATES = ("win_rate", "draw_rate", "loss_rate")
 SHAPE_KEYS = ("env.keep_mode", "env.derived_inputs")
-EVALUATION_KEYS = {
-    f"env.{name}": f"eval.{name}" for name in ("opponent", "backend", "action_repeat", "lookahead")
-}
+PLAYER_OVERRIDES = ("action_repeat", "lookahead")
+TRAINING_ONLY = ("env.num_envs", "env.pbrs_*", "env.closeness_scale", "selfplay.*", "eval.also_official")
+EVALUATION_KEYS = {f"env.{name}": f"eval.{name}" for name in ("opponent", "backend", *PLAYER_OVERRIDES)}
 # The keys that name players, and the words that each takes besides.
 PLAYER_KEYS = {"env.opponent": (MIXED, SELF), "eval.opponent": (MIXED, SELF), "selfplay.players": ()}
 INSTALL_OFFICIAL = "install github.com/martius-lab/hockey-env"
@@ -60,7 +61,8 @@ def diagnose() -> Finding:
 def defaults(values: Values) -> Values:
     """Where the score cannot tell which of a self-play run's checkpoints is the stronger, the last stays."""
     plays_itself = str(values.get("env.opponent")).strip() == SELF
-    ranks = str(values.get("eval.opponent", MIXED)).strip() not in (*BUILT_IN, MIXED, SELF)
+    named = re.findall(r"[\w./:~-]+", str(values.get("eval.opponent", MIXED)).lower())
+    ranks = not set(named) <= {*BUILT_IN, MIXED, SELF}
     return {"autopilot.save_strategy": "latest"} if plays_itself and not ranks else {}
 
 
@@ -81,7 +83,8 @@ def task(settings: Any) -> dict[str, Any]:
     scoring["opponent"] = (
         sorted(map(short_name, opponents_in(opponent))) if is_panel else short_name(opponent)
     )
-    return {"env": game, "eval": scoring}
+    overrides = settings.eval.model_dump(include={*PLAYER_OVERRIDES}, exclude_none=True)
+    return {"env": game, "eval": scoring | overrides}
 
 
 def for_evaluation(settings: Any, sets: Values) -> Values:
@@ -131,7 +134,11 @@ def problems(settings: Any, origin: Origin[Any]) -> Iterator[Problem]:
             yield Problem(
                 key, f"the hockey package is not installed; use fast, or {INSTALL_OFFICIAL}", nearest="fast"
             )
-    if settings.eval.opponent == SELF:
+    for name in PLAYER_OVERRIDES:
+        if getattr(settings.eval, name) is not None:
+            message = "this changes the player that is scored, and not the one that is saved"
+            yield Problem(f"eval.{name}", f"{message}; it is meant for `lab eval`", "warning")
+    if opponents_in(settings.eval.opponent) == [SELF]:
         message = "a player is even with itself however strong it is, so this ranks nothing; name a panel"
         yield Problem("eval.opponent", message, "warning")
     if settings.env.opponent != SELF and settings.selfplay != origin.baseline.selfplay:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from engines.common.compiling import kernel
+from engines.common.compiling import kernel, non_literal
 from engines.common.interfaces import Config, Floats, Indices
 from engines.common.perceptron import Perceptron, backward, forward
 from engines.envs.hockey import rules
@@ -65,13 +65,13 @@ class Players(NamedTuple):
     coasting: Floats
     """Player one's value if nobody acts."""
     waiting: Indices
-    """The players whose moves are to be tried, as twice their game plus their side."""
+    """The players whose moves or shots are to be tried, as twice their game plus their side."""
     trials: Rinks
     features: Floats
     frames: NDArray[np.float64]
     ones: Floats
-    nudged: Floats
-    """One observation, and one row of features."""
+    scratch: Floats
+    """Room for one observation, and one row of features."""
 
     @classmethod
     def of(cls, network: ValueNetwork, train: Config, generator: Generator) -> Players:
@@ -93,7 +93,7 @@ class Players(NamedTuple):
             features=each_game(FEATURES),
             frames=np.zeros((ROWS, 2)),
             ones=each_game(1) + 1,
-            nudged=np.zeros((2, FEATURES), np.float32),
+            scratch=np.zeros((2, FEATURES), np.float32),
         )
 
 
@@ -126,7 +126,7 @@ def _gain(players: Players, row: int, game: int, side: int) -> float:
 @kernel
 def _take_slopes(players: Players, game: int) -> None:
     """The network's gradient is exact. That of its features comes from nudging the position."""
-    obs, nudged, changed = players.trials.observations[game, 0], players.nudged[0], players.nudged[1]
+    obs, nudged, changed = players.trials.observations[game, 0], players.scratch[0], players.scratch[1]
     features, gradient = players.features[game], players.net.input_errors[game]
     view, flip = players.frames[game, 0], players.frames[game, 1]
     for part in range(OBSERVATIONS):
@@ -178,7 +178,7 @@ def _search(rinks: Rinks, players: Players, parameters: Floats, waiting: Indices
 
 @kernel
 def _decide_shots(rinks: Rinks, players: Players, parameters: Floats, astray: NDArray[np.bool_]) -> None:
-    holders = len(astray[:0])
+    holders = non_literal(0)
     for game in range(ROWS):
         timers, astray[game] = rinks.games[game].timers, False
         if max(timers[0], timers[1]) > 2:  # after that, the puck leaves by itself
@@ -192,7 +192,9 @@ def _decide_shots(rinks: Rinks, players: Players, parameters: Floats, astray: ND
         gain = _gain(players, row, game, side)
         noise = players.temperatures[game, side] * uniform(players.generator, -3.0, 3.0)
         if gain + noise > players.gains[game, side]:
-            rinks.actions[game, side, SHOOT], players.gains[game, side] = 1.0, gain
+            players.gains[game, side] = gain
+            for part in range(ACTIONS):
+                rinks.actions[game, side, part] = players.trials.actions[row, side, part]
         elif uniform(players.generator, 0.0, 1.0) < players.random_shots:
             rinks.actions[game, side, SHOOT], astray[game] = 1.0, True
 
@@ -205,10 +207,10 @@ def act(
 
     `astray` marks the games in which a shot is taken at random, which that value does not foresee.
     """
-    searching = len(astray[:0])
+    searching = non_literal(0)
     for game in range(ROWS):
-        _set_up(rinks, game, game % 2, MOVES[0], players.trials, game)
-    _try(players, parameters, len(values))
+        _set_up(rinks, game, non_literal(0), MOVES[0], players.trials, game)
+    _try(players, parameters, non_literal(ROWS))
     backward(players.net, parameters, players.features, players.ones, values[:0])
     for game in range(ROWS):
         players.coasting[game] = players.frames[game, 0] * players.net.outputs[game, 0]

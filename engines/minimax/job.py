@@ -10,12 +10,12 @@ from engines.common.torch_setup import preload_numba, read_tensors
 from engines.hockey import evaluation
 from engines.hockey.agent import LookaheadAgent
 from engines.hockey.lookahead import Judge
-from engines.minimax.network import ValueNetwork, Values
+from engines.minimax.network import ValueJudge, ValueNetwork
 from engines.runtime import Job, use_threads
 
 
 def load_judge(checkpoint: Checkpoint, config: Config) -> Judge:
-    return Values(ValueNetwork.saved_in(read_tensors(checkpoint.path)))
+    return ValueJudge(ValueNetwork.saved_in(read_tensors(checkpoint.path)))
 
 
 def load_agent(checkpoint: Checkpoint, config: Config, env: Any = None) -> Agent:

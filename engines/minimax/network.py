@@ -45,7 +45,7 @@ class ValueNetwork(nn.Module):
         return Perceptron.of(self.pairs, ACTIVATION, rows)
 
 
-class Values:
+class ValueJudge:
     """What positions are worth to their observer, before the tanh, which would blur nearly won ones."""
 
     def __init__(self, network: ValueNetwork) -> None:

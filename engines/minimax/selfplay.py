@@ -22,9 +22,7 @@ HELD_STARTS = 0.4  # of those that are no kick-off
 IDLE_SPEED = 8.0  # along the rink; a loose puck that is slower is waiting to be fetched
 
 
-class Rules(NamedTuple):
-    """The settings that games follow."""
-
+class GameSettings(NamedTuple):
     gamma: float
     td_lambda: float
     idle_penalty: float
@@ -50,9 +48,9 @@ class Record(NamedTuple):
 
 
 @kernel
-def _restart(rinks: Rinks, game: int, players: Players, settings: Rules) -> None:
+def _restart(rinks: Rinks, game: int, players: Players, settings: GameSettings) -> None:
     """Most games begin from anywhere, so that the network also knows where other styles of play lead."""
-    generator, state = players.generator, players.nudged[0, :OBSERVATIONS]
+    generator, state = players.generator, players.scratch[0, :OBSERVATIONS]
     for part in range(OBSERVATIONS):
         state[part] = 0.0
     if uniform(generator, 0.0, 1.0) < settings.kick_offs:
@@ -80,7 +78,7 @@ def _restart(rinks: Rinks, game: int, players: Players, settings: Rules) -> None
 
 
 @kernel
-def _take_returns(record: Record, settings: Rules) -> None:
+def _take_returns(record: Record, settings: GameSettings) -> None:
     """TD(lambda)."""
     steps = len(record.targets)
     for game in range(ROWS):
@@ -94,7 +92,7 @@ def _take_returns(record: Record, settings: Rules) -> None:
 
 
 @entry_kernel
-def _play(rinks: Rinks, players: Players, parameters: Floats, settings: Rules, record: Record) -> None:
+def _play(rinks: Rinks, players: Players, parameters: Floats, settings: GameSettings, record: Record) -> None:
     games, bodies, observations, actions, contacts = rinks
     for step in range(len(record.targets)):
         for game in range(ROWS):
@@ -119,7 +117,10 @@ class SelfPlay:
     def __init__(self, network: ValueNetwork, train: Config, seed: int) -> None:
         self._rinks, self._players = Rinks.empty(), Players.of(network, train, generator_from(seed))
         self._rinks.games["over"] = True
-        self._rules, self._horizon = Rules(**{name: train[name] for name in Rules._fields}), train["horizon"]
+        self._settings, self._horizon = (
+            GameSettings(**{name: train[name] for name in GameSettings._fields}),
+            train["horizon"],
+        )
         self._steps = self._goals = 0
 
     def play(self, parameters: Floats) -> tuple[Floats, Floats]:
@@ -128,7 +129,7 @@ class SelfPlay:
         sides, rewards, reached, goals, targets = np.empty((5, *shape), np.float32)
         features, cuts = np.empty((*shape, FEATURES), np.float32), np.empty(shape, bool)
         record = Record(features, sides, rewards, reached, goals, cuts, targets)
-        _play(self._rinks, self._players, parameters, self._rules, record)
+        _play(self._rinks, self._players, parameters, self._settings, record)
         self._steps, self._goals = self._steps + goals.size, self._goals + int(np.count_nonzero(goals))
         return features, targets
 

@@ -16,7 +16,7 @@ from engines.minimax.settings import ROWS, MinimaxSettings
 from engines.offpolicy.constants import STATE
 from engines.scores import Objective
 from engines.settings import hidden_sizes
-from engines.spec import Derived, Engine, Origin, Problem, Restoration, Values
+from engines.spec import Derived, Engine, Origin, Problem, Restoration, Values, is_training_only
 
 
 class MinimaxEngine(Engine[MinimaxSettings]):
@@ -73,6 +73,9 @@ class MinimaxEngine(Engine[MinimaxSettings]):
     def for_evaluation(self, sets: Values) -> Values:
         return super().for_evaluation(hockey.for_evaluation(self.settings, sets))
 
+    def ignores_in_evaluation(self, key: str) -> bool:
+        return is_training_only(key, hockey.TRAINING_ONLY)
+
     def restoration(self, checkpoint: Checkpoint, finishing: bool) -> Restoration:
         path, config = checkpoint.path, config_of(checkpoint)
         if not config or config["engine"] != self.name:
@@ -89,5 +92,6 @@ class MinimaxEngine(Engine[MinimaxSettings]):
 
     def sources(self, host: Host) -> list[Path]:
         root = Path(__file__).parents[1]
-        shared = [path for folder in ("envs/hockey", "hockey") for path in (root / folder).glob("*.py")]
+        folders = "envs", "gym", "hockey", "offpolicy"
+        shared = [path for folder in folders for path in (root / folder).rglob("*.py")]
         return [*super().sources(host), *shared]

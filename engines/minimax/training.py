@@ -15,7 +15,7 @@ from engines.hockey.evaluation import score_in_training
 from engines.hockey.players import Player, looking_ahead
 from engines.hockey.selfplay import PastSelves
 from engines.minimax.learner import Learner
-from engines.minimax.network import ValueNetwork, Values
+from engines.minimax.network import ValueJudge, ValueNetwork
 from engines.minimax.selfplay import SelfPlay
 from engines.minimax.settings import ROWS
 from engines.offpolicy.constants import MAX_STEPS, STATE
@@ -51,7 +51,7 @@ class Training:
         return {name: value.clone() for name, value in self.network.state_dict().items()}
 
     def _player_of(self, weights: Weights) -> Player:
-        return looking_ahead(Values(ValueNetwork.saved_in(weights)), self.job.config["env"]["lookahead"])
+        return looking_ahead(ValueJudge(ValueNetwork.saved_in(weights)), self.job.config["env"]["lookahead"])
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         self.network.load_state_dict(read_tensors(checkpoint.path))
@@ -59,6 +59,7 @@ class Training:
             state = read_tensors(checkpoint.companion(STATE))
             self.learner.restore(state["learner"])
             self.past.versions = state["past"]
+            self.past.resume_from(checkpoint)
 
     def run(self) -> None:
         job, worker, parameters = self.job, self._worker, self.network.flat.numpy()

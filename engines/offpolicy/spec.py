@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import shlex
 import sys
 import zipfile
 from abc import abstractmethod
@@ -22,7 +24,18 @@ from engines.host import Host, usable_cores
 from engines.offpolicy.constants import HOLDS, REPLAY, STATE
 from engines.offpolicy.settings import OffPolicySettings
 from engines.scores import Objective
-from engines.spec import Derived, Engine, Finding, Origin, Problem, Project, Restoration, Suggestion, Values
+from engines.spec import (
+    Derived,
+    Engine,
+    Finding,
+    Origin,
+    Problem,
+    Project,
+    Restoration,
+    Suggestion,
+    Values,
+    is_training_only,
+)
 from engines.util.dotted_keys import flatten
 
 # Changing one of these invalidates a stored replay buffer.
@@ -116,6 +129,9 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
             hockey.for_evaluation(self.settings, sets) if self.plays_hockey else sets
         )
 
+    def ignores_in_evaluation(self, key: str) -> bool:
+        return is_training_only(key, hockey.TRAINING_ONLY if self.plays_hockey else ())
+
     def problems(self, origin: Origin[OffPolicySettings]) -> Iterator[Problem]:
         host = origin.host
         if not host.anywhere:
@@ -182,9 +198,11 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
 
     def require_shapes(self, path: Path, saved: Values) -> None:
         now = self.shapes(UNSTATED | flatten(self.settings.model_dump()))
-        for name, was in saved.items():
-            if was != now[name]:
-                raise CheckpointError(f"{path} has {name} {was}, not {now[name]}; set it to {was}")
+        if differing := [name for name, was in saved.items() if was != now[name]]:
+            faults = (f"{name} {saved[name]}, not {now[name]}" for name in differing)
+            flags = (f"--set={name}={json.dumps(saved[name], separators=(',', ':'))}" for name in differing)
+            remedy = shlex.join(flag.replace('"', "") for flag in flags)
+            raise CheckpointError(f"{path} has {', and '.join(faults)}; add {remedy}")
 
     def _experience_keys(self, values: Values) -> list[str]:
         keys = [*EXPERIENCE_KEYS, *self.replay_keys]

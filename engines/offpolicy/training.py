@@ -99,6 +99,8 @@ class Training:
             ) from None
         if state and job.restores("pool"):
             self.envs.restore(state[ENV_STATE])
+            if self._past:
+                self._past.resume_from(checkpoint)
         if state and job.restores("step"):
             self.envs.episodes = state["episodes"]
 

@@ -42,6 +42,7 @@ from engines.spec import (
     SelfTest,
     Suggestion,
     Values,
+    is_training_only,
 )
 from engines.util.dotted_keys import flatten
 
@@ -331,6 +332,9 @@ class PufferEngine(Engine[PufferSettings]):
         return super().for_evaluation(
             self._native.for_evaluation(self.settings, sets) if self._native else sets
         )
+
+    def ignores_in_evaluation(self, key: str) -> bool:
+        return is_training_only(key, self._native.training_only if self._native else ())
 
     def topologies(self) -> list[list[dict[str, Any]]]:
         per_copy, copies = self._env_options.get("num_envs"), self.settings.vec.num_envs

@@ -78,6 +78,7 @@ class Training:
     def _restore(self, checkpoint: Checkpoint) -> None:
         if self._pool and self.job.restores("pool"):
             self._pool.restore(read_tensors(checkpoint.companion(STATE))["pool"])
+            self._pool.past.resume_from(checkpoint)
         optimizer = self.trainer.optimizer
         if self.job.restores("optimiser"):
             # Only the moments are restored; the learning rate and betas come from the current config.

@@ -106,6 +106,12 @@ class Td3Engine(OffPolicyEngine):
         if train.warmup_steps >= train.total_timesteps:
             message = f"{train.warmup_steps} random steps leave none of {train.total_timesteps} to learn from"
             yield Problem("train.warmup_steps", f"{message}; lower it", nearest=train.total_timesteps // 10)
+        for name in ("actor", "critic"):
+            sizes = getattr(settings, name).hidden_size
+            if isinstance(sizes, list) and f"{name}.num_layers" in origin.set_keys:
+                yield Problem(
+                    f"{name}.num_layers", f"is ignored, since {name}.hidden_size lists them", "warning"
+                )
         if critic.bins > 1 and critic.value_min >= critic.value_max:
             yield Problem(
                 "critic.value_max", f"must exceed critic.value_min ({critic.value_min:g}); raise it"

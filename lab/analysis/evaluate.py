@@ -126,6 +126,8 @@ def _resolve(workspace: Workspace, recipe: Recipe, sets: dict[str, str]) -> Conf
         raise InvalidConfig(recipe.name, config.problems)
     if not config.ok and not (anywhere := resolve(workspace, recipe, any_host=True)).ok:
         raise InvalidConfig(recipe.name, anywhere.problems)
+    for name in filter(config.engine.ignores_in_evaluation, sets):
+        print(f"warning: {name} is for training, and changes nothing here", file=sys.stderr)
     return config
 
 

@@ -40,7 +40,7 @@ def coerce(key: Key, value: Any, from_text: bool = False) -> Any:
     if key.required and word == "":
         raise Refused("is empty; give it a value")
     if key.or_list and not key.choices and (items := _items(value)) is not None:
-        if not items:
+        if not items and key.default != []:
             raise Refused("is an empty list; give one value or more")
         return [coerce(replace(key, or_list=False), item) for item in items]
     if isinstance(value, str) and key.kind is list and value.lstrip().startswith("["):

@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from engines.common.compiling import kernel
+from engines.common.compiling import kernel, non_literal
 from engines.envs.hockey.geometry import (
     MAX_CONTACTS,
     Contacts,
@@ -38,7 +37,6 @@ PUCK_RESTITUTION = 0.95
 MAX_TRANSLATION, MAX_ROTATION = 2.0, math.pi / 2
 MAX_IMPACTS, IMPACT_TOLERANCE = 9, SLOP / 4
 REST_SPEED, REST_SPIN, REST_SECONDS = 0.01, math.radians(2), 0.5
-_non_literal: Any = np.int64  # given a constant, Numba would compile the callee anew for it
 
 
 @kernel
@@ -75,14 +73,14 @@ def _collide_solids(bodies: Bodies, index: int, contacts: Contacts, count: int) 
     if near:
         for solid in range(RACKET_SHAPE):
             if near >> solid & 1:
-                count = _collide(bodies, _non_literal(GROUND), solid, index, contacts, count)
+                count = _collide(bodies, non_literal(GROUND), solid, index, contacts, count)
     return count
 
 
 @kernel
 def find_contacts(bodies: Bodies, contacts: Contacts) -> tuple[int, int]:
     """How many contacts there are, and a bit for each racket that touches the puck."""
-    count = touching = _non_literal(0)
+    count = touching = non_literal(0)
     for second in range(PUCK + 1):
         count = _collide_solids(bodies, second, contacts, count)
         for first in range(second):
@@ -150,8 +148,8 @@ def _bounce_off_solids(bodies: Bodies, index: int, contacts: Contacts) -> None:
         if fraction == 1.0:
             return
         _rewind(body, body.x, body.y, body.angle, fraction)
-        count = _collide_solids(bodies, index, contacts, _non_literal(0))
-        solve_positions(bodies, contacts, count, 0.75, 1.5 * SLOP, _non_literal(20))
+        count = _collide_solids(bodies, index, contacts, non_literal(0))
+        solve_positions(bodies, contacts, count, 0.75, 1.5 * SLOP, non_literal(20))
         body.start_x, body.start_y, body.start_angle = body.x, body.y, body.angle
         solve_velocities(bodies, contacts, count)
         seconds *= 1 - fraction
@@ -174,7 +172,7 @@ def move(bodies: Bodies, contacts: Contacts, count: int) -> None:
     for index in range(PUCK + 1):
         _advance(bodies[index], index, STEP_SECONDS)
     if count:
-        solve_positions(bodies, contacts, count, 0.2, 3 * SLOP, _non_literal(60))
+        solve_positions(bodies, contacts, count, 0.2, 3 * SLOP, non_literal(60))
     for index in range(PUCK + 1):
         _come_to_rest(bodies[index])
         _bounce_off_solids(bodies, index, contacts)

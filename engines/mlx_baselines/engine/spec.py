@@ -32,6 +32,7 @@ from engines.spec import (
     SelfTest,
     Suggestion,
     Values,
+    is_training_only,
 )
 from engines.util.dotted_keys import flatten
 from engines.util.gpus import present_devices
@@ -146,6 +147,9 @@ class MlxEngine(Engine[MlxSettings]):
     def health(self, history: History) -> Iterator[Alert]:
         yield from gym.alerts(history)
         yield from rules.alerts(self.settings, history)
+
+    def ignores_in_evaluation(self, key: str) -> bool:
+        return is_training_only(key)
 
     def restoration(self, checkpoint: Checkpoint, finishing: bool) -> Restoration:
         path, settings = checkpoint.path, self.settings

@@ -25,6 +25,8 @@ class NativeSpec:
     """The keys that decide the shape of its observations or actions."""
     packages: tuple[str, ...] = ()
     """What it imports, beyond what the engine does."""
+    training_only: tuple[str, ...] = ()
+    """Patterns of its keys that no evaluation reads."""
     watch_module: str | None = None
 
     def task(self, settings: Any) -> dict[str, Any] | None:

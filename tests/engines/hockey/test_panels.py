@@ -1,9 +1,11 @@
 """Ranking players that the bots cannot tell apart."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from support import flags, metric_rows
 
 from engines.hockey import ratings
@@ -59,7 +61,8 @@ def test_a_path_with_a_comma_is_one_player(lab):
 @pytest.mark.parametrize("baseline", ["td3_selfplay", "hockey_champion"])
 def test_self_play_keeps_its_best_checkpoint_only_where_something_ranks_them(lab, baseline):
     assert lab.resolve(baseline).values["autopilot.save_strategy"] == "latest"
-    assert lab.resolve(baseline, {"eval.opponent": "[mixed]"}).values["autopilot.save_strategy"] == "best"
+    for panel, kept in (("[Weak, strong]", "latest"), ("[self]", "latest"), ("[weak, mine:agent]", "best")):
+        assert lab.resolve(baseline, {"eval.opponent": panel}).values["autopilot.save_strategy"] == kept
     assert "ranks nothing" in lab.resolve(baseline, {"eval.opponent": "self"}).problems[0].message
 
 
@@ -67,6 +70,7 @@ def test_self_play_keeps_its_best_checkpoint_only_where_something_ranks_them(lab
     ("baseline", "sets", "words"),
     [
         ("hockey_ppo", {"env.opponent": "self", "vec.num_workers": 2, "vec.num_envs": 2}, "one pool"),
+        ("td3_quick", {"eval.lookahead": 2}, "not the one that is saved"),
         ("hockey_ppo", {"objective": "rating"}, "only a panel"),
         ("dreamer_hockey", {"env.lookahead": 1}, "cannot judge"),
         ("td3_selfplay", {"selfplay.players": '["self"]'}, "a player is"),
@@ -126,7 +130,8 @@ def test_ppo_plays_itself_is_ranked_by_a_panel_and_resumes_with_its_pool(lab):
     second = lab.json("resume", "first", "--set", "train.total_timesteps=520000")
     assert "pool" in second["resume"]["restores"]
     assert second["metrics"]["selfplay/pool_size"] >= first["metrics"]["selfplay/pool_size"]
-    assert second["metrics"]["eval/self_rating"] != 1000
+    state = torch.load(Path(second["checkpoint"]).with_suffix(".state.pt"))
+    assert state["pool"]["past"][-1]["rating"] == climb[-1]
 
     arguments = "eval", "first", "--episodes", 20, "--seed", 1
     own, same, *changed = (
@@ -135,3 +140,4 @@ def test_ppo_plays_itself_is_ranked_by_a_panel_and_resumes_with_its_pool(lab):
     )
     assert own == same
     assert own not in changed
+    assert "env.pbrs_scale is for training" in lab(*arguments, "--set", "env.pbrs_scale=1").stderr

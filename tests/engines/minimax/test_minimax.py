@@ -12,7 +12,7 @@ from engines.hockey.matches import Match, MatchSettings
 from engines.hockey.players import load_player
 from engines.minimax.features import FEATURES, describe
 from engines.minimax.learner import Learner
-from engines.minimax.network import ValueNetwork, Values
+from engines.minimax.network import ValueJudge, ValueNetwork
 from engines.minimax.settings import Train
 from engines.minimax.soap import Soap
 
@@ -36,7 +36,7 @@ def positions():
 
 
 def test_a_position_is_worth_as_much_mirrored_and_the_opposite_to_the_other_player(positions):
-    values = Values(ValueNetwork([16, 16]))
+    values = ValueJudge(ValueNetwork([16, 16]))
     own = values(positions)
     assert own.std() > 0
     assert values(positions * MIRRORED_OBSERVATION) == pytest.approx(own, abs=1e-6)

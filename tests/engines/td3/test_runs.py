@@ -28,6 +28,7 @@ SELF_PLAY = {"env.opponent": "self", "selfplay.start_episode": 4, "selfplay.inte
         ({"train.total_timesteps": 100}, "train.warmup_steps", "leave none"),
         ({"critic.value_max": -20}, "critic.value_max", "must exceed"),
         ({"eval.opponent": "stronk"}, "eval.opponent", "a player is weak, strong"),
+        ({"actor.hidden_size": "[8]", "actor.num_layers": 3}, "actor.num_layers", "is ignored"),
         ({"selfplay.pool_size": 3}, "env.opponent", "ignored unless"),
     ],
 )

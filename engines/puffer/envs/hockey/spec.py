@@ -66,5 +66,6 @@ SPEC = HockeySpec(
     defaults={"objective": hockey.OBJECTIVE.metric, "tie_breaker": hockey.OBJECTIVE.tie_breaker},
     shape_keys=hockey.SHAPE_KEYS,
     packages=hockey.PACKAGES,
+    training_only=hockey.TRAINING_ONLY,
     watch_module=hockey.JOBS,
 )
