@@ -1,8 +1,8 @@
 """How both sides choose their actions in training.
 
 Trying every pair of moves costs a hundred passes through the network for each step. But an action mostly
-changes little in one step, so a player can follow the value's gradient, which costs two. Only where much is
-at stake, as in taking aim, does it try each of its moves. Values here are before their tanh.
+changes little in one step, so a player can follow the value's gradient, which costs two. Only those with most
+at stake, as in taking aim, try each of their moves. Values here are before their tanh.
 """
 
 from __future__ import annotations
@@ -56,12 +56,13 @@ class Players(NamedTuple):
 
     net: Perceptron
     generator: Generator
-    search_above: float
+    searches: int
     random_shots: float
     temperatures: Floats
     noise: Floats
     slopes: Floats
     gains: Floats
+    stakes: Floats
     coasting: Floats
     """Player one's value if nobody acts."""
     waiting: Indices
@@ -81,12 +82,13 @@ class Players(NamedTuple):
         return cls(
             net=network.perceptron(),
             generator=generator,
-            search_above=train["search_above"],
+            searches=round(train["search_share"] * 2 * ROWS),
             random_shots=train["random_shots"],
             temperatures=each_game(2),
             noise=each_game(2, 3),
             slopes=each_game(2, 3),
             gains=each_game(2),
+            stakes=each_game(2),
             coasting=each_game(),
             waiting=np.zeros(2 * ROWS, np.int64),
             trials=Rinks.empty(),
@@ -144,8 +146,8 @@ def _take_slopes(players: Players, game: int) -> None:
 
 
 @kernel
-def _follow_slopes(rinks: Rinks, players: Players, game: int, side: int) -> float:
-    """Returns how much is at stake. Noise is added to the slopes, so it explores where that costs little."""
+def _follow_slopes(rinks: Rinks, players: Players, game: int, side: int) -> None:
+    """Noise is added to the slopes, so it explores where that costs little."""
     action, slopes, noise = rinks.actions[game, side], players.slopes[game, side], players.noise[game, side]
     for part in range(3):
         fresh = players.temperatures[game, side] * uniform(players.generator, -NOISE_SPREAD, NOISE_SPREAD)
@@ -154,7 +156,19 @@ def _follow_slopes(rinks: Rinks, players: Players, game: int, side: int) -> floa
     action[SHOOT] = 0.0
     limit_speed(rinks.observations[game, side], action)
     players.gains[game, side] = slopes[0] * action[0] + slopes[1] * action[1] + slopes[2] * action[2]
-    return float(abs(slopes[0]) + abs(slopes[1]) + abs(slopes[2]))
+    players.stakes[game, side] = abs(slopes[0]) + abs(slopes[1]) + abs(slopes[2])
+
+
+@kernel
+def _pick_searchers(players: Players) -> None:
+    """Those with most at stake. There are always as many, so that a run's speed is steady."""
+    for place in range(players.searches):
+        highest, chosen = -1.0, 0
+        for game in range(ROWS):
+            for side in range(2):
+                if players.stakes[game, side] > highest:
+                    highest, chosen = players.stakes[game, side], 2 * game + side
+        players.waiting[place], players.stakes[chosen // 2, chosen % 2] = chosen, -1.0
 
 
 @kernel
@@ -207,7 +221,6 @@ def act(
 
     `astray` marks the games in which a shot is taken at random, which that value does not foresee.
     """
-    searching = non_literal(0)
     for game in range(ROWS):
         _set_up(rinks, game, non_literal(0), MOVES[0], players.trials, game)
     _try(players, parameters, non_literal(ROWS))
@@ -216,11 +229,11 @@ def act(
         players.coasting[game] = players.frames[game, 0] * players.net.outputs[game, 0]
         _take_slopes(players, game)
         for side in range(2):
-            if _follow_slopes(rinks, players, game, side) > players.search_above:
-                players.waiting[searching], searching = 2 * game + side, searching + 1
+            _follow_slopes(rinks, players, game, side)
+    _pick_searchers(players)
     at_once = ROWS // STEERING_MOVES
-    for start in range(0, searching, at_once):
-        _search(rinks, players, parameters, players.waiting[start : min(start + at_once, searching)])
+    for start in range(0, players.searches, at_once):
+        _search(rinks, players, parameters, players.waiting[start : min(start + at_once, players.searches)])
     _decide_shots(rinks, players, parameters, astray)
     for game in range(ROWS):
         values[game] = players.coasting[game] + players.gains[game, 0] - players.gains[game, 1]

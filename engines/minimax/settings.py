@@ -38,8 +38,8 @@ class Train(Table):
         131_072, "Recent steps that batches are drawn from", ROWS, 1 << 26, tunable=True
     )
     replay_ratio: float = setting(2.5, "How often a step is learnt from", 0.01, 100, tunable=True)
-    search_above: float = setting(
-        0.1, "A player tries each move where more than this is at stake", 0, tunable=True
+    search_share: float = setting(
+        0.105, "Share of players, those with most at stake, that try each move", 0, 1, tunable=True
     )
     idle_penalty: float = setting(
         0.003, "For each step that a slow puck is left in one's half", 0, 1, tunable=True
