@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
-from engines.common.interfaces import Config, Flags, Floats
+from engines.common.interfaces import Flags, Floats
 from engines.envs.hockey.rules import FAST_PUCK
 
 TERMS = ("distance", "velocity")
@@ -25,9 +23,3 @@ class Shaping:
     def rewards(self, before: Floats, after: Floats, terminated: Flags) -> Floats:
         """From two potentials. A terminal one is 0, so an episode's sum depends only on its start."""
         return np.where(terminated[:, None], 0, self._gamma * after) - before
-
-
-def unshaped(critic: Callable[[Floats], Floats], env: Config) -> Callable[[Floats], Floats]:
-    """A critic that learnt from shaped rewards is short of a position's value by its potential."""
-    shaping = Shaping(env["pbrs_scale"], env["pbrs_velocity"], 1.0)
-    return lambda observations: critic(observations) + shaping.potential(observations).sum(1)

@@ -122,7 +122,11 @@ def derive(settings: Any, host: Host) -> dict[str, Derived]:
     return derived
 
 
-def problems(settings: Any, origin: Origin[Any]) -> Iterator[Problem]:
+def problems(settings: Any, origin: Origin[Any], looks_ahead: bool) -> Iterator[Problem]:
+    for table in ("env", "eval"):
+        if getattr(settings, table).lookahead and not looks_ahead:
+            message = "this engine's critic is no guide to single moves; use 0, or td3 or minimax"
+            yield Problem(f"{table}.lookahead", message, nearest=0)
     for key, given in _named_players(settings).items():
         try:
             for located in opponents_in(_locate(key, given, origin.host)):

@@ -62,7 +62,7 @@ class MinimaxEngine(Engine[MinimaxSettings]):
         train = self.settings.train
         if not origin.host.anywhere and (absent := requirements.missing("torch", *hockey.PACKAGES)):
             yield requirements.problem(absent)
-        yield from hockey.problems(self.settings, origin)
+        yield from hockey.problems(self.settings, origin, looks_ahead=True)
         if train.batch_size % ROWS:
             nearest = round(train.batch_size / ROWS) * ROWS
             yield Problem("train.batch_size", f"is no multiple of {ROWS}; use {nearest}", nearest=nearest)

@@ -139,10 +139,7 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
                 yield requirements.problem(absent)
             yield from devices.problems(self.settings.train.device, sys.executable, self.settings.environ)
         if self.plays_hockey:
-            yield from hockey.problems(self.settings, origin)
-            for key, table in (("env.lookahead", self.settings.env), ("eval.lookahead", self.settings.eval)):
-                if table.lookahead and not self.looks_ahead:
-                    yield Problem(key, f"{self.name}'s critic cannot judge a position; use 0", nearest=0)
+            yield from hockey.problems(self.settings, origin, self.looks_ahead)
             return
         for name in self._env_arguments:
             if f"env.{name}" in origin.tunable_keys:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import closing
 from types import SimpleNamespace
 from typing import Any
@@ -13,7 +12,7 @@ from torch.distributions import Categorical, Normal
 
 from engines.checkpoints import Checkpoint, CheckpointError
 from engines.common.convolution import saved_image
-from engines.common.interfaces import Agent, Config, Floats, Policy, Weights
+from engines.common.interfaces import Config, Policy, Weights
 from engines.common.policy_files import spaces_of
 from engines.gym.actions import Actions
 from engines.gym.agent import Network, NetworkPolicy, TorchAgent, codecs_of
@@ -60,11 +59,7 @@ def build_agent(
     return TorchAgent(network, observations, actions, Normaliser.saved_in(weights))
 
 
-def load_agent(checkpoint: Checkpoint, config: Config, env: Any = None) -> Agent:
-    if config["env_name"] == HOCKEY and config["env"].get("lookahead"):
-        from engines.hockey.agent import LookaheadAgent
-
-        return LookaheadAgent(checkpoint, config)
+def load_agent(checkpoint: Checkpoint, config: Config, env: Any = None) -> TorchAgent:
     if is_foreign(config["env_name"]):
         raise CheckpointError(
             f"{config['env_name']} brings its own policy class; load {checkpoint.path} with its PufferLib"
@@ -92,32 +87,11 @@ def native_codecs(env: Any) -> tuple[Observations, Actions]:
     return Observations(env.single_observation_space), Actions(env.single_action_space, scaled=False)
 
 
-def _continuous_network(weights: Weights, config: Config, source: object) -> PpoNetwork:
-    """Sized by its weights."""
-    inputs, actions = weights["trunk.0.weight"].shape[1], SimpleNamespace(shape=weights["actor.bias"].shape)
-    return _network(weights, config, inputs, actions, source)
-
-
 def build_policy(weights: Weights, config: Config, source: object = "the policy") -> Policy:
-    return NetworkPolicy(_continuous_network(weights, config, source), Normaliser.saved_in(weights))
+    """A continuous policy, sized by its weights."""
+    inputs, actions = weights["trunk.0.weight"].shape[1], SimpleNamespace(shape=weights["actor.bias"].shape)
+    return NetworkPolicy(_network(weights, config, inputs, actions, source), Normaliser.saved_in(weights))
 
 
 def load_policy(checkpoint: Checkpoint, config: Config) -> Policy:
     return build_policy(read_weights(checkpoint.path), config, checkpoint.path)
-
-
-def load_judge(checkpoint: Checkpoint, config: Config) -> Callable[[Floats], Floats]:
-    """For hockey's lookahead: the policy's value head."""
-    from engines.envs.hockey.rules import GOAL_REWARD
-    from engines.hockey.features import Inputs
-    from engines.hockey.shaping import unshaped
-
-    policy = _continuous_network(read_weights(checkpoint.path), config, checkpoint.path).policy
-    inputs = Inputs(config["env"])
-
-    @torch.no_grad()
-    def critic(observations: Floats) -> Floats:
-        values: Floats = policy(torch.from_numpy(inputs(observations)))[1][:, 0].mul_(GOAL_REWARD).numpy()
-        return values
-
-    return unshaped(critic, config["env"])

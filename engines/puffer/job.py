@@ -14,7 +14,7 @@ from engines.common.threads import largest_product, pick_threads
 from engines.common.torch_setup import device_of, pick_device, preload_numba
 from engines.hockey.player_names import HOCKEY
 from engines.puffer import compat
-from engines.puffer.agent import load_agent, load_judge, load_policy
+from engines.puffer.agent import load_agent, load_policy
 from engines.puffer.constants import MAX_EVAL_AGENTS, is_foreign
 from engines.puffer.environments import make_native, make_vecenv, native_factory
 from engines.puffer.evaluation import evaluate_policy, score_on_gymnasium
@@ -22,7 +22,7 @@ from engines.puffer.policy import load_weights, make_policy, read_weights
 from engines.puffer.training import Training, fail_when_a_worker_dies
 from engines.runtime import Job, JobError, seed_everything, use_threads
 
-__all__ = ["evaluate", "load_agent", "load_judge", "load_policy", "preload", "train"]
+__all__ = ["evaluate", "load_agent", "load_policy", "preload", "train"]
 
 
 def preload(job: Job) -> None:

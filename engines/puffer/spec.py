@@ -143,10 +143,6 @@ class PufferEngine(Engine[PufferSettings]):
         return [name for name in names if name]
 
     @property
-    def exports(self) -> bool:
-        return not (self._native and self._env_options.get("lookahead"))
-
-    @property
     def watch_module(self) -> str | None:
         if self._native:
             return self._native.watch_module

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,7 +12,7 @@ from engines.common.torch_setup import read_tensors
 from engines.envs.hockey.rules import other_view
 from engines.hockey.features import Inputs
 from engines.hockey.lookahead import Judge
-from engines.hockey.shaping import unshaped
+from engines.hockey.shaping import Shaping
 from engines.offpolicy.constants import STATE
 from engines.td3.networks import ActorNetwork, Critics, split
 
@@ -27,7 +28,8 @@ def judge_of(checkpoint: Checkpoint, config: Config) -> Judge:
             )
         checkpoint.verify(STATE)
         weights = read_tensors(checkpoint.companion(STATE))["learner"]["critics"]["target"]
-    actor, inputs = ActorNetwork(actor_weights), Inputs(config["env"])
+    actor, inputs = ActorNetwork(actor_weights), Inputs(env := config["env"])
+    shaping = Shaping(env["pbrs_scale"], env["pbrs_velocity"], config["train"]["gamma"])
     with torch.random.fork_rng(devices=[]):
         critics = Critics(weights["stacks.0"].shape[1], config["critic"], stacked=True)
     critics.load_state_dict(weights)
@@ -36,10 +38,11 @@ def judge_of(checkpoint: Checkpoint, config: Config) -> Judge:
         return actor.forward(seen, torch.zeros(0))[0]
 
     @torch.no_grad()
-    def critic(observations: Floats) -> Floats:
-        seen = torch.from_numpy(inputs(observations))
-        both = config["critic"]["sees_both_actions"]
+    def judge(observations: Floats) -> Floats:
+        seen, both = torch.from_numpy(inputs(observations)), config["critic"]["sees_both_actions"]
         replies = [act(torch.from_numpy(inputs(other_view(observations))))] if both else []
-        return critics.values(critics(torch.cat([seen, *replies, act(seen)], 1))).mean(0).numpy()
+        values = critics.values(critics(torch.cat([seen, *replies, act(seen)], 1))).mean(0).numpy()
+        # Critics that learnt from shaped rewards are short of a position's value by its potential.
+        return np.asarray(values + shaping.potential(observations).sum(1))
 
-    return unshaped(critic, config["env"])
+    return judge

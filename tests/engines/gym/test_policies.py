@@ -240,7 +240,6 @@ def test_hockeys_features_are_the_same_in_tensors():
             {"train.warmup_steps": 512, "env.lookahead": 2, "critic.sees_both_actions": True},
         ),
         ("puffer", "hockey_ppo", {"env.num_envs": 8}),
-        ("puffer", "hockey_ppo", {"env.num_envs": 8, "env.lookahead": 2}),
     ],
 )
 def test_a_hockey_policy_acts_as_its_player_does(train, engine, baseline, sets):

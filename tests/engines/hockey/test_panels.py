@@ -72,7 +72,8 @@ def test_self_play_keeps_its_best_checkpoint_only_where_something_ranks_them(lab
         ("hockey_ppo", {"env.opponent": "self", "vec.num_workers": 2, "vec.num_envs": 2}, "one pool"),
         ("td3_quick", {"eval.lookahead": 2}, "not the one that is saved"),
         ("hockey_ppo", {"objective": "rating"}, "only a panel"),
-        ("dreamer_hockey", {"env.lookahead": 1}, "cannot judge"),
+        ("dreamer_hockey", {"env.lookahead": 1}, "no guide"),
+        ("hockey_ppo", {"eval.lookahead": 1}, "no guide"),
         ("td3_selfplay", {"selfplay.players": '["self"]'}, "a player is"),
     ],
 )
@@ -134,10 +135,9 @@ def test_ppo_plays_itself_is_ranked_by_a_panel_and_resumes_with_its_pool(lab):
     assert state["pool"]["past"][-1]["rating"] == climb[-1]
 
     arguments = "eval", "first", "--episodes", 20, "--seed", 1
-    own, same, *changed = (
+    own, same, other = (
         lab.json(*arguments, *flags(sets))["metrics"]
-        for sets in ({}, {"env.action_repeat": 2}, {"env.action_repeat": 1}, {"env.lookahead": 2})
+        for sets in ({}, {"env.action_repeat": 2}, {"env.action_repeat": 1})
     )
-    assert own == same
-    assert own not in changed
+    assert own == same != other
     assert "env.pbrs_scale is for training" in lab(*arguments, "--set", "env.pbrs_scale=1").stderr

@@ -99,6 +99,11 @@ def test_self_play_resumes_whole_and_then_plays_everywhere(lab):
     assert scored["metrics"] == lab.json("eval", "second", *arguments)["metrics"]
     assert scored["opponent"].startswith(first["run_id"])
 
+    # Its critics are beside the run's file, and not in the copy.
+    ahead = (*arguments, "--set", "env.lookahead=2")
+    assert lab.json("eval", "second", *ahead)["metrics"] != scored["metrics"]
+    assert "put that file beside it" in lab("eval", "alone.pt", *ahead, code=1).stderr
+
     lab("watch", "second", "--gif", "game.gif", "--episodes", 1)
     with Image.open("game.gif") as gif:
         assert gif.n_frames > 5

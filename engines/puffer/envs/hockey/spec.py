@@ -46,7 +46,7 @@ class HockeySpec(NativeSpec):
         return hockey.headline(settings)
 
     def problems(self, settings: Any, origin: Origin[Any]) -> Iterator[Problem]:
-        yield from hockey.problems(settings, origin)
+        yield from hockey.problems(settings, origin, looks_ahead=False)
         vec = settings.vec
         if settings.env.opponent == SELF and backend_for(vec.backend, vec.num_workers) != "Serial":
             message = "self-play shares one pool, in the trainer's process; use 1, with vec.backend auto"
