@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from engines.envs.hockey import HockeyEnv
+from engines.envs.hockey.rink import PUCK
 from engines.envs.hockey.rules import MAX_SPEED, MIRRORED_ACTION, MIRRORED_OBSERVATION, other_view
 from engines.hockey.lookahead import MOVES, Lookahead, maximin
 from engines.hockey.matches import Match, MatchSettings
@@ -47,16 +48,14 @@ def test_the_next_position_is_foreseen_from_the_observation_alone():
         search.start_from(seen)
         search.values(np.arange(len(live)), 0, 0)
         saved = match.games.state.copy(), match.games.bodies.copy(), match.games.observations.copy()
+        match.games.bodies["spin"][:, PUCK] = 0  # the one thing that no observation tells
         match.games.step(np.zeros((16, 2, 4), np.float32))
         slow = np.hypot(seen[:, [3, 9]], seen[:, [4, 10]]).max(1) < MAX_SPEED
-        wrong = abs(foreseen[-1] - match.games.observations[live, 1])
-        # Its unseen spin moves a held puck, which the next step puts back.
-        wrong[(foreseen[-1][:, 16:] > 0).any(1), 12:16] = 0
-        errors += wrong.max(1)[slow].tolist()
+        errors += abs(foreseen[-1] - match.games.observations[live, 1]).max(1)[slow].tolist()
         held += (seen[:, 16:] > 0).sum()
         match.games.state[:], match.games.bodies[:], match.games.observations[:] = saved
     assert held > 100
-    assert np.mean(np.array(errors) < 0.05) > 0.98
+    assert np.mean(np.array(errors) < 0.01) > 0.99
 
 
 def test_it_shoots_only_if_no_reply_saves():

@@ -60,7 +60,7 @@ def test_the_learner_follows_the_gradient_that_autograd_gives():
     (
         torch.nn.functional.binary_cross_entropy_with_logits(2 * hidden, torch.tensor([(1 + target) / 2]))
     ).backward()
-    learner = Learner(network, Train(batch_size=512).model_dump(), 0)
+    learner = Learner(network, Train(batch_size=512, replay_ratio=1).model_dump(), 0)
     learner.learn(np.tile(features, (512, 1)), np.full(512, target, np.float32), 1.0)
     assert learner.updates == 1
     wanted = torch.cat([tensor.grad.flatten() for pair in pairs for tensor in pair])
