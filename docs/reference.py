@@ -64,7 +64,9 @@ def _variants(name: str) -> list[Variant]:
         values = documents.read(path).values
         if (values.get("engine") or registry.engine_for_env(values["env_name"])) == name:
             models.add(model := engine.model(values))
-            rows = _rows(model, dict(engine.defaults(values, host)))
+            # What a baseline's own settings do to other defaults is for the engine's page to say.
+            kind = {key: value for key, value in values.items() if "." not in key}
+            rows = _rows(model, dict(engine.defaults(kind, host)))
             if not any(variant.rows == rows for variant in variants):
                 variants.append(Variant(rows))
             uses = next(variant for variant in variants if variant.rows == rows).uses
