@@ -93,6 +93,12 @@ def flatten(parameters: Iterable[torch.Tensor]) -> torch.Tensor:
     return flat
 
 
+def weights_and_biases(network: torch.nn.Module) -> list[tuple[torch.Tensor, torch.Tensor]]:
+    """Weights and biases as a plain list. Going through modules would take a fifth of an update."""
+    parameters: list[torch.Tensor] = list(network.parameters())
+    return list(zip(parameters[::2], parameters[1::2], strict=True))
+
+
 def device_fault(device: str) -> str | None:
     """Why PyTorch cannot compute there. `is_available` is true even for a GPU that it has no kernels for."""
     if not _is_built_for(device):

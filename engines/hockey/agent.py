@@ -39,9 +39,8 @@ class LookaheadAgent:
 
     def __init__(self, checkpoint: Checkpoint, config: Config) -> None:
         keep_mode = config["env"]["keep_mode"]
-        inputs = Inputs({"keep_mode": keep_mode, "derived_inputs": False})
-        self.observation_space = Box(-np.inf, np.inf, (inputs.observed,), np.float32)
-        self.action_space = Box(-1, 1, (inputs.action_size,), np.float32)
+        observations, actions = hockey_codecs({"keep_mode": keep_mode, "derived_inputs": False})
+        self.observation_space, self.action_space = observations.space, actions.space
         self._policy = load_player(str(checkpoint.path), action_repeat=1).make_policy(1, 0, keep_mode)
 
     def decide(

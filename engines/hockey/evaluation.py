@@ -32,15 +32,16 @@ def player_for(config: dict[str, Any], name: str) -> Player:
     return load_player(name, config["eval"]["action_repeat"], config["eval"]["lookahead"])
 
 
-def opponents_for(config: dict[str, Any], player: Player) -> dict[str, Player]:
+def opponents_for(config: dict[str, Any]) -> dict[str, Player | None]:
+    """None stands for the player itself."""
     names = opponents_in(config["eval"]["opponent"])
-    return {name: player if name == SELF else load_player(name) for name in names}
+    return {name: None if name == SELF else load_player(name) for name in names}
 
 
 def score(job: Job, player: Player, seed: int, episodes: int, backend: str | None = None) -> dict[str, Any]:
     match_settings, opponent = match_settings_for(job.config, player), job.config["eval"]["opponent"]
     match_settings = replace(match_settings, backend=backend or match_settings.backend)
-    opponents, is_panel = opponents_for(job.config, player), isinstance(opponent, list)
+    opponents, is_panel = opponents_for(job.config), isinstance(opponent, list)
     if is_panel:
         # As many against each, in an order that does not depend on how the panel was written.
         opponents = dict(sorted(opponents.items(), key=lambda item: short_name(item[0])))
@@ -48,7 +49,7 @@ def score(job: Job, player: Player, seed: int, episodes: int, backend: str | Non
     by_opponent = {
         name: play(
             player,
-            other,
+            other or player,
             match_settings,
             games,
             seed * max(len(BOTS), len(opponents)) + index,

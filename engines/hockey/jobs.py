@@ -24,7 +24,7 @@ STEPS_PER_SCENE = 2
 
 
 def watch(job: Job) -> None:
-    seeds = itertools.count(job.arguments["seed"])
+    opponents, seeds = opponents_for(job.config), itertools.count(job.arguments["seed"])
 
     def load(checkpoint: Checkpoint) -> PlayEpisode:
         player, tally = player_for(job.config, str(checkpoint.path)), Counter[int]()
@@ -32,8 +32,8 @@ def watch(job: Job) -> None:
         watched = "the policy" if checkpoint.path.is_absolute() else str(checkpoint.path)
         matches = itertools.cycle(
             [
-                (short_name(name), Match(player, opponent, match_settings, 1, next(seeds)))
-                for name, opponent in opponents_for(job.config, player).items()
+                (short_name(name), Match(player, opponent or player, match_settings, 1, next(seeds)))
+                for name, opponent in opponents.items()
             ]
         )
 

@@ -16,8 +16,8 @@ from engines.envs.hockey import rules
 from engines.envs.hockey.games import FastGames
 from engines.envs.hockey.geometry import Contacts
 from engines.envs.hockey.physics import Bodies
-from engines.envs.hockey.rink import RACKET_MASS, STEP_SECONDS
-from engines.envs.hockey.rules import ACTIONS, FORCE, MAX_SPEED, OBSERVATIONS, Mode
+from engines.envs.hockey.rink import STEP_SECONDS
+from engines.envs.hockey.rules import ACCELERATION, ACTIONS, DAMPING, MAX_SPEED, OBSERVATIONS, Mode
 
 Judge = Callable[[Floats], Floats]
 """What raw observations are worth to their observer. Only the order of the values counts."""
@@ -25,7 +25,7 @@ Judge = Callable[[Floats], Floats]
 _SHOOT = (0, 0, 0, 1)
 MOVES = np.array([*((*move, 0) for move in itertools.product((0, -1, 1), repeat=3)), _SHOOT], np.float32)
 GOAL = 1e6
-ACCELERATION, COASTING = FORCE * STEP_SECONDS / RACKET_MASS, 1 - 5 * STEP_SECONDS
+COASTING = 1 - DAMPING * STEP_SECONDS
 TOP_SPEED = MAX_SPEED - 0.02
 
 

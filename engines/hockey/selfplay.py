@@ -55,29 +55,23 @@ class PastSelves:
         self._current_weights, self._player_of = current_weights, player_of
         self.versions: list[State] = []
 
+    @property
+    def _next_number(self) -> int:
+        return int(self.versions[-1]["number"]) + 1 if self.versions else 0
+
     def rate(self, settings: MatchSettings, games: int, seed: int, beat: Callable[[], None]) -> float:
         """The learner as it is now, which then joins them."""
         weights, versions, rating = self._current_weights(), self.versions, float(ratings.MEAN_RATING)
         if versions:
-            number = versions[-1]["number"] + 1
             player, each = self._player_of(weights), math.ceil(games / len(versions))
             # With the same games each time, their luck would add up along the run.
+            first_seed = seed + self._next_number * MAX_PAST_SELVES
             records = [
-                record_of(
-                    play(
-                        player,
-                        self._player_of(past["weights"]),
-                        settings,
-                        each,
-                        seed + number * MAX_PAST_SELVES + place,
-                        beat,
-                    )
-                )
-                for place, past in enumerate(versions)
+                record_of(play(player, self._player_of(past["weights"]), settings, each, own_seed, beat))
+                for own_seed, past in enumerate(versions, first_seed)
             ]
-            rating = float(
-                ratings.performance(np.array(records), np.array([past["rating"] for past in versions]))
-            )
+            known = np.array([past["rating"] for past in versions])
+            rating = float(ratings.performance(np.array(records), known))
         self._add(weights, rating)
         return rating
 
@@ -88,8 +82,7 @@ class PastSelves:
 
     def _add(self, weights: Weights, rating: float) -> None:
         versions = self.versions
-        number = versions[-1]["number"] + 1 if versions else 0
-        versions.append({"weights": weights, "number": number, "rating": rating})
+        versions.append({"weights": weights, "number": self._next_number, "rating": rating})
         if len(versions) > MAX_PAST_SELVES:
             del versions[most_redundant([past["number"] for past in versions])]
 

@@ -87,11 +87,14 @@ def task(settings: Any) -> dict[str, Any]:
     return {"env": game, "eval": scoring | overrides}
 
 
-def for_evaluation(settings: Any, sets: Values) -> Values:
-    """Maps how the game is played to its `eval` keys, and drops the training opponents: they may be gone."""
-    dropped: dict[str, Any] = {"env.opponent": MIXED, "selfplay.players": []}
-    mapped = {EVALUATION_KEYS.get(name, name): value for name, value in sets.items()}
-    return mapped | (dropped if hasattr(settings, "selfplay") else {})
+def as_eval_keys(sets: Values) -> dict[str, Any]:
+    """Maps how the game is played to its `eval` keys."""
+    return {EVALUATION_KEYS.get(name, name): value for name, value in sets.items()}
+
+
+def for_evaluation(sets: Values) -> Values:
+    """Also drops the training opponents: they may be gone."""
+    return as_eval_keys(sets) | {"env.opponent": MIXED, "selfplay.players": []}
 
 
 def _locate(key: str, given: str | list[str], host: Host) -> str | list[str]:

@@ -21,15 +21,16 @@ from engines.envs.hockey.games import FastGames
 from engines.envs.hockey.geometry import Contacts
 from engines.envs.hockey.physics import Bodies
 from engines.envs.hockey.rink import RACKET_INERTIA, STEP_SECONDS
-from engines.envs.hockey.rules import ACTIONS, OBSERVATIONS, TORQUE, Mode
+from engines.envs.hockey.rules import ACCELERATION, ACTIONS, OBSERVATIONS, SPIN_DAMPING, TORQUE, Mode
 from engines.envs.randomness import Generator, uniform
-from engines.hockey.lookahead import ACCELERATION, COASTING, MOVES, copy_game, limit_speed
+from engines.hockey.lookahead import COASTING, MOVES, copy_game, limit_speed
 from engines.minimax.features import FEATURES, describe_position, frame
 from engines.minimax.network import ValueNetwork
 from engines.minimax.settings import ROWS
 
+TURNING = (1 - SPIN_DAMPING * STEP_SECONDS) * TORQUE * STEP_SECONDS / RACKET_INERTIA
 # The speed that a full action adds in a step: along x, along y and in turning.
-IMPULSES = (ACCELERATION * COASTING, ACCELERATION * COASTING, 0.96 * TORQUE * STEP_SECONDS / RACKET_INERTIA)
+IMPULSES = (ACCELERATION * COASTING, ACCELERATION * COASTING, TURNING)
 NUDGE = 0.1  # of a full action, to take a slope over
 FULL_ACTION_SLOPE = 0.003
 NOISE_DECAY = 0.9  # noise that is drawn afresh at each step cancels out

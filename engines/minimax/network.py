@@ -10,7 +10,7 @@ from torch import nn
 
 from engines.common.interfaces import Floats, Weights
 from engines.common.perceptron import Perceptron, forward
-from engines.common.torch_setup import flatten
+from engines.common.torch_setup import flatten, weights_and_biases
 from engines.minimax.features import FEATURES, describe
 from engines.minimax.settings import ROWS
 
@@ -25,13 +25,12 @@ class ValueNetwork(nn.Module):
         sizes = [FEATURES, *hidden_sizes, 1]
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(sizes))
         self.requires_grad_(False)
-        parameters: list[torch.Tensor] = list(self.parameters())
-        self.pairs = list(zip(parameters[::2], parameters[1::2], strict=True))
+        self.pairs = weights_and_biases(self)
         for weight, _ in self.pairs[:-1]:
             nn.init.kaiming_normal_(weight)
         for tensor in self.pairs[-1]:
             tensor.mul_(0.05)
-        self.flat = flatten(parameters)
+        self.flat = flatten(self.parameters())
 
     @classmethod
     def saved_in(cls, weights: Weights) -> ValueNetwork:
@@ -41,8 +40,8 @@ class ValueNetwork(nn.Module):
         network.load_state_dict(weights)
         return network
 
-    def perceptron(self, rows: int = ROWS) -> Perceptron:
-        return Perceptron.of(self.pairs, ACTIVATION, rows)
+    def perceptron(self) -> Perceptron:
+        return Perceptron.of(self.pairs, ACTIVATION, ROWS)
 
 
 class ValueJudge:

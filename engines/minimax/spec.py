@@ -71,7 +71,7 @@ class MinimaxEngine(Engine[MinimaxSettings]):
             yield Problem("train.max_temperature", message, nearest=train.min_temperature)
 
     def for_evaluation(self, sets: Values) -> Values:
-        return super().for_evaluation(hockey.for_evaluation(self.settings, sets))
+        return super().for_evaluation(hockey.as_eval_keys(sets))
 
     def ignores_in_evaluation(self, key: str) -> bool:
         return is_training_only(key, hockey.TRAINING_ONLY)

@@ -125,9 +125,7 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
         return gym.derive(self.settings.model_dump(), origin.host)
 
     def for_evaluation(self, sets: Values) -> Values:
-        return super().for_evaluation(
-            hockey.for_evaluation(self.settings, sets) if self.plays_hockey else sets
-        )
+        return super().for_evaluation(hockey.for_evaluation(sets) if self.plays_hockey else sets)
 
     def ignores_in_evaluation(self, key: str) -> bool:
         return is_training_only(key, hockey.TRAINING_ONLY if self.plays_hockey else ())

@@ -325,9 +325,7 @@ class PufferEngine(Engine[PufferSettings]):
         return Restoration(tuple(part for part in checkpoint.holds if part not in loses), loses)
 
     def for_evaluation(self, sets: Values) -> Values:
-        return super().for_evaluation(
-            self._native.for_evaluation(self.settings, sets) if self._native else sets
-        )
+        return super().for_evaluation(self._native.for_evaluation(sets) if self._native else sets)
 
     def ignores_in_evaluation(self, key: str) -> bool:
         return is_training_only(key, self._native.training_only if self._native else ())

@@ -13,7 +13,7 @@ from torch.nn import functional
 from torch.optim.adam import adam
 
 from engines.common.interfaces import Config, State, Weights
-from engines.common.torch_setup import flatten
+from engines.common.torch_setup import flatten, weights_and_biases
 from engines.gym.agent import Network
 from engines.settings import hidden_sizes
 from engines.td3.foreign_layout import layers_in
@@ -36,17 +36,11 @@ class Actor(nn.Module):
         super().__init__()
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(sizes[:-1]))
         self.output_layer = nn.Linear(sizes[-2], sizes[-1])
-        self.pairs = _weights_and_biases(self)
+        self.pairs = weights_and_biases(self)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Actions before their tanh."""
         return _mlp(self.pairs, inputs)
-
-
-def _weights_and_biases(network: nn.Module) -> list[tuple[Tensor, Tensor]]:
-    """Weights and biases as a plain list. Going through modules would take a fifth of an update."""
-    parameters: list[Tensor] = list(network.parameters())
-    return list(zip(parameters[::2], parameters[1::2], strict=True))
 
 
 def _mlp(layers: list[tuple[Tensor, Tensor]], hidden: Tensor) -> Tensor:
@@ -84,7 +78,7 @@ class Critics(nn.Module):
             bound = (1 if depth else settings["input_gain"]) / math.sqrt(fan_in)
             self.stacks.append(torch.empty(2, fan_in, fan_out).uniform_(-bound, bound))
             self.stacks.append(torch.empty(2, 1, fan_out).uniform_(-bound, bound))
-        self.pairs = _weights_and_biases(self)
+        self.pairs = weights_and_biases(self)
         edges = torch.linspace(settings["value_min"], settings["value_max"], settings["bins"] + 1)
         self.register_buffer("edges", edges, persistent=False)
         self.register_buffer("centres", (edges[1:] + edges[:-1]) / 2, persistent=False)

@@ -30,6 +30,8 @@ Floats = NDArray[np.float32]
 OBSERVATIONS, ACTIONS = 18, 4
 GOAL_REWARD = 10.0
 FORCE, TORQUE = 6000.0, 400.0
+ACCELERATION = FORCE * STEP_SECONDS / RACKET_MASS  # in one step, at full force
+DAMPING, SPIN_DAMPING = 5.0, 2.0  # of a racket within its limits
 MAX_SPEED, MAX_ANGLE = 10.0, math.pi / 3
 FAST_PUCK, SHOT_SPEED, HOLD_STEPS = 25.0, 60.0, 15
 # The factors that reflect an observation and an action in the rink's long axis.
@@ -76,14 +78,14 @@ def _clip_unit(value: float) -> float:
 @kernel
 def _drive(racket: Record, ax: float, ay: float) -> tuple[float, float, float]:
     """The velocity that a racket's force would add, and its damping. Stops it at the edges of its half."""
-    sign, gain = racket.facing, FORCE * STEP_SECONDS / RACKET_MASS
+    sign = racket.facing
     x, y = _origin(racket)
     x, y, vx, vy = sign * x, sign * y, sign * racket.vx, sign * racket.vy
-    dx, dy, damping = gain * _clip_unit(ax), gain * _clip_unit(ay), 20.0
+    dx, dy, damping = ACCELERATION * _clip_unit(ax), ACCELERATION * _clip_unit(ay), 20.0
     if x > -0.5:
         dx = -(2 * max(vx, 0.0) + x * vx)
     elif vx**2 + vy**2 < MAX_SPEED**2:
-        damping = 5.0
+        damping = DAMPING
     elif (vx + dx) ** 2 + (vy + dy) ** 2 >= vx**2 + vy**2:
         return 0.0, 0.0, damping
     if (x < -3.5 and dx < 0) or (x > 0 and dx > 0):
@@ -95,7 +97,7 @@ def _drive(racket: Record, ax: float, ay: float) -> tuple[float, float, float]:
 
 @kernel
 def _apply_torque(racket: Record, command: float) -> None:
-    torque, damping = TORQUE * _clip_unit(command), 2.0
+    torque, damping = TORQUE * _clip_unit(command), SPIN_DAMPING
     if abs(racket.angle) > MAX_ANGLE:
         outward = racket.spin if racket.angle * racket.spin > 0 else 0.0
         torque, damping = -290 * (racket.angle + outward), 10.0

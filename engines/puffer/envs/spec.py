@@ -46,5 +46,5 @@ class NativeSpec:
     def problems(self, settings: Any, origin: Origin[Any]) -> Iterable[Problem]:
         return ()
 
-    def for_evaluation(self, settings: Any, sets: Values) -> Values:
+    def for_evaluation(self, sets: Values) -> Values:
         return sets

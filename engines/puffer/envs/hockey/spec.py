@@ -56,8 +56,8 @@ class HockeySpec(NativeSpec):
         ):
             yield Problem("objective", f"only a panel gives a {RATING}; make eval.opponent a list of players")
 
-    def for_evaluation(self, settings: Any, sets: Values) -> Values:
-        return hockey.for_evaluation(settings, sets)
+    def for_evaluation(self, sets: Values) -> Values:
+        return hockey.for_evaluation(sets)
 
 
 SPEC = HockeySpec(
