@@ -71,7 +71,15 @@ def autopilot(
     headless: Annotated[bool, Parameter(show=False)] = False,
     as_json: Json = False,
 ) -> int:
-    """Tune a config in a campaign of runs, and believe only what repeats on fresh seeds.
+    """Tune a config in a campaign of runs, and write a report.
+
+    It claims a gain only if that repeats on fresh seeds.
+
+    For example:
+
+        lab autopilot maze.py:Maze --max-time 8h --detach
+        lab autopilot --runs 30 --knob train.lr=1e-5..1e-2:log -- python train.py --lr 3e-4
+        lab autopilot --continue
 
     Parameters
     ----------
@@ -93,7 +101,7 @@ def autopilot(
     max_steps
         A limit on each run's steps, such as 500k or 2M.
     target
-        Seek the settings that reach this score soonest.
+        Seek the config that reaches this score soonest.
     agent_timeout
         The time that an agent has for one proposal. The default is 10m.
     retries
@@ -142,6 +150,10 @@ def autopilot(
     if campaign.state != campaigns.FINISHED:
         reason = campaign.reason or "its driver is gone"
         common.say(f"lab: campaign {campaign.status}: {reason}. `{campaign.continuing}` picks it up.", True)
+    return _exit_code(campaign)
+
+
+def _exit_code(campaign: Campaign) -> int:
     return {campaigns.FINISHED: DONE, campaigns.STOPPED: INTERRUPTED}.get(campaign.state, FAILED)
 
 
@@ -169,19 +181,26 @@ def _follow(workspace: Workspace, campaign: Campaign, shown: int, as_json: bool)
 
 
 def campaign(
-    action: Literal["show", "pause", "resume", "stop", "approve", "reject", "ask", "auto"] = "show",
+    action: Literal["show", "wait", "pause", "resume", "stop", "approve", "reject", "ask", "auto"] = "show",
     name: str | None = None,
     /,
     *,
     why: str | None = None,
     as_json: Json = False,
-) -> None:
-    """Show or steer a campaign.
+) -> int:
+    """Show, wait for, pause or stop a campaign.
+
+    For example:
+
+        lab campaign
+        lab campaign wait
+        lab campaign stop
 
     Parameters
     ----------
     action
-        After `ask`, each proposal waits for `approve` or `reject`; `auto` lets it go on again.
+        `wait` returns when it has ended, with its outcome. After `ask`, each proposal waits for `approve` or
+        `reject`; `auto` lets it go on again.
     name
         Its id, a part of that, or its baseline. Needed to steer one of several that are running.
     why
@@ -190,23 +209,32 @@ def campaign(
     workspace = current_workspace()
     if why is not None and action != campaigns.REJECT:
         raise LabError("--why is the reason for a rejection; use it as in `lab campaign reject --why TEXT`")
-    if action == "show":
+    if action in ("show", "wait"):
         found = find_campaign(workspace, name)
     else:
         found = campaigns.campaign_to_steer(workspace, name)
         found.steer(action, why or "")
-    while action == "stop" and found.alive:
+    while action in ("stop", "wait") and found.alive:
         time.sleep(follow.POLL_SECONDS)
         found = Campaign.read(found.dir)
     lines = found.describe()
+    if not found.alive:
+        from autopilot.report import HTML
+
+        lines += [f"its report is {found.dir / HTML}"] * (found.dir / HTML).exists()
     if others := [one for one in campaigns.read_campaigns(workspace) if one.alive and one.id != found.id]:
         listed = ", ".join(f"{one.id} ({one.baseline})" for one in others)
         lines.append(f"this is campaign {found.id}; also running: {listed}")
     common.print_result(found.document(), "\n".join(lines), as_json)
+    return _exit_code(found) if action == "wait" else DONE
 
 
 def brief(config: str | None = None, /, *, as_json: Json = False) -> None:
-    """Print what a proposer is told.
+    """Print the briefing: what an agent needs to propose a run.
+
+    For example:
+
+        lab brief cartpole
 
     Parameters
     ----------
@@ -257,7 +285,13 @@ def _run_arguments(workspace: Workspace, recipe: Recipe, run: Run | None) -> str
 
 
 def init(folder: Path | None = None, /, *, as_json: Json = False) -> None:
-    """Make the workspace, with an AGENTS.md and the briefing's template. Nothing is overwritten.
+    """Make a workspace, with instructions for a coding agent.
+
+    It writes AGENTS.md and the briefing's template, and overwrites nothing.
+
+    For example:
+
+        lab init
 
     Parameters
     ----------
@@ -284,12 +318,18 @@ def probe(
     seconds: Annotated[float, Parameter(validator=validators.Number(gt=0))] = 5.0,
     as_json: Json = False,
 ) -> None:
-    """Find this machine's fastest worker, env and thread counts, and stage them as a proposal.
+    """Find the fastest worker, env and thread counts for this machine.
+
+    It leaves them in the inbox as a proposal, which `lab run CONFIG --next` takes.
+
+    For example:
+
+        lab probe cartpole
 
     Parameters
     ----------
     seconds
-        How long each setting trains, start-up aside.
+        How long each config trains, start-up aside.
     """
     workspace = current_workspace()
     recipe = load_recipe(workspace, config, parse_assignments(sets or []))
@@ -307,7 +347,7 @@ def probe(
     fastest = reduce(speed_probe.faster, results, None)
     if fastest is None:
         baseline.require_ok()
-        raise JobFailed("no setting could train; mend the errors above")
+        raise JobFailed("no config could train; mend the errors above")
     control.prepare(workspace)
     if not inbox.is_blank(staged := inbox.staged_text(workspace)):
         inbox.set_aside(workspace, staged, "replaced by the result of lab probe")
@@ -317,7 +357,7 @@ def probe(
     write_json(workspace.inbox, nest(fastest.changes))
     outcome = f"fastest: {formatting.assignments(fastest.changes)}, SPS {formatting.count(fastest.sps)}"
     labbook.append(
-        workspace, "probe", f"{recipe.name}, {len(results)} settings", outcome, f"lab run {config} --next"
+        workspace, "probe", f"{recipe.name}, {len(results)} configs", outcome, f"lab run {config} --next"
     )
     document = {"override": nest(fastest.changes), "sps": fastest.sps, "timings": [*map(asdict, results)]}
     common.print_result(document, f"{outcome}\nstaged: `lab run {config} --next` takes it", as_json)

@@ -30,7 +30,7 @@ COMMANDS = (
     "show best",
     "run toy --detach",
     "stop latest",
-    "journal",
+    "labbook",
     "gc --dry-run",
     "rm first --dry-run",
     "run toy --resume best --detach",

@@ -44,6 +44,10 @@ def compete(
 ) -> int:
     """Play hockey on a COMPRL tournament server.
 
+    For example:
+
+        lab compete best --server-url localhost --server-port 65335
+
     Parameters
     ----------
     player

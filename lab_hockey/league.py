@@ -31,6 +31,10 @@ def league(
 ) -> None:
     """Play a round robin of hockey, and rate the players.
 
+    For example:
+
+        lab league best weak strong
+
     Parameters
     ----------
     players

@@ -10,7 +10,14 @@ from lab.store.workspace import Workspace
 
 
 def tui() -> None:
-    """Open the cockpit. Quitting it leaves runs training."""
+    """Open the cockpit.
+
+    Quitting it leaves runs training. Inside, `?` lists the keys.
+
+    For example:
+
+        lab tui
+    """
     if not common.on_terminal():
         raise LabError("the cockpit needs a terminal; over SSH use `ssh -t`, and in scripts `lab ls`")
     open_cockpit(current_workspace())

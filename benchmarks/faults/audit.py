@@ -134,7 +134,7 @@ def labbook_whole(scene: Scene, runs: Runs) -> Iterator[str]:
         if (times := text.count(f"| note | {note} |")) != 1:
             yield f"{note} is in the labbook {times} times"
     if scene.site == GIT:  # the entries of runs that ended on another branch are not in this one's file
-        text = "\n".join(f"| {entry['action']} | {entry['observation']}" for entry in scene.lab("journal"))
+        text = "\n".join(f"| {entry['action']} | {entry['observation']}" for entry in scene.lab("labbook"))
     for run in runs:
         endings = re.findall(rf"\| run (\w+) \| Run {run['run_id']} ", text)
         if endings != [run["state"]]:

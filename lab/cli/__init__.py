@@ -9,7 +9,7 @@ import shutil
 import sys
 from functools import cache
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 
 from engines.util.files import to_json
 from lab.cli import common
@@ -23,44 +23,72 @@ REMEDIES = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "make room, as with `lab gc`"),
     **dict.fromkeys((errno.EACCES, errno.EROFS), "check the permissions, or choose a workspace with -w"),
 }
-BUILT_IN = {
-    "tui": "tui.cli:tui",
-    "run": "lab.cli.run:run",
-    "resume": "lab.cli.run:resume",
-    "rerun": "lab.cli.run:rerun",
-    "check": "lab.cli.configs:check",
-    "ls": "lab.cli.ls:ls",
-    "show": "lab.cli.runs:show",
-    "logs": "lab.cli.runs:logs",
-    "stop": "lab.cli.runs:stop",
-    "wait": "lab.cli.runs:wait",
-    "tag": "lab.cli.labels:tag",
-    "queue": "lab.cli.runs:queue_",
-    "compare": "lab.cli.compare:compare",
-    "impact": "lab.cli.impact:impact",
-    "diff": "lab.cli.compare:diff",
-    "export": "lab.cli.export:export",
-    "eval": "lab.cli.evaluate:eval_",
-    "watch": "lab.cli.evaluate:watch",
-    "rm": "lab.cli.remove:rm",
-    "gc": "lab.cli.remove:gc",
-    "autopilot": "autopilot.commands:autopilot",
-    "campaign": "autopilot.commands:campaign",
-    "brief": "autopilot.commands:brief",
-    "probe": "autopilot.commands:probe",
-    "init": "autopilot.commands:init",
-    "reject": "lab.cli.reject:reject",
-    "note": "lab.cli.journal:note",
-    "journal": "lab.cli.journal:journal",
-    "configs": "lab.cli.configs:configs",
-    "schema": "lab.cli.configs:schema",
-    "doctor": "lab.cli.doctor:doctor",
-    "completion": "lab.cli.completion:completion",
+GROUPS = {
+    "Train": {
+        "run": "lab.cli.run:run",
+        "resume": "lab.cli.run:resume",
+        "rerun": "lab.cli.run:rerun",
+        "stop": "lab.cli.runs:stop",
+        "queue": "lab.cli.runs:queue_",
+    },
+    "Follow runs": {
+        "tui": "tui.cli:tui",
+        "ls": "lab.cli.ls:ls",
+        "show": "lab.cli.runs:show",
+        "logs": "lab.cli.runs:logs",
+        "wait": "lab.cli.runs:wait",
+    },
+    "Compare results": {
+        "compare": "lab.cli.compare:compare",
+        "impact": "lab.cli.impact:impact",
+        "diff": "lab.cli.compare:diff",
+    },
+    "Tune overnight": {
+        "autopilot": "autopilot.commands:autopilot",
+        "campaign": "autopilot.commands:campaign",
+    },
+    "Use a policy": {
+        "eval": "lab.cli.evaluate:eval_",
+        "watch": "lab.cli.evaluate:watch",
+        "export": "lab.cli.export:export",
+    },
+    "Write configs": {
+        "configs": "lab.cli.configs:configs",
+        "check": "lab.cli.configs:check",
+        "schema": "lab.cli.configs:schema",
+        "probe": "autopilot.commands:probe",
+    },
+    "Work with a coding agent": {
+        "init": "autopilot.commands:init",
+        "brief": "autopilot.commands:brief",
+        "reject": "lab.cli.reject:reject",
+    },
+    "Keep records": {
+        "note": "lab.cli.labbook:note",
+        "labbook": "lab.cli.labbook:labbook_",
+        "tag": "lab.cli.labels:tag",
+        "rm": "lab.cli.remove:rm",
+        "gc": "lab.cli.remove:gc",
+    },
+    "Set up": {
+        "doctor": "lab.cli.doctor:doctor",
+        "completion": "lab.cli.completion:completion",
+    },
 }
+ADDED = "From installed packages"
+# Programs may still use these. Help and completion leave them out.
+EARLIER_NAMES = {"journal": "labbook"}
+BUILT_IN = {name: target for commands in GROUPS.values() for name, target in commands.items()}
 TAKES_CONFIG = ("run", "check", "configs", "schema", "autopilot", "brief", "probe")
 HELP = """A cockpit for a reinforcement-learning lab.
 
-Start with `lab run {starter}`. Every command takes `-w DIR` to name the workspace.
+Train a shipped baseline, your own environment or your own script:
+
+    lab run {starter}
+    lab run maze.py:Maze --for 5m
+    lab run -- python train.py --lr 3e-4
+
+`lab COMMAND --help` has examples. Every command takes `-w DIR` to name the workspace.
 """
 
 
@@ -95,8 +123,12 @@ def build_app(arguments: list[str]) -> App:
     # Help lists every command with its summary, which means importing them all.
     listing = not _is_command(arguments)
     commands = BUILT_IN if arguments and arguments[0] in BUILT_IN else all_commands()
+    groups = {title: Group(title, sort_key=place) for place, title in enumerate([*GROUPS, ADDED])}
+    titles = {name: title for title, names in GROUPS.items() for name in names}
     for position, (name, target) in enumerate(commands.items()):
-        app.command(common.load(target) if listing else target, name=name, sort_key=position)
+        group = groups[titles.get(name, ADDED)]
+        app.command(common.load(target) if listing else target, name=name, group=group, sort_key=position)
+    app["--help"].group = app["--version"].group = groups["Set up"]
     return app
 
 
@@ -125,7 +157,8 @@ def main() -> int:
     try:
         if arguments[:1] == ["__complete"]:
             return int(common.load("lab.cli.completion:complete")(" ".join(arguments[1:])))
-        arguments = _fold_command(take_workspace(arguments))
+        arguments = take_workspace(arguments)
+        arguments = _fold_command([EARLIER_NAMES.get(word, word) for word in arguments[:1]] + arguments[1:])
         code = build_app(arguments)(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
         gc.freeze()  # skips a full collection at exit

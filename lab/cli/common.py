@@ -54,7 +54,7 @@ ConfigName = Annotated[
 EngineName = Annotated[
     str | None, Parameter(help="The engine for an environment. By default the lab chooses.")
 ]
-ObjectiveName = Annotated[str | None, Parameter(help="The metric that ranks a command's runs.")]
+ObjectiveName = Annotated[str | None, Parameter(help="The metric that ranks a script's runs.")]
 Goal = Annotated[
     Literal["max", "min"] | None,
     Parameter(

@@ -43,7 +43,14 @@ def compare(
     task: Task = None,
     as_json: Json = False,
 ) -> None:
-    """Say which config is best and whether that is clear, with their curves, results and settings.
+    """Say which config is best, and whether that is clear.
+
+    Runs that differ only in their seed are one config. It also shows their curves, results and settings.
+
+    For example:
+
+        lab compare plain tuned
+        lab compare plain tuned --more-seeds
 
     Parameters
     ----------
@@ -81,7 +88,12 @@ def compare(
 
 
 def diff(first: RunName, second: RunName, /, *, task: Task = None, as_json: Json = False) -> None:
-    """Show what changed between two runs: settings, versions and code."""
+    """Show what changed between two runs: settings, versions and code.
+
+    For example:
+
+        lab diff best latest
+    """
     catalog = control.open_catalog(current_workspace())
     document = changes.between(catalog.workspace, catalog.find(first, task), catalog.find(second, task))
     common.print_result(document, changes.describe(document), as_json)
@@ -119,9 +131,9 @@ def _chart(comparison: Comparison, of_metric: tuple[str, list[Charted]], time: b
             common.say("warning: these runs recorded no times, so there is no chart", as_json=True)
         return
     console = Console(soft_wrap=True)
-    about = f" against {'time' if time else 'steps'}" + ": the mean of seeds, dotted over their range" * bool(
-        banded
-    )
+    # What a policy scores while it explores and learns can be far below its final score.
+    about = " in training," * (not metric.startswith("eval/")) + f" against {'time' if time else 'steps'}"
+    about += ": the mean of seeds, dotted over their range" * bool(banded)
     console.print(Text.assemble((formatting.one_line(metric), "bold"), (about, "dim")))
     for line in drawn.lines:
         console.print(Text.assemble(*((text, COLOURS[pen] if pen >= 0 else "dim") for text, pen in line)))

@@ -50,7 +50,13 @@ DIRECTIVE = "\x1f"
 
 
 def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
-    """Print the script that completes commands, flags, runs, baselines and keys.
+    """Print the script for your shell's tab completion.
+
+    It completes commands, flags, runs, baselines and keys.
+
+    For example:
+
+        lab completion bash
 
     Parameters
     ----------

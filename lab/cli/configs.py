@@ -38,7 +38,11 @@ def check(
     any_host: bool = False,
     as_json: Json = False,
 ) -> int:
-    """Check a config without running it, and list every problem.
+    """List a config's problems without running it.
+
+    For example:
+
+        lab check cartpole --set train.ent_coef=0.01
 
     Parameters
     ----------
@@ -100,6 +104,11 @@ def configs(
 ) -> None:
     """List the baselines, or print one to copy and edit.
 
+    For example:
+
+        lab configs
+        lab configs CartPole-v1 > mine.toml
+
     Parameters
     ----------
     name
@@ -128,6 +137,10 @@ def configs(
 
 def schema(config: str | None = None, /, *, override: bool = False, as_json: Json = False) -> None:
     """Print the JSON Schema of configs.
+
+    For example:
+
+        lab schema cartpole --override
 
     Parameters
     ----------

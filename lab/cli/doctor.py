@@ -44,6 +44,11 @@ def doctor(
 ) -> int:
     """Say what works on this machine, and how to mend what does not.
 
+    For example:
+
+        lab doctor
+        lab doctor --train
+
     Parameters
     ----------
     train

@@ -59,7 +59,13 @@ def eval_(
     task: Task = None,
     as_json: Json = False,
 ) -> None:
-    """Score a checkpoint on fresh episodes. Only --objective changes a run's score.
+    """Score a checkpoint on fresh episodes.
+
+    Only --objective changes a run's score.
+
+    For example:
+
+        lab eval best --episodes 200
 
     Parameters
     ----------
@@ -133,7 +139,14 @@ def watch(
     config: ConfigOverride = None,
     task: Task = None,
 ) -> None:
-    """Watch a run's newest checkpoint play, in the terminal. Ctrl-C ends it.
+    """Watch a policy play, in the terminal or as a GIF.
+
+    It follows a run's newest checkpoint. Ctrl-C ends it.
+
+    For example:
+
+        lab watch latest
+        lab watch best --gif best.gif
 
     Parameters
     ----------

@@ -28,7 +28,13 @@ def export(
     onnx: Path | None = None,
     task: Task = None,
 ) -> None:
-    """Print runs' metrics as CSV, draw them as a figure, or write a run's policy as ONNX.
+    """Write a policy as ONNX, or metrics as CSV or a figure.
+
+    For example:
+
+        lab export best --onnx policy.onnx
+        lab export plain tuned --csv > metrics.csv
+        lab export plain tuned --plot curves.pdf
 
     Parameters
     ----------

@@ -41,7 +41,14 @@ def impact(
     log: Annotated[bool | None, Parameter(negative="--linear")] = None,
     as_json: Json = False,
 ) -> None:
-    """Rank the settings by how much they mattered, and plot the score against one.
+    """Rank the settings by how much they mattered.
+
+    It also plots the score against one of them.
+
+    For example:
+
+        lab impact
+        lab impact --key train.learning_rate
 
     Parameters
     ----------

@@ -25,7 +25,13 @@ def tag(
     task: Task = None,
     as_json: Json = False,
 ) -> None:
-    """Tag, rename or group runs. Without a change, show how they are labelled.
+    """Tag, rename or group runs.
+
+    Without a change, it shows how they are labelled.
+
+    For example:
+
+        lab tag best --add paper --name final
 
     Parameters
     ----------

@@ -47,7 +47,15 @@ def ls(
     as_csv: Annotated[bool, Parameter(name="--csv")] = False,
     as_json: Json = False,
 ) -> None:
-    """List the runs, oldest first. A star marks the highest score of each task.
+    """List the runs.
+
+    The oldest is first, and a star marks the best score of each task.
+
+    For example:
+
+        lab ls
+        lab ls --fold --sort score
+        lab ls --where 'train.ent_coef < 0.01' --csv
 
     Parameters
     ----------

@@ -16,7 +16,13 @@ from lab.store import inbox
 
 
 def reject(*reason: Annotated[str, Parameter(allow_leading_hyphen=True)], as_json: Json = False) -> None:
-    """Turn down the proposal in the inbox. The next briefing says so, and why.
+    """Turn down the proposal in the inbox.
+
+    The next briefing says so, and why.
+
+    For example:
+
+        lab reject "that learning rate diverged before"
 
     Parameters
     ----------

@@ -31,7 +31,14 @@ def rm(
     yes: Yes = False,
     as_json: Json = False,
 ) -> int:
-    """Remove runs with all their files. One that is best, latest, active or needed is spared."""
+    """Remove runs with all their files.
+
+    One that is best, latest, active or needed is spared.
+
+    For example:
+
+        lab rm --where 'state = failed' --dry-run
+    """
     if not runs and where is None:
         raise LabError("name the runs to remove, as in `lab rm RUN`; `lab gc` removes checkpoints alone")
     catalog = control.open_catalog(current_workspace())
@@ -48,7 +55,13 @@ def gc(
     yes: Yes = False,
     as_json: Json = False,
 ) -> int:
-    """Remove the checkpoints that nothing needs. Records, logs and scores stay.
+    """Remove the checkpoints that nothing needs.
+
+    Records, logs and scores stay.
+
+    For example:
+
+        lab gc --dry-run
 
     Parameters
     ----------

@@ -62,7 +62,15 @@ def run(
     detach: Detach = False,
     as_json: Json = False,
 ) -> int:
-    """Queue a run and watch it.
+    """Train a baseline, an environment or a script.
+
+    It queues the run, and opens the cockpit on it.
+
+    For example:
+
+        lab run cartpole --set train.ent_coef=0.01 --seeds 3
+        lab run maze.py:Maze --for 5m
+        lab run -- python train.py --lr 3e-4
 
     Parameters
     ----------
@@ -71,7 +79,7 @@ def run(
     next
         Take the proposal staged in proposals/next_config.json as the override, and its notes as the reason.
     resume
-        Warm-start from `latest`, `best`, a run or a checkpoint's path.
+        Make it a warm start, from `latest`, `best`, a run or a checkpoint's path.
     seeds
         Queue this many runs, on consecutive seeds.
     grid
@@ -123,7 +131,14 @@ def resume(
     detach: Detach = False,
     as_json: Json = False,
 ) -> int:
-    """Finish what a stopped, failed or lost run had left, as a new run."""
+    """Finish a run that stopped, failed or was lost.
+
+    A new run trains the steps that it had left. To train further from a finished run, use `lab run --resume`.
+
+    For example:
+
+        lab resume latest
+    """
     workspace = current_workspace()
     catalog = control.open_catalog(workspace)
     submission = prepare_resume(catalog, catalog.find(run, task), assignments(sets, wandb), on=on)
@@ -147,7 +162,14 @@ def rerun(
     detach: Detach = False,
     as_json: Json = False,
 ) -> int:
-    """Repeat a run: the same settings, parent checkpoint and, if it had a snapshot, code."""
+    """Repeat a run.
+
+    It gets the same settings, parent checkpoint and, if it had a snapshot, code.
+
+    For example:
+
+        lab rerun best --set train.seed=2
+    """
     workspace = current_workspace()
     catalog = control.open_catalog(workspace)
     submission = prepare_rerun(catalog, catalog.find(run, task), assignments(sets, wandb), on=on)

@@ -29,7 +29,12 @@ MAX_SHOWN_METRICS, MAX_WHY_LINES = 40, 12
 
 
 def show(run: RunName, /, *, task: Task = None, as_json: Json = False) -> None:
-    """Show one run."""
+    """Show one run's score, settings and files.
+
+    For example:
+
+        lab show best
+    """
     found = control.open_run(current_workspace(), run, task)
     common.print_result(found.document(), _details(found), as_json)
 
@@ -102,6 +107,10 @@ def logs(
 ) -> None:
     """Print a run's log.
 
+    For example:
+
+        lab logs latest -f
+
     Parameters
     ----------
     follow
@@ -121,7 +130,13 @@ def logs(
 def stop(
     *runs: RunNames, where: Where = None, force: bool = False, task: Task = None, as_json: Json = False
 ) -> None:
-    """Stop runs with a checkpoint, or cancel those that wait. Returns when they have ended.
+    """Stop runs with a checkpoint, or cancel those that wait.
+
+    It returns when they have ended.
+
+    For example:
+
+        lab stop latest
 
     Parameters
     ----------
@@ -169,7 +184,13 @@ def wait(
     task: Task = None,
     as_json: Json = False,
 ) -> int:
-    """Wait for runs, or for all that are active, and exit with the outcome. Never stops anything.
+    """Wait for runs to end, and exit with their outcome.
+
+    Without a name it waits for all that are active. It never stops anything.
+
+    For example:
+
+        lab wait latest --timeout 100
 
     Parameters
     ----------
@@ -226,7 +247,13 @@ def queue_(
     *,
     as_json: Json = False,
 ) -> None:
-    """Show the queue, pause or resume it, or move a waiting run to another place.
+    """Show, pause or reorder the queue.
+
+    For example:
+
+        lab queue
+        lab queue pause
+        lab queue move urgent 1
 
     Parameters
     ----------

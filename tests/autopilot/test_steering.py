@@ -101,3 +101,13 @@ def test_campaigns_that_share_the_inbox_take_only_their_own_proposals(lab):
         for campaign in read_campaigns(lab.workspace):
             campaign.request("stop")
     assert [(run.request.baseline, run.score) for run in lab.runs()[2:]] == [("b", 5), ("a", 2.5)]
+
+
+def test_waiting_for_a_campaign_ends_with_its_outcome_and_its_report(lab):
+    lab("autopilot", lab.script(), "--runs", 3, "--confirm", 0, "--detach")
+    said = lab("campaign", "wait").stdout
+    (campaign,) = read_campaigns(lab.workspace)
+    assert said.startswith("finished 3/3") and f"its report is {campaign.dir / 'report.html'}" in said
+    lab("autopilot", "toy", "--runs", 3, "--set", "train.pause=30", "--detach")
+    lab("campaign", "stop")
+    assert lab.json("campaign", "wait", code=130)["state"] == STOPPED

@@ -23,7 +23,7 @@ from lab.store.catalog import Catalog
 from lab.store.run import ENDING
 from lab.store.workspace import Workspace
 
-CAMPAIGN = Path(__file__).parents[2] / "benchmarks" / "faults"
+FAULT_TEST = Path(__file__).parents[2] / "benchmarks" / "faults"
 
 
 def save(folder, *scores):
@@ -156,7 +156,7 @@ def has_namespaces():
 @pytest.mark.skipif(not has_namespaces(), reason="a disk to fill and pids to reuse need Linux namespaces")
 def test_a_round_of_every_fault_loses_nothing():
     done = subprocess.run(
-        [sys.executable, CAMPAIGN, "--faults", "1", "--engines"], capture_output=True, text=True
+        [sys.executable, FAULT_TEST, "--faults", "1", "--engines"], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "'fill_disk': 1" in done.stdout

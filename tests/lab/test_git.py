@@ -89,14 +89,14 @@ def test_what_the_user_committed_of_a_run_comes_back_too_and_a_removed_run_does_
 def test_runs_stay_whole_on_another_branch_and_git_can_switch_back(lab, repository):
     git("switch", "-c", "idea")
     run = lab.json("run", "toy", "--set", "train.lr=0.3", "--name", "idea")
-    log, journal = lab("logs", "idea").stdout, lab.json("journal")
+    log, journal = lab("logs", "idea").stdout, lab.json("labbook")
     git("switch", "main")
-    assert lab.json("journal") == journal
+    assert lab.json("labbook") == journal
     assert (lab.json("show", "idea"), lab("logs", "idea").stdout) == (run, log)
     assert lab.json("rerun", "idea")["score"] == 3
     git("switch", "idea")
     assert [(each["config"]["train"]["lr"], each["score"]) for each in lab.json("ls")] == [(0.3, 3)] * 2
-    assert len(lab.json("journal")) == 2
+    assert len(lab.json("labbook")) == 2
 
 
 def test_no_secret_reaches_the_workspace_or_git_and_the_diff_is_capped(lab, repository, monkeypatch):

@@ -188,7 +188,7 @@ def test_it_comes_back_after_a_drop_and_keeps_its_secrets(lab, server, ntfy):
         1,
         1,
     )
-    assert "won 0, drew 1, lost 0" in lab.json("journal")[-1]["outcome"]
+    assert "won 0, drew 1, lost 0" in lab.json("labbook")[-1]["outcome"]
     assert [(path, text[:13]) for path, text in ntfy.notices] == [
         ("/my-topic", "lost the conn"),
         ("/my-topic", "won 0, drew 1"),

@@ -14,7 +14,7 @@ SHELLS = {
     "fish": (["--no-config", "--private"], "lab completion fish | source"),
 }
 COMPLETED = {
-    "lab jour": "lab journal",
+    "lab labb": "lab labbook",
     "lab gc --dry": "lab gc --dry-run",
     "lab run drone_q": "lab run drone_quick",
     "lab check trial/wi": "lab check trial/wide.toml",

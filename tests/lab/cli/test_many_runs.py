@@ -90,7 +90,7 @@ def test_tags_names_groups_and_notes_stay_with_their_runs(lab, sweep):
     shown = lab.json("show", "steady")
     assert (shown["group"], shown["why"]) == ("by hand", "A pause may help.")
     assert [note["text"] for note in shown["notes"]] == ["worth a second seed"]
-    assert lab.json("journal")[-1]["outcome"] == f"on {sweep[-1].id}"
+    assert lab.json("labbook")[-1]["outcome"] == f"on {sweep[-1].id}"
     assert "a name is for one run" in lab("tag", "rates", "--name", "x", "--add", "y", code=2).stderr
     assert not any("y" in run.labels.tags for run in lab.runs())
 

@@ -33,7 +33,7 @@ def test_a_run_leaves_its_whole_record(lab):
         "train": {"lr": {"old": 0.01, "new": 0.05}}
     }
     assert lab.json("ls") == [report] == [lab.json("show", "first")]
-    (entry,) = lab.json("journal")
+    (entry,) = lab.json("labbook")
     assert entry["action"] == "run finished"
     assert report["run_id"] in entry["observation"]
     assert "starting at 0" in lab("logs", report["run_id"][-7:]).stdout

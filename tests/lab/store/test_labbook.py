@@ -1,6 +1,6 @@
 import pytest
 
-from lab.cli.journal import journal
+from lab.cli.labbook import labbook_
 from lab.scheduling import control
 from lab.store import labbook
 
@@ -32,5 +32,5 @@ def test_text_above_the_first_entry_is_kept(lab, capsys, heading, text):
     lab.workspace.labbook.write_text(f"{heading}{text}\n{SECOND}\n")
     opening, entry = labbook.read(lab.workspace)
     assert (opening.time, opening.details, entry.action) == ("", text, "second")
-    journal()
+    labbook_()
     assert f"  > {text.splitlines()[0]}\n" in capsys.readouterr().out

@@ -32,7 +32,7 @@ def test_reading_shows_everything_and_changes_nothing(lab, older):
     before = contents(lab.workspace.root)
     assert [run["score"] for run in lab.json("ls")] == [900, 5]
     assert "success_rate 900 (training average)" in lab("show", "best").stdout
-    first, second = lab.json("journal")
+    first, second = lab.json("labbook")
     assert (first["details"], second["next"]) == ("more", "d|e")
     assert contents(lab.workspace.root) == before
 
@@ -78,5 +78,5 @@ def test_the_sample_workspace_opens_in_place(lab):
         for line in lab.workspace.labbook.read_text().splitlines()
         if line.lstrip("- ").startswith("2025-")
     ]
-    assert len(lab.json("journal")) == len(dated)
+    assert len(lab.json("labbook")) == len(dated)
     assert contents(lab.workspace.root) == before

@@ -35,8 +35,8 @@ def test_the_nearest_workspace_is_found_upwards(lab, monkeypatch, sign, root):
 
 def test_the_flag_outranks_the_variable_wherever_it_stands(lab):
     lab("-w", "other", "note", "-5% with a lower rate")
-    assert len(lab.json("journal", "--workspace=other")) == 1
-    assert lab.json("journal") == []
+    assert len(lab.json("labbook", "--workspace=other")) == 1
+    assert lab.json("labbook") == []
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,7 @@ def test_an_ambiguous_run_is_refused(lab):
 
 def test_a_note_stays_one_entry(lab):
     lab("note", "a | b\n- 2025-01-01T00:00:00Z | forged | entry")
-    (entry,) = lab.json("journal")
+    (entry,) = lab.json("labbook")
     assert (entry["observation"], entry["details"]) == ("a | b", "- 2025-01-01T00:00:00Z | forged | entry")
 
 

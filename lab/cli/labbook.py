@@ -1,4 +1,4 @@
-"""`lab note` and `lab journal`."""
+"""`lab note` and `lab labbook`."""
 
 from __future__ import annotations
 
@@ -26,6 +26,10 @@ def note(
 ) -> None:
     """Add a note to the labbook.
 
+    For example:
+
+        lab note "lower entropy helps" --run best
+
     Parameters
     ----------
     text
@@ -43,8 +47,12 @@ def note(
     common.print_result(asdict(entry), entry.line().rstrip(), as_json)
 
 
-def journal(*, last: int | None = None, as_json: Json = False) -> None:
-    """Print the labbook.
+def labbook_(*, last: int | None = None, as_json: Json = False) -> None:
+    """Print the labbook: a line for each run, and your notes.
+
+    For example:
+
+        lab labbook --last 10
 
     Parameters
     ----------
