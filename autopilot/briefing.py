@@ -32,7 +32,7 @@ from lab.store.workspace import Workspace
 TEMPLATE = "briefing_template.md"
 NONE = "None yet."
 HEADINGS = {
-    "champions": "Champions",
+    "champions": "Best configs",
     "failures": "Known failures",
     "rejections": "Proposals that were rejected",
 }

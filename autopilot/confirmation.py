@@ -67,7 +67,7 @@ class Confirmation:
                 (FINALIST, finalist.changes, "finalist"),
                 (CONTROL, shared, "baseline"),
             ):
-                reason = f"Confirmation: the {label} on fresh seed {number}" + (
+                reason = f"The test: the {label} on fresh seed {number}" + (
                     f" of {ledger.confirm}." if ledger.confirm else "."
                 )
                 patch = finalist.patch if role == FINALIST else None

@@ -24,7 +24,7 @@ from lab.store import secrets
 from lab.store.catalog import Catalog
 from lab.store.run import FAILED, FINISHED, STOPPED, Run
 
-RECENT, CHAMPIONS, CAMPAIGNS, LOWEST, CAUSES, SETTINGS_PER_CAUSE = 15, 5, 3, 3, 6, 4
+RECENT, BEST_CONFIGS, CAMPAIGNS, LOWEST, CAUSES, SETTINGS_PER_CAUSE = 15, 5, 3, 3, 6, 4
 CURVE_POINTS, REMARKS, TEXT_CHARACTERS, CHANGES_CHARACTERS = 6, 3, 400, 600
 NUMBER = re.compile(r"\d[\d.e+-]*")
 Seeds = list[Row]
@@ -67,7 +67,7 @@ class History:
             distinct[config[0].training.config] = max(first, config, key=lambda one: len(_scores(one)))
         self.ranked = sorted(distinct.values(), key=_mean_rank, reverse=True)
         repeated = [config for config in self.ranked if len(_scores(config)) > 1][:1]
-        self.best = self.ranked[:CHAMPIONS]
+        self.best = self.ranked[:BEST_CONFIGS]
         self.best += [config for config in repeated if config not in self.best]
 
     def champions(self) -> str:
@@ -121,7 +121,7 @@ class History:
         lines = []
         for config in sorted(self.configs, key=lambda config: _age(config[-1]))[-RECENT:]:
             if config in self.best:
-                lines.append(f"- {_title(config)}: among the champions")
+                lines.append(f"- {_title(config)}: among the best configs")
             else:
                 lines += self._describe(config)
         return "\n".join(lines)

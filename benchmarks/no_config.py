@@ -19,7 +19,7 @@ SECONDS = {
     "LunarLander-v3": 240,
     "HalfCheetah-v5": 240,
     "Hopper-v5": 300,
-    # No recipe was tuned on these two. Keep it so.
+    # No suggested config was tuned on these two. Keep it so.
     "Taxi-v4": 60,
     "BipedalWalker-v3": 180,
 }

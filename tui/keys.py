@@ -29,8 +29,8 @@ SECTIONS = {
     "Starting runs": (
         Command("n", "new", "Start a baseline or an environment"),
         Command("e", "edit", "Clone the selected run into the editor"),
-        Command("b", "continue_from('best')", "Continue from the task's best"),
-        Command("l", "continue_from('latest')", "Continue from the task's latest"),
+        Command("b", "continue_from('best')", "Warm-start from the task's best"),
+        Command("l", "continue_from('latest')", "Warm-start from the task's latest"),
         Command("r", "finish", "Resume a stopped, failed or lost run"),
         Command("p", "pause", "Pause or resume the queue"),
         Command("K", "reorder(-1)", "Move a waiting run up the queue"),

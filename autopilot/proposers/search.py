@@ -47,7 +47,7 @@ class Searcher:
         for attempt in range(campaign.refusals, campaign.refusals + MAX_TRIES):
             if self.search.is_over(campaign.ledger):
                 campaign.ledger.search_closed = True
-                campaign.say("the search ends: every setting has been tried, and its leaders repeated")
+                campaign.say("the search ends: every config has been tried, and its leaders repeated")
                 return []
             trial = self.search.propose(campaign.budget, attempt)
             try:

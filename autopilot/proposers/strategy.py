@@ -67,7 +67,7 @@ class Search:
         if budget.repeating and ledger.challenger() and not completes_the_grid:
             return _repeat(ledger, "The leaders are repeated, so that a lucky seed does not win.")
         return self.explore(budget, attempt) or _repeat(
-            ledger, "Every setting has been tried.", skip_known=True
+            ledger, "Every config has been tried.", skip_known=True
         )
 
     def is_over(self, ledger: Ledger) -> bool:
@@ -106,7 +106,7 @@ class Search:
             return None
         # A space that fits the budget is searched exhaustively, since sampling may miss the best setting.
         if untried and len(untried) <= budget.whole_runs:
-            reason = f"One of {len(untried)} untried settings, out of {len(self.grid)} in all."
+            reason = f"One of {len(untried)} untried configs, out of {len(self.grid)} in all."
             return Trial(SEARCH, generator.choice(untried), reason)
         values, reason = self._sample(budget, generator)
         sampled = self._changes(values)
@@ -114,7 +114,7 @@ class Search:
         if sampled in untried or not (untried or any(sampled == t.changes for t in ledger.trials)):
             return Trial(role, sampled, reason)
         other = generator.choice(untried) if untried else self._draw_untried(ledger, generator)
-        return Trial(role, other, "An untried setting, as the sampler's was a repeat.") if other else None
+        return Trial(role, other, "An untried config, as the sampler's was a repeat.") if other else None
 
     def _changes(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in values.items() if value != self.baseline.get(name)}
@@ -167,7 +167,7 @@ def _repeat(ledger: Ledger, why: str, skip_known: bool = False) -> Trial:
     """Reruns a leader on a fresh seed."""
     hopeful, seed = _hopeful(ledger), {SEED: ledger.fresh_seed()}
     if not hopeful:
-        return Trial(SEARCH, seed, "Every setting has been tried and none has a score yet.")
+        return Trial(SEARCH, seed, "Every config has been tried and none has a score yet.")
     running = Counter(trial.hyperparameter_key for trial in ledger.pending)
     arm = min(
         hopeful,

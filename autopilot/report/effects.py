@@ -46,7 +46,7 @@ def rankings(evidence: Evidence) -> list[Ranking]:
         ranked = {"Whole runs, by their time to the target": final._replace(failed="missed the target")}
     if any(kind_of(trial) == EARLY for trial in ledger.searched):
         early = _results("early score", ledger.sign, _alike(ledger.searched), _first_level)
-        ranked[f"All settings, by where their curves stood after {RUNGS[0][0]:.0%} of the steps"] = early
+        ranked[f"All configs, by where their curves stood after {RUNGS[0][0]:.0%} of the steps"] = early
     found = []
     for title, results in ranked.items():
         if there := [rows[run_id] for run_id in results.by_run if run_id in rows and evidence.run(run_id)]:
@@ -92,7 +92,7 @@ def section(evidence: Evidence, found: list[Ranking]) -> list[Block]:
             "variance of the results' ranks a setting explains, beyond chance and beyond the stronger ones."
         )
         if any(kind_of(trial) == EARLY for trial in evidence.ledger.searched):
-            text += " Whole runs are mostly of promising settings, which hides what ruins a run."
+            text += " Whole runs are mostly of promising configs, which hides what ruins a run."
             text += " What leads early need not lead at the end." * (len(found) > 1)
         blocks.append(Paragraph(text, NOTE))
     return blocks

@@ -66,7 +66,7 @@ def drop_target(evidence: Evidence) -> list[Block]:
         return []
     best = max((arm.mean for arm in evidence.ranked), key=lambda mean: evidence.ledger.sign * (mean or 0))
     text = (
-        f"No run reached {formatting.setting(evidence.ledger.target)}, and the best setting scored "
+        f"No run reached {formatting.setting(evidence.ledger.target)}, and the best config scored "
         f"{formatting.number(best)}. Without a target, a gain in score can be confirmed:"
     )
     return _step("Seek a better score first", text, _campaign_command(evidence))
@@ -207,7 +207,7 @@ def seek_speed(evidence: Evidence, learning: Learning) -> list[Block]:
     if target is None or tied < max(MIN_TIED, len(means) / 5):
         return []
     text = (
-        f"{tied:,} of {len(means):,} settings scored {formatting.number(best)} or nearly, so the score "
+        f"{tied:,} of {len(means):,} configs scored {formatting.number(best)} or nearly, so the score "
         f"no longer tells them apart. This seeks the quickest way to {formatting.setting(target)}:"
     )
     return _step("Seek speed", text, _campaign_command(evidence, f"--target={formatting.setting(target)}"))

@@ -19,7 +19,7 @@ def section(evidence: Evidence) -> list[Block]:
     if ledger.target is not None:
         goal = f"{evidence.metric} {formatting.setting(ledger.target)}"
         blocks.append(
-            Paragraph(f"Settings were ranked by the seconds of training that they took to hold {goal}.")
+            Paragraph(f"Configs were ranked by the seconds of training that they took to hold {goal}.")
         )
     if any(trial.early_score is not None for trial in ledger.trials):
         text = (

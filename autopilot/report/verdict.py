@@ -28,7 +28,7 @@ def sentence(evidence: Evidence) -> Paragraph:
         if unit and any(None in arm.reached for arm in arms.values()):
             numbers += " with a penalty for each miss"
     elif len(arms) == 1 and len(evidence.ranked) > 1:
-        numbers += ", and no other setting ranks above it"
+        numbers += ", and no other config ranks above it"
     joint = ", " if numbers.startswith("with ") else "; "
     return Paragraph(f"The result is {verdict.summary}{joint}{numbers}.", GOOD if verdict.improved else "")
 
@@ -138,7 +138,7 @@ def caveats(evidence: Evidence) -> list[Paragraph]:
         )
         said.append(f"The leader was picked from {tried} and has not been tested, so its lead may be luck.")
     if any(arm.missing and arm.scores for arm in arms.values()):
-        said.append("A mean leaves out the seeds without a score, so it may flatter its setting.")
+        said.append("A mean leaves out the seeds without a score, so it may flatter its config.")
     if evidence.ledger.target is not None and any(0 < len(t) < n for t, n in map(times_of, arms.values())):
         said.append("A mean time leaves out the seeds that did not reach the target, so it flatters too.")
     if verdict.improved and evidence.ledger.target is None and all(map(_is_constant, arms.values())):

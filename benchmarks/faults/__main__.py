@@ -1,4 +1,4 @@
-"""A seeded campaign of faults over real runs: `python benchmarks/faults`.
+"""The fault test, which injects faults into real runs: `python benchmarks/faults`.
 
 It exits with 1 if anything is wrong. It needs Linux, where it takes namespaces of its own. They give it a
 disk to fill and pids to reuse, and keep every other process out of its reach.

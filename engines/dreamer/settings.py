@@ -42,9 +42,9 @@ class Model(Table):
 class Train(OffPolicyTrain):
     batch_size: int = setting(16, "Sequences in an update", 1, 4096, tunable=True)
     sequence_length: int = setting(32, "Steps in a sequence", 2, 1024, tunable=True)
-    replay_ratio: float = setting(32.0, "Steps replayed for each decision played", 0.01, 4096, tunable=True)
+    replay_ratio: float = setting(32.0, "Steps replayed for each step played", 0.01, 4096, tunable=True)
     buffer_size: int = setting(1_000_000, "Steps that replay holds", 4, 100_000_000, tunable=True)
-    warmup_steps: int = setting(5000, "Decisions played at random before learning", 0, tunable=True)
+    warmup_steps: int = setting(5000, "Steps played at random before learning", 0, tunable=True)
     rewarding_share: float = setting(
         0.0, "Share of sequences drawn around large rewards, such as goals", 0, 1, search=(0.0, 0.5)
     )

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from engines.common import devices
-from engines.dreamer.recipe import suggest
 from engines.dreamer.settings import SIZE_KEYS, SIZES, DreamerOnGymnasium, DreamerOnHockey, Model, Train
+from engines.dreamer.suggestion import suggest
 from engines.gym.spec import Facts
 from engines.health import Alert, History, recent_mean
 from engines.host import Host
@@ -22,7 +22,7 @@ class DreamerEngine(OffPolicyEngine):
     name = "dreamer"
     job_module = "engines.dreamer.job"
     on_hockey, on_gymnasium = DreamerOnHockey, DreamerOnGymnasium
-    recipe = staticmethod(suggest)
+    suggestion_for = staticmethod(suggest)
     action_kinds = ("bounded", "discrete")
     shape_keys = tuple(
         f"model.{name}" for name in Model.model_fields if name not in ("size", "unimix", "min_std")
@@ -30,7 +30,7 @@ class DreamerEngine(OffPolicyEngine):
     rules_in_words = (
         "`train.buffer_size` holds at least `train.sequence_length` steps for each of `env.num_envs`.",
         "`train.imagine_batch_size` is at most `train.batch_size` times `train.sequence_length`.",
-        "`train.warmup_steps`, and a sequence from each game, are less than `train.total_timesteps`.",
+        "`train.warmup_steps`, and a sequence from each copy, are less than `train.total_timesteps`.",
     )
 
     @classmethod
@@ -56,7 +56,7 @@ class DreamerEngine(OffPolicyEngine):
         train: Train = self.settings.train
         min_steps = train.sequence_length * self.settings.env.num_envs
         if train.buffer_size < min_steps:
-            message = f"{train.buffer_size} cannot hold a sequence of every game; use {min_steps} or more"
+            message = f"{train.buffer_size} cannot hold a sequence of every copy; use {min_steps} or more"
             yield Problem("train.buffer_size", message, nearest=min_steps)
         if train.imagine_batch_size > (steps := train.batch_size * train.sequence_length):
             message = f"each rollout starts from one of a batch's {steps} steps; use {steps} or fewer"
@@ -65,7 +65,7 @@ class DreamerEngine(OffPolicyEngine):
             message = f"{train.warmup_steps} random steps leave none of {train.total_timesteps} to learn from"
             yield Problem("train.warmup_steps", f"{message}; lower it", nearest=train.total_timesteps // 10)
         elif min_steps >= train.total_timesteps:
-            message = f"learning starts after a sequence of every game, which is {min_steps} steps"
+            message = f"learning starts after a sequence of every copy, which is {min_steps} steps"
             yield Problem("train.total_timesteps", f"{message}; raise it, or lower env.num_envs")
 
     def health(self, history: History) -> Iterator[Alert]:

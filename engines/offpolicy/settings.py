@@ -23,13 +23,17 @@ from engines.settings import (
 
 class OffPolicyTrain(Table):
     total_timesteps: int = setting(
-        100_000, "Decisions to train for, over all games", 1, MAX_STEPS, tunable=True
+        100_000,
+        "Steps to train for, over all copies; a repeated action is one step",
+        1,
+        MAX_STEPS,
+        tunable=True,
     )
     max_episodes: int | None = setting(None, "Also end once this many episodes are played", 1, tunable=True)
     seed: int = setting(42, "Seeds weights, actions and environments", 0, MAX_SEED, tunable=True)
     device: Device = setting("auto", "Where the networks learn", tunable=True)
     threads: int = threads()
-    gamma: float = setting(0.99, "Discount per decision", 0, 0.999999, search=(0.95, 0.999))
+    gamma: float = setting(0.99, "Discount per step", 0, 0.999999, search=(0.95, 0.999))
     hold_steps: int = hold_steps()
     report_interval: int = setting(500, "Steps between rows of metrics", 1)
 

@@ -15,8 +15,8 @@ from typing import Any, ClassVar
 from engines.checkpoints import Checkpoint, CheckpointError
 from engines.common import devices, requirements
 from engines.common.policy_files import config_of
-from engines.gym import recipes
 from engines.gym import spec as gym
+from engines.gym import suggestions
 from engines.health import Alert, History
 from engines.hockey import spec as hockey
 from engines.hockey.player_names import HOCKEY
@@ -60,7 +60,7 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
     replay_keys: ClassVar[tuple[str, ...]] = ()
     """Further keys of this engine whose change invalidates a stored replay buffer."""
     action_kinds: ClassVar[tuple[str, ...]]
-    recipe: ClassVar[staticmethod[[Values], Suggestion]]
+    suggestion_for: ClassVar[staticmethod[[Values], Suggestion]]
     looks_ahead: ClassVar[bool] = False
     """Whether its job module has `load_judge`."""
     fits_a_time = True
@@ -75,8 +75,11 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
 
     @classmethod
     def suggest(cls, facts: Values) -> Suggestion:
-        suggestion = cls.recipe(facts)
-        values = {**suggestion.values, "train.buffer_size": recipes.replay_size(cls.bytes_per_step(facts))}
+        suggestion = cls.suggestion_for(facts)
+        values = {
+            **suggestion.values,
+            "train.buffer_size": suggestions.replay_size(cls.bytes_per_step(facts)),
+        }
         usable = facts["action_kind"] in cls.action_kinds and not requirements.missing("torch")
         return replace(suggestion, values=values, rank=suggestion.rank * usable)
 

@@ -70,7 +70,7 @@ class Training:
             self._restore(checkpoint)
         else:
             self.normaliser.observe_inputs(envs.inputs)
-        print(f"training {job.config['env_name']} on {device}: {self.envs.count} games at once")
+        print(f"training {job.config['env_name']} on {device}: {self.envs.count} copies at once")
 
     def _make_envs(self, seed: int, resumed: Checkpoint | None) -> EnvBatch:
         config = self.job.config

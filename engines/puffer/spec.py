@@ -19,7 +19,7 @@ from engines.gym import spec as gym
 from engines.gym.constants import EPISODE_METRICS, INFO_PREFIX, SUCCESS
 from engines.health import WINDOW, Alert, History, recent_mean
 from engines.host import Host, usable_cores
-from engines.puffer import recipe, rules
+from engines.puffer import rules, suggestion
 from engines.puffer.constants import DRONE_PP, is_foreign
 from engines.puffer.envs import DEFAULT, native_spec
 from engines.puffer.envs.spec import NativeSpec
@@ -102,8 +102,8 @@ class PufferEngine(Engine[PufferSettings]):
 
     @classmethod
     def suggest(cls, facts: Values) -> Suggestion:
-        suggestion = recipe.suggest(facts)
-        return replace(suggestion, rank=0) if requirements.missing(*PACKAGES) else suggestion
+        suggested = suggestion.suggest(facts)
+        return replace(suggested, rank=0) if requirements.missing(*PACKAGES) else suggested
 
     @classmethod
     def diagnose(cls, host: Host) -> Iterator[Finding]:

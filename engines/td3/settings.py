@@ -22,8 +22,8 @@ class Train(OffPolicyTrain):
     exploration_noise: float = setting(
         0.1, "Spread of the Gaussian noise on actions", 0, 2, search=(0.05, 0.4)
     )
-    exploration_spread: float = setting(0.0, "Games add from none to this much more", 0, 2, tunable=True)
-    warmup_hold: int = setting(1, "Games hold each random action of the warm-up for 1 to this many steps", 1)
+    exploration_spread: float = setting(0.0, "Copies add from none to this much more", 0, 2, tunable=True)
+    warmup_hold: int = setting(1, "Copies hold each random action of the warm-up for 1 to this many steps", 1)
     random_actions: float = setting(
         0.0, "Share of actions that are uniformly random", 0, 1, search=(0.0, 0.3)
     )

@@ -19,8 +19,8 @@ from engines.scores import percent
 from engines.settings import hidden_sizes
 from engines.spec import Derived, Finding, Origin, Problem, Restoration, SelfTest, Values
 from engines.td3.foreign_layout import CRITIC_ACTIVATION, settings_of
-from engines.td3.recipe import suggest
 from engines.td3.settings import Critic, Td3OnGymnasium, Td3OnHockey
+from engines.td3.suggestion import suggest
 from engines.util.dotted_keys import flatten, nest
 from engines.util.files import user_path
 
@@ -31,7 +31,7 @@ class Td3Engine(OffPolicyEngine):
     name = "td3"
     job_module = "engines.td3.job"
     on_hockey, on_gymnasium = Td3OnHockey, Td3OnGymnasium
-    recipe = staticmethod(suggest)
+    suggestion_for = staticmethod(suggest)
     action_kinds = ("bounded",)
     shape_keys = (
         "actor.hidden_size",
@@ -100,7 +100,7 @@ class Td3Engine(OffPolicyEngine):
         train, critic = settings.train, settings.critic
         if train.buffer_size < (minimum := max(train.batch_size, settings.env.num_envs)):
             message = (
-                f"{train.buffer_size} cannot hold a batch and a step of every game; use {minimum} or more"
+                f"{train.buffer_size} cannot hold a batch and a step of every copy; use {minimum} or more"
             )
             yield Problem("train.buffer_size", message, nearest=minimum)
         if train.warmup_steps >= train.total_timesteps:

@@ -23,7 +23,7 @@ def sections(capsys):
     return briefed
 
 
-def test_seeds_are_folded_and_champions_go_by_their_mean(lab, sections):
+def test_seeds_are_folded_and_the_best_configs_go_by_their_mean(lab, sections):
     lab.script()
     for lr, scores in ((0.1, (9.0, 1.0, 2.0)), (0.2, (5.0, 6.0, 7.0))):
         for seed, score in enumerate(scores):
@@ -37,7 +37,7 @@ def test_seeds_are_folded_and_champions_go_by_their_mean(lab, sections):
     record_run(lab, sets={"train.lr": 0.7}, state="lost", reason="the machine restarted")
     record_run(lab, sets={"train.lr": 0.6}, state="stopped", reason=LOOKED)
     told = sections()
-    first, second = told["Champions"].split("\n- ")[1:]
+    first, second = told["Best configs"].split("\n- ")[1:]
     assert "score 6 [3.52, 8.48], the mean of 3 seeds" in first and '{"train.lr": 0.2}' in first
     assert "why: twice the rate" in first and "note: smooth curve" in first
     assert "score 4 [" in second
@@ -96,4 +96,4 @@ def test_an_agent_hears_why_it_was_rejected_and_the_champion_is_remembered(lab, 
     lab("campaign", "reject", "--why", "far too high")
     lab("campaign", "auto")
     assert lab.json("autopilot", "--continue")["champion"]["override"] == {"train": {"lr": 0.2}}
-    assert "score 2 over 1 seed; unconfirmed" in sections()["Champions"]
+    assert "score 2 over 1 seed; unconfirmed" in sections()["Best configs"]

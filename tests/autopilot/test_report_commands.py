@@ -132,7 +132,7 @@ def test_a_real_champions_policy_is_scored_watched_exported_and_loaded(lab):
 def test_a_target_that_no_run_reached_is_said_so_and_dropped(lab, copier):
     made = MadeUp(lab, copier, target=5.0).confirmed()
     (command,) = advice(made)["Seek a better score first"]
-    assert "--target" not in command and "the best setting scored 0.95" in made.markdown
+    assert "--target" not in command and "the best config scored 0.95" in made.markdown
     assert read_document(made.dir).verdict.text.endswith("on fresh seeds; no run reached score 5.")
 
 

@@ -140,7 +140,7 @@ async def test_help_palette_theme_and_mouse(lab, cockpit):
         await seat.pilot.click("TabRow", offset=(12, 0))
         await seat.sees("marks runs to compare with this one")
         await seat.press("?")
-        await seat.sees("Continue from the task's best")
+        await seat.sees("Warm-start from the task's best")
         await seat.press("escape", "t")
         assert not seat.app.current_theme.dark
         await seat.press("ctrl+p", *"Pause or")

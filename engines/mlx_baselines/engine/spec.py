@@ -17,7 +17,7 @@ from engines.common import env_probe
 from engines.gym import spec as gym
 from engines.health import Alert, History
 from engines.host import Host, usable_cores
-from engines.mlx_baselines.engine import recipe, rules
+from engines.mlx_baselines.engine import rules, suggestion
 from engines.mlx_baselines.engine.constants import ALWAYS_SAVED, NORMALISER, REPLAY
 from engines.mlx_baselines.engine.settings import MODELS, MlxSettings
 from engines.scores import Objective
@@ -76,7 +76,7 @@ class MlxEngine(Engine[MlxSettings]):
 
     @classmethod
     def suggest(cls, facts: Values) -> Suggestion:
-        return recipe.suggest(facts) if _installed() else replace(recipe.suggest(facts), rank=0)
+        return suggestion.suggest(facts) if _installed() else replace(suggestion.suggest(facts), rank=0)
 
     @classmethod
     def diagnose(cls, host: Host) -> Iterator[Finding]:

@@ -1,1 +1,1 @@
-"""The drone task for PufferLib."""
+"""The drone environment for PufferLib."""

@@ -1,4 +1,4 @@
-"""The drone task as a native PufferEnv."""
+"""The drone environment as a native PufferEnv."""
 
 from __future__ import annotations
 

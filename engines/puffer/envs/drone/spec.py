@@ -1,4 +1,4 @@
-"""The drone task's settings and rules."""
+"""The drone environment's settings and rules."""
 
 from __future__ import annotations
 

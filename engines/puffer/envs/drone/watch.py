@@ -1,4 +1,4 @@
-"""The drone task's `watch` job."""
+"""The drone environment's `watch` job."""
 
 from __future__ import annotations
 

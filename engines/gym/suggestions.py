@@ -1,4 +1,4 @@
-"""What the engines' recipes share. A recipe goes by what an environment is like, never by its name."""
+"""What the engines' suggestions share. Each goes by what an environment is like, never by its name."""
 
 from __future__ import annotations
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from engines.gym import recipes
+from engines.gym import suggestions
 from engines.gym.spec import Facts
 from engines.spec import Suggestion
 
@@ -20,12 +20,12 @@ def suggest(facts: Facts) -> Suggestion:
     )
     values: dict[str, Any] = {
         "train.total_timesteps": 100_000,
-        "train.gamma": recipes.discount(facts, 0.99),
+        "train.gamma": suggestions.discount(facts, 0.99),
         "env.action_repeat": 2 if holds else 1,
         "env.num_envs": COPIES,
-        "vec.num_workers": recipes.workers(facts, COPIES),
+        "vec.num_workers": suggestions.workers(facts, COPIES),
     }
     if facts["image"]:
         values |= {"train.reconstruction_scale": 1.0}
     reason = "Dreamer learns a model of the environment, and needs few steps of it"
-    return Suggestion("dreamer_pendulum", values | recipes.evaluation(facts), reason, rank=1)
+    return Suggestion("dreamer_pendulum", values | suggestions.evaluation(facts), reason, rank=1)

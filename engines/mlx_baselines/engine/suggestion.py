@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from engines.gym import recipes
+from engines.gym import suggestions
 from engines.gym.spec import Facts
 from engines.spec import Suggestion
 
@@ -19,10 +19,10 @@ def suggest(facts: Facts) -> Suggestion:
         "train.total_timesteps": 500_000,
         "train.learning_rate": 8e-4,
         "train.n_steps": 256,
-        "train.gamma": recipes.discount(facts, 0.99),
+        "train.gamma": suggestions.discount(facts, 0.99),
         "train.gae_lambda": 0.95,
         "vec.num_envs": COPIES,
-        "vec.num_workers": recipes.workers(facts, COPIES),
+        "vec.num_workers": suggestions.workers(facts, COPIES),
         "vec.normalize_obs": facts["numbers_only"],
         "vec.normalize_reward": True,
         "policy.name": policy,
@@ -30,4 +30,4 @@ def suggest(facts: Facts) -> Suggestion:
         "eval.interval_growth": 0.1,
     }
     reason = "its PPO is Stable-Baselines3's, and needs no PyTorch"
-    return Suggestion("mlx_ppo_cartpole", values | recipes.evaluation(facts), reason, rank=2)
+    return Suggestion("mlx_ppo_cartpole", values | suggestions.evaluation(facts), reason, rank=2)
