@@ -1,4 +1,4 @@
-"""The MLX baselines' scores, as the median of three seeds: `python benchmarks/mlx_learning.py [BASELINE ...]`
+"""MLX's scores, as the median of three seeds: `python benchmarks/mlx_learning.py [BASELINE ...]`
 
 A score is the run's own: its best checkpoint, on 100 episodes that neither trained nor picked it.
 """
@@ -11,13 +11,13 @@ import sys
 from common import lab, scratch_workspace
 
 SEEDS = (1, 2, 3)
-TARGETS = {
-    "mlx_ppo_cartpole": 475,
-    "mlx_a2c_cartpole": 475,
-    "mlx_dqn_cartpole": 475,
-    "mlx_sac_pendulum": -200,
-    "mlx_td3_pendulum": -200,
-}
+BASELINES = [
+    "mlx_ppo_cartpole",
+    "mlx_a2c_cartpole",
+    "mlx_dqn_cartpole",
+    "mlx_sac_pendulum",
+    "mlx_td3_pendulum",
+]
 
 
 def score(baseline: str, seed: int) -> float:
@@ -35,8 +35,8 @@ def main(baselines: list[str]) -> None:
     with scratch_workspace():
         for baseline in baselines:
             median = statistics.median(score(baseline, seed) for seed in SEEDS)
-            print(f"{baseline}: median {median:.1f} (target {TARGETS.get(baseline, 'none')})", flush=True)
+            print(f"{baseline}: median {median:.1f}", flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(TARGETS))
+    main(sys.argv[1:] or BASELINES)

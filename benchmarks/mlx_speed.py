@@ -32,16 +32,14 @@ class Case(NamedTuple):
     first_steps: int
     steps: int
     """Enough for a hundred updates."""
-    target: float
-    busy_target: float | None = None
 
 
 CASES = {
-    "PPO": Case("CartPole-v1", 2048, 2048, 2.5, 2.0),
-    "A2C": Case("CartPole-v1", 10, 2000, 2.5),
-    "DQN": Case("CartPole-v1", 120, 4000, 1.5),
-    "SAC": Case("Pendulum-v1", 104, 250, 1.0),
-    "TD3": Case("Pendulum-v1", 104, 250, 1.0),
+    "PPO": Case("CartPole-v1", 2048, 2048),
+    "A2C": Case("CartPole-v1", 10, 2000),
+    "DQN": Case("CartPole-v1", 120, 4000),
+    "SAC": Case("Pendulum-v1", 104, 250),
+    "TD3": Case("Pendulum-v1", 104, 250),
 }
 Timing = dict[str, Any]
 Learn = Callable[[int, int], Timing]
@@ -121,10 +119,9 @@ def compare(name: str, peer: str, cores: Sequence[int], clock: str, busy: bool) 
             rounds = [[learn(case.steps, seed)[clock] for learn in pair] for seed in range(PAIRS)]
     ours, theirs = (case.steps / statistics.median(column) for column in zip(*rounds, strict=True))
     ratios = [second / first for first, second in rounds]
-    target = case.busy_target if busy else case.target
     return (
         f"{ours:.0f} steps/s against {theirs:.0f}, {statistics.median(ratios):.2f} times as fast "
-        f"({min(ratios):.2f} to {max(ratios):.2f}{f'; target {target}' if target else ''})"
+        f"({min(ratios):.2f} to {max(ratios):.2f})"
     )
 
 
