@@ -2,28 +2,27 @@
 
 import importlib
 import json
-import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-from support import LAB, eventually
+from manual import PAGES, ROOT, as_a_reader, blocks
+from PIL import Image
+from support import eventually
 from terminal import Terminal
 
-from lab.cli import all_commands, build_app
+from engines.runtime import Job
+from engines.spec import Engine
+from lab.cli import _fold_command, all_commands, build_app
 
 COMMANDS = all_commands()
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These need a cluster, a server or an account, so they are only parsed. Other tests have stand-ins.
 ELSEWHERE = re.compile(r"--on slurm|--agent claude|lab compete")
 SET_UP = re.compile(r"make |source |export |tensorboard |pip install '")
 DRAWS = re.compile(r"lab (tui|watch)\b(?!.*--gif)")
-MISTAKE = "lab check drone_quick --set vec.num_workers=3"
 BRIEF = {
     "total_timesteps": 4096,
     "warmup_steps": 256,
@@ -32,10 +31,6 @@ BRIEF = {
     "episodes": 4,
 }
 LARGE_BATCHES = ("drone_quick", "drone_full", "hockey_ppo", "hockey_ppo_selfplay")
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
 def commands(page):
@@ -63,7 +58,7 @@ def test_every_command_and_flag_in_the_manual_exists():
     for page in PAGES:
         for line in commands(page):
             if line.startswith("lab "):
-                app.parse_args(shlex.split(line.split(" > ")[0])[1:], exit_on_error=False)
+                app.parse_args(_fold_command(shlex.split(line.split(" > ")[0])[1:]), exit_on_error=False)
         for command, rest in re.findall(r"`lab ([a-z]+)([^`]*)`", page.read_text()):
             mentions += 1
             assert command in COMMANDS, f"{page.name}: lab {command}"
@@ -88,23 +83,38 @@ def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
 
 
-@pytest.mark.needs("numba")
+@pytest.mark.needs("mlx", "numba")
 def test_every_public_name_exists():
     rows = re.findall(
-        r"^\| `(engines[\w.]+|lab)` \| (`.*`) \|", (ROOT / "docs/interface.md").read_text(), re.MULTILINE
+        r"^\| `(engines[\w.]+|lab)` \| (`[^|]*`) \|", (ROOT / "docs/interface.md").read_text(), re.MULTILINE
     )
     assert len(rows) > 5
     for module, names in rows:
-        assert set(re.findall(r"\w+", names)) <= set(dir(importlib.import_module(module))), module
+        for name in re.findall(r"\w+", names):
+            assert hasattr(importlib.import_module(module), name), f"{module}.{name}"
+
+
+def members_listed(heading):
+    section = (ROOT / "docs/interface.md").read_text().partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    return set(re.findall(r"`(\w+)", " ".join(re.findall(r"^\| (.*?) \|", section, re.MULTILINE))))
+
+
+def test_the_interface_lists_each_member_of_an_engine_and_only_real_ones_of_a_job(tmp_path):
+    members = {name for name in [*vars(Engine), *Engine.__annotations__] if not name.startswith("_")}
+    assert members_listed("Engine") == members
+    config = {"autopilot": {"save_strategy": "all"}}
+    request = {"kind": "train", "module": "", "config": config, "run_dir": str(tmp_path), "parent": 1}
+    (tmp_path / "request.json").write_text(json.dumps(request))
+    assert {"report", "stopping"} < members_listed("Job") < set(dir(Job(tmp_path / "request.json")))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands(page) and page.stem != "tutorial"], ids=lambda page: page.stem
+)
 def test_a_page_works_when_followed_from_the_top(lab, monkeypatch, page):
     installed = str(lab.folder / "installed")
-    lab.workspace = type(lab.workspace)(lab.folder / "workspace")
-    monkeypatch.delenv("LAB_WORKSPACE")
-    monkeypatch.setenv("PATH", f"{Path(LAB).parent}{os.pathsep}{os.environ['PATH']}")
+    as_a_reader(lab, monkeypatch)
     variables = {"PYTHONPATH": installed, "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
@@ -121,10 +131,18 @@ def test_a_page_works_when_followed_from_the_top(lab, monkeypatch, page):
             typed = line.replace("--runs 30", "--runs 2")
             typed = typed.replace("pip install", f"pip install --no-deps --target {shlex.quote(installed)}")
             done = subprocess.run(["bash", "-c", typed], capture_output=True, text=True)
-            assert done.returncode == (2 if line == MISTAKE else 0), f"{line}\n{done.stdout}{done.stderr}"
+            assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
     lab("wait")
     for campaign in lab.folder.glob("workspace/campaigns/*/campaign.json"):
         eventually(lambda campaign=campaign: json.loads(campaign.read_text())["state"] == "finished", 300)
     assert {run.state for run in lab.runs()} <= {"finished"}
     for script in blocks(page, "python")[:1]:
         subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.slow
+@pytest.mark.needs("numba", "pufferlib", "torch")
+def test_the_readmes_animation_can_be_recorded(lab):
+    subprocess.run([sys.executable, ROOT / "docs/animation.py", "new.gif"], check=True)
+    with Image.open("new.gif") as new, Image.open(ROOT / "docs/cockpit.gif") as shipped:
+        assert new.size == shipped.size and new.n_frames > 30
