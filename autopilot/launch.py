@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import random
+import re
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -30,6 +31,7 @@ from lab import formatting
 from lab.cli import common
 from lab.config.coerce import Refused, coerce, parse_seconds
 from lab.config.recipes import Recipe, load_recipe, parse_assignments, starters
+from lab.config.resolve import Config
 from lab.errors import LabError
 from lab.scheduling import control, placement
 from lab.scheduling.placement import resolve_on
@@ -39,6 +41,9 @@ from lab.store.catalog import Catalog
 from lab.store.workspace import Workspace
 from lab.system import processes
 from lab.system.processes import Identity
+
+LEARNING_RATE = re.compile(r"[._](lr|learning_rate)$|\.lr_(actor|critic|policy|value)$")
+RATE_SPAN = 10
 
 
 @dataclass(frozen=True)
@@ -87,9 +92,7 @@ def begin(workspace: Workspace, request: Request) -> tuple[Campaign, int]:
         )
     sets = parse_assignments(request.sets or []) | ({"wandb": "true"} if request.wandb else {})
     given = common.with_flags(sets, request.engine, request.objective, request.goal)
-    recipe = load_recipe(workspace, request.config, given, [SEED]).with_knobs(
-        common.knob_table(request.knobs)
-    )
+    recipe = load_recipe(workspace, request.config, given, [SEED], common.knob_table(request.knobs))
     runs, confirm, seed = request.runs, request.confirm, request.seed
     return start(workspace, recipe, Plan(**plan), runs, confirm, seed, request.ask, request.target), 0
 
@@ -151,15 +154,16 @@ def start(
     target: float | None = None,
 ) -> Campaign:
     config = resolve_on(workspace, recipe, plan.on).require_ok()
+    if plan.proposer == "search" and not any(key.search for key in config.keys.values()):
+        recipe = _with_usual_knobs(recipe, config)
+        config = resolve_on(workspace, recipe, plan.on).require_ok()
     if plan.max_steps and (config.values[STEPS] or math.inf) > plan.max_steps:
         config = resolve_on(workspace, recipe.setting({STEPS: plan.max_steps}), plan.on)
     prepare_submission(Catalog(workspace), config, on=plan.on)
+    if confirm != 0:  # or the test would be the first to find, at dawn, that seeds cannot change
+        resolve_on(workspace, recipe.setting({SEED: int(not config.values[SEED])}), plan.on).require_ok()
     editing.check_baseline(config, plan, target)
     objective = config.engine.objective
-    if plan.proposer == "search" and not any(key.search for key in config.keys.values()):
-        raise LabError(
-            f"{recipe.name} opens no key to the search; add --knob train.KEY=LOW..HIGH, or a [knobs] table"
-        )
     if confirm == 1:
         raise LabError("--confirm 1 cannot measure noise; use 2 or more, or 0 for no test")
     control.prepare(workspace)
@@ -186,6 +190,30 @@ def start(
         campaign.say(f"warning: {problem.key}: {problem.message}")
     labbook.append(workspace, "campaign started", f"{recipe.name}, {budget} by {plan.proposer}", test)
     return _launch(workspace, campaign)
+
+
+def _with_usual_knobs(recipe: Recipe, config: Config) -> Recipe:
+    """For a baseline that gives the search nothing. A learning rate is always worth searching."""
+    numbers = {
+        name: value
+        for name, value in config.values.items()
+        if name in config.keys and config.keys[name].tunable and isinstance(value, float) and value > 0
+    }
+    knobs = {
+        name: {
+            "min": float(f"{value / RATE_SPAN:.2g}"),
+            "max": float(f"{value * RATE_SPAN:.2g}"),
+            "log": True,
+        }
+        for name, value in numbers.items()
+        if LEARNING_RATE.search(name)
+    }
+    if not knobs:
+        example = f"{next(iter(numbers), 'train.KEY')}=LOW..HIGH"
+        raise LabError(f"{recipe.name} opens no key to the search; add --knob {example}, or a [knobs] table")
+    flags = " ".join(f"--knob {name}={knob['min']:g}..{knob['max']:g}:log" for name, knob in knobs.items())
+    said = f"no knob was given, so it searches as with {flags}"
+    return replace(recipe.with_knobs(knobs), chosen=(*recipe.chosen, said))
 
 
 def _describe_test(ledger: Ledger) -> str:

@@ -87,6 +87,11 @@ class Saving:
                 return model
         return self._newest(self.in_work_folder(run_dir))
 
+    def to_resume_from(self, model: Path) -> Path | None:
+        """A `best` file often holds weights alone, beside another that holds the state of training."""
+        beside = saves.files_under(model.parent, self.since) if saves.BEST_NAME.search(model.name) else ()
+        return self._newest(path for path in beside if saves.is_for_resuming(path))
+
     def collect(self, run_dir: Path) -> Alert | None:
         """Copies the last save in from outside the run's folder, where the next run would overwrite it."""
         files = self.matches()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from engines.command import names
 
@@ -22,12 +22,14 @@ FILLERS = {*AVERAGES, *names.PHASES, "episode", "episodic", "ep", "epoch", "fina
 NOT_THE_RESULT = {"bar", "best", "max", "min", "std", "target", "baseline", "random", "expert"}
 # A reinforcement learner's loss says nothing of how well it plays.
 REINFORCEMENT = {"policy", "value", "actor", "critic", "entropy", "td", "q", "exploration", "episodes", "fps"}
+REINFORCEMENT |= {"epsilon", "reward", "rewards", "return", "returns"}
 EPISODE_WINDOW = 20
 
 
-def guess(metrics: Mapping[str, int]) -> str | None:
-    """`metrics` gives each name with its `Form`."""
-    learns_to_act = any(REINFORCEMENT.intersection(names.normal(name).split("_")) for name in metrics)
+def guess(metrics: Mapping[str, int], unread: Iterable[str] = ()) -> str | None:
+    """`metrics` gives each name with its `Form`. The values of the `unread` names could not be read."""
+    words = {word for name in (*metrics, *unread) for word in names.normal(name).split("_")}
+    learns_to_act = not REINFORCEMENT.isdisjoint(words)
     ranked = sorted(
         (rank, metrics[name], len(name), name) for name in metrics if (rank := _rank(name, learns_to_act))
     )

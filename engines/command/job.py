@@ -22,7 +22,7 @@ from engines.command.process import Launch, output
 from engines.command.recorder import Recorder
 from engines.health import Alert
 from engines.runtime import Job, JobError
-from engines.scores import summarise
+from engines.scores import by_episode, summarise
 from engines.util.dotted_keys import flatten
 from engines.util.exit_codes import describe_exit
 
@@ -78,7 +78,7 @@ def _record(job: Job, launch: Launch) -> None:
         recorder.finish()
         _publish(job, recorder)
     if recorder.nan_loss:
-        job.diverged(f"{recorder.nan_loss} is nan", "; stop_on_nan = false lets it go on")
+        job.diverged(f"{recorder.nan_loss} is nan", "; --set stop_on_nan=false lets it go on")
 
 
 def _publish(job: Job, recorder: Recorder) -> None:
@@ -113,9 +113,9 @@ def evaluate(job: Job) -> dict[str, Any]:
     if unread or (in_text_too and len(rows[objective]) < job.arguments["episodes"]):
         message = "the score leaves out episodes in another form" + (f", as in {unread!r}" if unread else "")
         job.alert(Alert("stale score", message, "have eval_command print each on a line of its own"))
-    return summarise(
-        {name: rows[name] for name in rows if name != "step" or name == objective}, len(rows[objective])
-    )
+    metrics = {name: rows[name] for name in rows if name != "step" or name == objective}
+    whole = {name: values for name, values in metrics.items() if len(values) == len(rows[objective])}
+    return summarise(metrics, len(rows[objective])) | by_episode(whole, job.arguments.get("verbose", False))
 
 
 def _as_printed(name: str, value: float, line: str) -> float:

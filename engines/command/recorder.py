@@ -184,13 +184,15 @@ class Recorder:
                     row["sps"] = round((step - before) / (seconds - then), 1)
         finite = math.isfinite(sum(values.values()))
         self.file.add(row, finite)
-        self.job.last_values.update(values)
         for name, value in () if finite else values.items():
             if not math.isfinite(value):
                 self._not_finite(name, value, step, form)
+        self.job.last_values.update(values)
 
     def _not_finite(self, name: str, value: float, step: int, form: Form) -> None:
         stops = form <= Form.EVENTS if self._stop_on_nan is None else self._stop_on_nan
+        # A line of text often shows NaN for a loss until learning starts.
+        stops = stops and (form <= Form.EVENTS or math.isfinite(self.job.last_values.get(name, math.nan)))
         if math.isnan(value) and stops and LOSS_NAME.search(name):
             self.nan_loss = self.nan_loss or name
         elif math.isinf(value) or LOSS_NAME.search(name):

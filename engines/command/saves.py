@@ -24,6 +24,8 @@ COMPANION = re.compile(
 )
 MODEL_NAME = re.compile(r"model|policy|actor|agent|weights|params|checkpoint|ckpt|q_?table")
 LATEST_NAME = re.compile(r"(?<![a-z])(best|last|latest|final)(?![a-z])")
+BEST_NAME = re.compile(r"(?i)(?<![a-z])best(?![a-z])")
+RESUME_NAME = re.compile(r"(?<![a-z])(checkpoint|ckpt|last|latest)(?![a-z])")
 # These are the checkpoint only if nothing else is.
 UNLIKELY = re.compile(
     r"(?<!actor_)(?<![a-z])(critic|value|target|qf\d?|discriminator|opt|replay|stats|norm|onnx)(?![a-z])"
@@ -105,6 +107,11 @@ def newest_model(files: Iterable[Path], ended_well: bool, parent: Path | None = 
         if _is_whole(saved) and (ended_well or not _falls_short(saved, before)):
             return saved.path
     return None
+
+
+def is_for_resuming(path: Path) -> bool:
+    named = RESUME_NAME.search(normal(path.name)) and not BEST_NAME.search(path.name)
+    return bool(named) and path.suffix in MODEL_SUFFIXES
 
 
 def _is_named(path: Path) -> bool:

@@ -57,7 +57,8 @@ class Notes(msgspec.Struct):
     def guess(self, metrics: Iterable[str]) -> str | None:
         """Several writers of one tag count as that tag."""
         tags = {series: tag for tag, shared in self.writers.items() for series in shared}
-        return guessing.guess({tags.get(name, name): self.forms.get(name, Form.JSON) for name in metrics})
+        forms = {tags.get(name, name): self.forms.get(name, Form.JSON) for name in metrics}
+        return guessing.guess(forms, self.doubts)
 
 
 @dataclass
@@ -147,6 +148,7 @@ def _score_from_log(
         report.evaluation = _evaluation(objective, list(values))
     elif doubt := notes.doubts.get(names.normal(objective)):
         report.reason = f"{objective} came in a form that cannot be read: {doubt.evidence}"
+        report.reason += f"; print it as {objective}=1.2"
     else:
         report.reason = (
             f"{objective} was not reported as a finite number; {_choices(run_dir, tails, objective)}"

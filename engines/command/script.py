@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -109,8 +110,26 @@ class Script:
         """What the script says of an option: the rest of its `add_argument` call, or its annotation."""
         spelt = re.escape(name).replace("_", "[-_]")
         call = rf"""["']--{spelt}["']((?:[^()]|\([^()]*\)){{0,300}})"""
-        found = re.search(rf"{call}|^\s+{spelt}(: \w+)", self.text, re.MULTILINE)
+        found = re.search(rf"{call}|^\s+{spelt}(: \w+(?: = .*)?)", self.text, re.MULTILINE)
         return found[1] or found[2] or "" if found else ""
+
+    def default(self, name: str) -> int | float | str | None:
+        """Where the declaration writes it out, as a number or a text."""
+        found = re.match(r": \w+ = ([^#\n]+)|.*?\bdefault ?= ?([^,]+)", self.declaration(name), re.DOTALL)
+        with suppress(SyntaxError, ValueError):
+            value = ast.literal_eval((found[1] or found[2]).strip()) if found else None
+            return value if type(value) in (int, float, str) else None
+        return None
+
+    @property
+    def options(self) -> list[str]:
+        """The names of those that it declares with two dashes."""
+        return [name.replace("-", "_") for name in re.findall(r"""["']--([\w-]+)["']""", self.text)]
+
+    @property
+    def reads_config(self) -> bool:
+        """Whether it may take settings from its run's `config.json`."""
+        return re.search(r"LAB_RUN_DIR|\{run_dir\}", self.text) is not None
 
     @property
     def total_timesteps(self) -> int | None:

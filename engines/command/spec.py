@@ -142,8 +142,16 @@ class CommandEngine(Engine[CommandSettings]):
                 and name not in passed
                 and value != baseline.get(name)
             ):
-                message = f"the command has no {{{name}}}, so only a script that reads config.json sees this"
-                yield Problem(name, message, "warning")
+                yield self._unpassed(name)
+
+    def _unpassed(self, key: str) -> Problem:
+        script = self._script(self.settings.command)
+        seed = script.default("seed") if script.flag_for("seed") and not script.reads_config else None
+        if key == "train.seed" and isinstance(seed, int) and seed >= 0:
+            remedy = f"add --seed {{train.seed}} to the command, or type --seed {seed} after the script"
+            return Problem(key, f"would never reach the script, which seeds itself; {remedy}")
+        message = f"the command has no {{{key}}}, so only a script that reads config.json sees this"
+        return Problem(key, message, "warning")
 
     def _editable_problems(self) -> Iterator[Problem]:
         settings = self.settings
@@ -163,7 +171,10 @@ class CommandEngine(Engine[CommandSettings]):
         return replace(host, folder=Path(self.settings.cwd)).locate(program) is not None
 
     def checkpoints(self, folder: Path) -> tuple[Path | None, Path | None]:
-        return None, Saving.read(folder.parent).checkpoint(folder.parent)
+        saving = Saving.read(folder.parent)
+        newest = saving.checkpoint(folder.parent)
+        resumable = newest and saving.to_resume_from(newest)
+        return (newest, resumable) if resumable else (None, newest)
 
     def saves_in_work_folder(self, run_dir: Path) -> list[Path]:
         return Saving.read(run_dir).removable(run_dir)
@@ -175,7 +186,7 @@ class CommandEngine(Engine[CommandSettings]):
                 "to the script, or have it read LAB_RESUME_FROM (set resumes = true if it does); "
                 "`lab rerun` starts a run again"
             )
-        return Restoration(("whatever the script loads from {resume_from}",))
+        return Restoration((f"whatever the script loads from {checkpoint.path.name}",))
 
     def _can_resume(self) -> bool:
         settings = self.settings

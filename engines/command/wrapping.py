@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import math
 import re
 import shutil
@@ -28,11 +29,13 @@ TASK = re.compile(
     r"|gym_id|data(_(dir|path|root))?"
 )
 # In an option's declaration.
-FLOAT = re.compile(r"type ?= ?float\b|^: float$")
+FLOAT = re.compile(r"type ?= ?float\b|^: float($| =)")
 NO_SINGLE_VALUE = re.compile(
-    r"""action ?=(?! ?["']store["'])|nargs ?=(?! ?["']\?)|is_flag|^: (bool|[Ll]ist|[Tt]uple)$"""
+    r"""action ?=(?! ?["']store["'])|nargs ?=(?! ?["']\?)|is_flag|^: (bool|[Ll]ist|[Tt]uple)($| =)"""
 )
 SEED_KEY, TOTAL_KEY, DEVICE_KEY = "seed", "total_timesteps", "device"
+# Distinctive enough that, if the script does not declare one, it was meant for the lab.
+LAB_FLAGS = ("--seeds", "--set", "--grid", "--knob", "--headless", "--detach", "--max-time", "--objective")
 NO_SEED = "warning: the command has no --seed, so a script that seeds itself gives one result for all seeds"
 
 
@@ -60,12 +63,11 @@ def wrap(typed: Sequence[str], folder: Path, sets: Values, varied: Collection[st
     train: dict[str, Any] = {}
     for option in _keyed(list(_options(typed))):
         command[option.place] = f"{option.before}{{train.{option.name}}}"
-        value = _value(option)
-        # `--weight-decay 0` would otherwise be searched in whole numbers.
-        is_float = isinstance(value, int) and FLOAT.search(script.declaration(option.name))
-        train[option.name] = float(value) if is_float and option.name != TOTAL_KEY else value
+        train[option.name] = _as_declared(script, option.name, _value(option))
     lines = [f"settings from the command: {', '.join(f'train.{name}' for name in train) or 'none'}"]
-    lines += _remarks(sets)
+    lines += _remarks(typed, script, sets)
+    if _has_fixed_seed(script):
+        varied = [*varied, f"train.{SEED_KEY}"]
     for name in dict.fromkeys(key.removeprefix("train.") for key in varied if key.startswith("train.")):
         if name in train or name.lower().replace("-", "_") in train:
             continue
@@ -76,10 +78,14 @@ def wrap(typed: Sequence[str], folder: Path, sets: Values, varied: Collection[st
             end = command.index("--", first) if "--" in command[first:] else len(command)
             command[end:end] = [flag + value] if flag.endswith("=") else [flag, value]
             lines.append(f"the script takes {flag}, so train.{name} is passed on")
+            if (default := script.default(name)) is not None and _fits(name, default):
+                train[name] = _as_declared(script, name, default)
         elif name == SEED_KEY:
             lines.append(NO_SEED)
         elif name != TOTAL_KEY:
-            raise LookupError(f"train.{name} would never reach the script; add its option to the command")
+            close = difflib.get_close_matches(name, [*train, *script.options], 1)
+            remedy = f"did you mean train.{close[0]}?" if close else "add its option to the command"
+            raise LookupError(f"train.{name} would never reach the script; {remedy}")
     given = dict.fromkeys([*(f"train.{name}" for name in train), *sorted(placeholders(command))])
     task_keys = [key for key in given if key.startswith("train.") and TASK.fullmatch(key)]
     opened = [
@@ -100,7 +106,40 @@ def wrap(typed: Sequence[str], folder: Path, sets: Values, varied: Collection[st
     return Wrapped(name, values, tuple(lines))
 
 
-def _remarks(sets: Values) -> Iterator[str]:
+def _has_fixed_seed(script: Script) -> bool:
+    """Such a seed is passed even if it was not typed, so that it is recorded, and later runs can change it.
+
+    Only where that surely changes nothing: the script itself declares it, and has no subcommands.
+    """
+    own = script.texts[script.entries[0]] if script.entries else ""
+    declared = re.search(rf"""["']--{SEED_KEY}["']|^\s+{SEED_KEY}: int = """, own, re.MULTILINE)
+    typed = any(FLAG.match(word) and "seed" in word for word in script.command)
+    return bool(
+        declared
+        and script.flag_for(SEED_KEY)
+        and _fits(SEED_KEY, script.default(SEED_KEY))
+        and not (typed or NO_SINGLE_VALUE.search(script.declaration(SEED_KEY)))
+        and not re.search(r"add_subparsers|\.group\(\)|set_defaults|parse_known_args", own)
+        and script.command[script_place(script.command)].endswith(".py")
+    )
+
+
+def _as_declared(script: Script, name: str, value: Any) -> Any:
+    """`--weight-decay 0` would otherwise be searched in whole numbers."""
+    is_float = isinstance(value, int) and name != TOTAL_KEY and FLOAT.search(script.declaration(name))
+    return float(value) if is_float else value
+
+
+def _fits(name: str, value: Any) -> bool:
+    """The two keys that the lab declares as counts."""
+    counts = isinstance(value, int) and (0 <= value <= MAX_SEED if name == SEED_KEY else value > 0)
+    return counts or name not in (SEED_KEY, TOTAL_KEY)
+
+
+def _remarks(typed: Sequence[str], script: Script, sets: Values) -> Iterator[str]:
+    for flag in LAB_FLAGS if script.entries else ():
+        if flag in typed and not script.flag_for(flag.removeprefix("--")):
+            yield f"warning: {flag} goes to the script; if it is meant for the lab, put it before --"
     if (objective := sets.get("objective")) and sets.get("goal") == "max" and not names.is_result(objective):
         yield f"a higher {objective} is taken as better; --goal min turns that round"
 
@@ -130,13 +169,11 @@ def _keyed(options: list[Option]) -> Iterator[Option]:
         if any(name.startswith(f"{other}.") for other in (*given, SEED_KEY, TOTAL_KEY, DEVICE_KEY)):
             name = name.replace(".", "_")
         option = option._replace(name=name)
-        value = _value(option)
-        counts = isinstance(value, int) and (0 <= value <= MAX_SEED if name == SEED_KEY else value > 0)
         if (
             given[name] <= 1
             and not placeholders([option.text])
             and not SECRET_NAME.search(name)
-            and (counts or name not in (SEED_KEY, TOTAL_KEY))
+            and _fits(name, _value(option))
         ):
             yield option
 

@@ -40,7 +40,14 @@ class Generation:
             text += f", cloned from {formatting.short_id(request.parent)}"
         elif resume and not request.parent:
             text += f", on the baseline {request.baseline}"
-        return f"{text}: {formatting.changes(request.changes, width)}" if request.changes else text
+        changes = formatting.changes(request.changes, width) + describe_since(self.run)
+        return f"{text}: {changes}" if request.changes else text
+
+
+def describe_since(run: Run) -> str:
+    """To follow its changes, where they are from neither its parent nor its baseline."""
+    before = run.request.typed_before
+    return f" (since run {formatting.short_id(before)})" if before and run.request.changes else ""
 
 
 def ancestry(run: Run) -> list[Generation]:

@@ -24,7 +24,7 @@ class Plan:
     lines: list[str] = field(default_factory=list)
     """What it queues or, if nothing, why."""
     left_out: list[str] = field(default_factory=list)
-    """The close rivals that get none, and why."""
+    """The close rivals that get none, and why; and doubts about those that do."""
 
 
 def plan(catalog: Catalog, comparison: Comparison) -> Plan:
@@ -57,6 +57,8 @@ def plan(catalog: Catalog, comparison: Comparison) -> Plan:
         for submission in submissions:
             submission.why, submission.group, submission.tags = why, group.scored[0].group, _tags_of(group)
         made.submissions += submissions
+        unpassed = (found for found in submissions[0].config.problems if found.key == SEED)
+        made.left_out += [f"warning: {label}: {SEED}: {found.message}" for found in unpassed]
         each = f", about {formatting.duration(group.seconds)} each" if group.seconds else ""
         made.lines.append(f"{label}: seed{'s' * (more > 1)} {', '.join(map(str, fresh))}{each}")
         # Both halves of a config whose seed was repeated may be among the rivals.

@@ -53,7 +53,7 @@ def check(
     checked: Config | None = None
     try:
         given = common.with_flags(parse_assignments(sets or []), engine, objective, goal)
-        recipe = load_recipe(workspace, config, given).with_knobs(common.knob_table(knobs))
+        recipe = load_recipe(workspace, config, given, knobs=common.knob_table(knobs))
         recipe = recipe.overridden(proposals.read_override(workspace, recipe, override) if override else {})
         checked = (
             resolve(workspace, recipe, any_host) if any_host else placement.resolve_on(workspace, recipe)
@@ -71,7 +71,8 @@ def check(
                 Problem("autopilot.resume_from", str(error), "warning" if may_appear_later else "error")
             )
     for problem in problems:
-        common.say(f"{problem.level}: {problem.key}: {problem.message}", as_json=True)
+        about = f"{problem.key}: " * (problem.key != "file")
+        common.say(f"{problem.level}: {about}{problem.message}", as_json=True)
     ok = checked is not None and checked.ok
     document = {"ok": ok, "config": checked.nested if checked else {}, "problems": [*map(asdict, problems)]}
     common.print_result(document, _describe_valid(checked) if checked and ok else "", as_json)
@@ -117,7 +118,7 @@ def configs(
     workspace = current_workspace()
     if name:
         given = common.with_flags(parse_assignments(sets or []), engine, objective, goal)
-        recipe = load_recipe(workspace, name, given).with_knobs(common.knob_table(knobs))
+        recipe = load_recipe(workspace, name, given, knobs=common.knob_table(knobs))
         if recipe.chosen:
             path, text = None, as_toml(recipe, resolve(workspace, recipe).require_ok())
         elif recipe.sets or knobs:

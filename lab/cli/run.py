@@ -91,7 +91,7 @@ def run(
     seconds = None if for_ is None else parse_seconds("--for", for_)
     given = common.with_flags(assignments(sets, wandb), engine, objective, goal)
     sweep, labelling = Sweep.of_flags(grid or [], seeds), Labelling.checked(name, group, tags, why)
-    recipe = load_recipe(workspace, config, given, sweep.varied).with_knobs(common.knob_table(knobs))
+    recipe = load_recipe(workspace, config, given, sweep.varied, common.knob_table(knobs))
     staged = inbox.staged_text(workspace) if next else ""
     if next and override:
         raise LabError("--next and --override both give the override; use one")

@@ -40,6 +40,7 @@ def show(run: RunName, /, *, task: Task = None, as_json: Json = False) -> None:
 
 
 def _details(run: Run) -> str:
+    changes = lineage.describe_changes(run) + lineage.describe_since(run)
     total = f" of {run.request.total_steps:,}" if run.request.total_steps else ""
     commit = run.provenance.git and run.provenance.git["commit"][:12] + (
         " and git.diff" if run.provenance.git["dirty"] else ""
@@ -47,7 +48,7 @@ def _details(run: Run) -> str:
     rows = [
         ("run", run.id + (f" ({run.name})" if run.name else "")),
         ("state", ": ".join(filter(None, [run.state, run.reason or run.progress.phase]))),
-        ("config", "; ".join(filter(None, [run.request.baseline, lineage.describe_changes(run)]))),
+        ("config", "; ".join(filter(None, [run.request.baseline, changes]))),
         ("task", run.task),
         ("group", run.group),
         ("tags", ", ".join(run.labels.tags)),

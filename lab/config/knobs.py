@@ -48,7 +48,8 @@ def apply_knobs(
                 raise Refused(f"{unknown[0]} is not a part of a knob; write {example}")
             if name not in keys:
                 remedy = "give it a value first, as with --set"
-                close = suggestion(name, keys, "")
+                elsewhere = next((key for key in keys if key.endswith(f".{name}")), None)
+                close = f"did you mean {elsewhere}?" if elsewhere else suggestion(name, keys, "")
                 raise Refused(
                     f"the baseline has no {name}; " + (f"{close} If not, {remedy}" if close else remedy)
                 )

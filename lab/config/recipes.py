@@ -118,15 +118,28 @@ def baselines(workspace: Workspace) -> dict[str, Path]:
 
 
 def load_recipe(
-    workspace: Workspace, config: str, sets: Mapping[str, Any] | None = None, varied: Collection[str] = ()
+    workspace: Workspace,
+    config: str,
+    sets: Mapping[str, Any] | None = None,
+    varied: Collection[str] = (),
+    knobs: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> Recipe:
     """`config` is a command, a path, a baseline's name or an environment, in that order.
 
     `sets` are `--set` values, and `varied` the further keys that will differ from run to run.
     """
-    path, sets = user_path(config), dict(sets or {})
+    return _load(workspace, config, dict(sets or {}), [*varied, *(knobs or ())]).with_knobs(knobs or {})
+
+
+def _load(workspace: Workspace, config: str, sets: dict[str, Any], varied: list[str]) -> Recipe:
+    path = user_path(config)
     if words := commands.words_of(config):
         return _for_command(words, sets, [*sets, *varied])
+    if path.suffix == ".py":
+        raise LabError(
+            f"{config} is no config; for a script, write `-- python {config}` last on the line, "
+            f"and for an environment in it, {config}:CLASS"
+        )
     if not os.path.isfile(path):  # noqa: PTH113 (Path raises on a name that is too long)
         known = baselines(workspace)
         name = _nfc(config).removesuffix(".toml").removesuffix(".json")
@@ -150,6 +163,9 @@ def _for_command(words: list[str], sets: dict[str, Any], varied: list[str]) -> R
 def _for_environment(text: str, sets: dict[str, Any], close_baseline: str) -> Recipe:
     from lab.config import environments  # it loads pydantic, which listing baselines does not need
 
+    module, _, name = text.rpartition(".")
+    if name[:1].isupper() and ":" not in text and all(map(str.isidentifier, text.split("."))) and module:
+        close_baseline = f"did you mean {module}:{name}?"
     remedy = close_baseline or "`lab configs` lists the baselines"
     unknown = LabError(f"{text} is neither a file nor a baseline, nor an environment; {remedy}")
     surely = environments.is_surely_environment(text)

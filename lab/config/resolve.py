@@ -131,7 +131,9 @@ class _Resolver:
             if "engine" in layer:
                 layer["engine"] = self.engine_class.name
         self._require({**baseline, **sets})
-        baseline = {name: sets[name] for name in sets if self.keys[name].required} | baseline
+        # A proposal replaces the `--set` value of a knob, so the baseline must have the key too.
+        kept = (name for name in sets if self.keys[name].required or name in self.knobs)
+        baseline = {name: sets[name] for name in kept} | baseline
         config.keys, knob_problems = apply_knobs(self.keys, self.knobs, baseline, sets)
         self.problems += [_with_location(found, recipe.baseline.place(found.key)) for found in knob_problems]
         self.problems += _wrong_baseline(recipe)

@@ -66,8 +66,8 @@ class Submission:
     code: Manifest | None = field(default=None, repr=False)
     """The code that it is to run. Without it, the project's is taken when the run is queued."""
 
-    typed_before: dict[str, Any] = field(default_factory=dict)
-    """A typed command is its own baseline, so its changes are from these, the script's last options."""
+    typed_before: Run | None = None
+    """A typed command is its own baseline, so its changes are from this, the script's last run."""
 
     def remarks(self) -> list[str]:
         """What the lab chose, and what is not as one might assume. The run's log begins with them."""
@@ -108,6 +108,7 @@ def prepare_submission(
     if seconds:
         require_sizable(config)
     config.problems += _unequal_cut_offs(catalog, config) + _unequal_scoring(catalog, config)
+    config.problems += _edited_environment(catalog, config)
     submission.typed_before = _typed_before(catalog, config)
     if submission.resume_from:
         try:
@@ -125,7 +126,7 @@ def prepare_submission(
 
 def require_sizable(config: Config) -> None:
     if not config.engine.fits_a_time:
-        raise LabError(f"--for cannot size a run of the {config.engine.name} engine; set {TOTAL} instead")
+        raise LabError(f"--for cannot size a run of the {config.engine.name} engine; set its length instead")
     if _gives_steps(config):
         raise LabError(f"--for and {TOTAL} both give the run's length; use one")
 
@@ -134,14 +135,24 @@ def _gives_steps(config: Config) -> bool:
     return TOTAL in config.recipe.sets | config.recipe.override.values
 
 
-def _typed_before(catalog: Catalog, config: Config) -> dict[str, Any]:
+def _typed_before(catalog: Catalog, config: Config) -> Run | None:
     if not (config.recipe.chosen and config.values.get("snapshot")):
-        return {}
+        return None
     env_name = config.values["env_name"]
     alike = (entry for entry in reversed(catalog.entries) if entry.env_name == env_name)
-    last = next(map(catalog.run_of, alike), None)
-    train = (read_object(last.dir / "config.json") or {}).get("train", {}) if last else {}
-    return {name: value for name, value in flatten(train, "train.").items() if name not in config.recipe.sets}
+    return next(map(catalog.run_of, alike), None)
+
+
+def _values_before(submission: Submission) -> dict[str, Any]:
+    """What a run's changes are from."""
+    config, added = submission.config, dict.fromkeys(submission.config.recipe.sets)
+    if parent := submission.parent and read_object(submission.parent.dir / "config.json"):
+        return flatten(parent)
+    if not submission.typed_before:
+        return added | config.baseline
+    last = flatten(read_object(submission.typed_before.dir / "config.json") or {})
+    typed = (name for name in config.values if f"{{{name}}}" in str(config.values.get("command")))
+    return added | config.baseline | {name: last.get(name) for name in typed if name not in added}
 
 
 def _as_guessed_before(catalog: Catalog, config: Config, on: str | None) -> Config:
@@ -166,6 +177,18 @@ def _unequal_cut_offs(catalog: Catalog, config: Config) -> list[Problem]:
         return []
     message = f"run {cut[-1]} was cut off at {before} steps, so its score will not compare; use {before}"
     return [Problem(MAX_STEPS, message, "warning", before)]
+
+
+def _edited_environment(catalog: Catalog, config: Config) -> list[Problem]:
+    """An edited reward is the same task, so the new score will be ranked against the best one's."""
+    best = catalog.best(config.task) if config.values.get("module_folder") else None
+    if not best or not (edited := CodeStore(catalog.workspace).edited_since(best)):
+        return []
+    message = (
+        f"{edited} has changed since the task's best run, {best.id}, so their scores may not compare; "
+        f"`lab eval {best.id}` scores that run on today's code"
+    )
+    return [Problem("env_name", message, "warning")]
 
 
 def _unequal_scoring(catalog: Catalog, config: Config) -> list[Problem]:
@@ -272,10 +295,8 @@ def submit(
     """Queues a run. `before_queueing` may record its id. Without `wake`, the caller wakes the supervisor."""
     control.prepare(workspace)
     config = submission.config
-    parent_config = submission.parent and read_object(submission.parent.dir / "config.json")
     trains = submission.kind == TRAIN
-    before = flatten(parent_config) if parent_config else {**config.baseline, **submission.typed_before}
-    changes = config.changes_from(before) if trains else {}
+    changes = config.changes_from(_values_before(submission)) if trains else {}
     asked, launch = _request(submission, changes), _launch(workspace, submission)
     (code,) = capture_code(workspace, [submission])
     run_id, prepared = reserve_id(workspace.runs)
@@ -314,6 +335,7 @@ def _request(submission: Submission, changes: dict[str, tuple[Any, Any]]) -> Req
         env_name=engine.settings.env_name,
         baseline=config.recipe.name,
         parent=submission.parent.id if submission.parent else None,
+        typed_before=submission.typed_before.id if submission.typed_before else None,
         changes={name: pair for name, pair in changes.items() if not name.startswith("autopilot.resume_")},
         objective=engine.objective if trains else None,
         headline=engine.headline if submission.headline is None else submission.headline,

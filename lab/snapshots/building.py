@@ -103,6 +103,8 @@ class Builder:
                 tree and is_folder and self._is_new_package(entry, target)
             ):
                 continue
+            elif is_folder and (original / ".lab").is_dir():  # another workspace
+                self._lend_or_link(entry, copy, may_lend=False)
             elif is_folder and may_write and self._is_for_outputs(original):
                 copy.mkdir()
                 self._fill(original, copy, beside_code)

@@ -31,6 +31,7 @@ OUTPUT_NAME = re.compile(
 )
 SETTINGS_FOLDER = re.compile(r"(^|/)(conf|configs?|cfgs?|hyperparams)/")
 SETTINGS_TEXT = re.compile(r"(?i).*(param(eter)?s|config|settings|args|options)\.txt")
+SETTINGS_FILE = "lab.toml"
 NEVER_SEARCHED = ("__pycache__", "node_modules", "site-packages", "wandb", "mlruns")
 
 
@@ -106,13 +107,19 @@ def _search(selection: Selection, skipped: set[str], imported_from: set[str]) ->
             and _only_prepares_data(folder, entries)
         ):
             continue
+        never = (*NEVER_SEARCHED, *RECORDS, SETTINGS_FILE) if _is_workspace(entries) else NEVER_SEARCHED
         for entry in entries:
-            if entry.name[0] == "." or entry.name in NEVER_SEARCHED or entry.path in skipped:
+            if entry.name[0] == "." or entry.name in never or entry.path in skipped:
                 continue
             if entry.is_dir(follow_symlinks=False):
                 heapq.heappush(folders, (0 if has_code else distance + 1, place, entry.path))
             elif _is_code_or_settings(entry.name) and entry.is_file():
                 yield trees[place], entry.path
+
+
+def _is_workspace(entries: list[os.DirEntry[str]]) -> bool:
+    """Any workspace, and not only the run's own, changes with every run in it."""
+    return {SETTINGS_FILE, ".lab"} <= {entry.name for entry in entries}
 
 
 def _is_code_or_settings(name: str) -> bool:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+import engines
 from engines.util.files import write_text
 from lab.errors import LabError
 from lab.snapshots.packs import Packs, version_of
@@ -140,6 +141,18 @@ class CodeStore:
         paths = sorted(path for path in manifest.unkept.keys() - manifest.uncounted if path[0] != os.sep)
         self._add_files(now, folder, paths)
         return [path for path in paths if now.files.get(path) != manifest.files[path]]
+
+    def edited_since(self, run: Run) -> str | None:
+        """A file of the user's that the run read live, and that is no longer what it was."""
+        manifest, ours = self.manifest_of(run), Path(engines.__file__).parent
+        if manifest is None or manifest.snapshot:
+            return None
+        for path, version in manifest.files.items():
+            file = Path(path)
+            theirs = file.is_absolute() and not file.is_relative_to(ours) and path not in manifest.unkept
+            if theirs and file.is_file() and version_of(file.read_bytes()) != version:
+                return file.name
+        return None
 
     def refresh(self, manifest: Manifest, folder: Path) -> Manifest:
         """With the files that a run reads live as they are now: all of them, unless it has a snapshot."""

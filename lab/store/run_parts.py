@@ -22,6 +22,8 @@ class Request(Struct, frozen=True):
     parent: str | None = None
     changes: dict[str, tuple[Any, Any]] = {}
     """The old and the new value of each key that differs from the parent run, or else the baseline."""
+    typed_before: str | None = None
+    """For a typed command, the script's last run, which `changes` are then from."""
     objective: Objective | None = None
     headline: list[str] = []
     total_steps: int | None = None

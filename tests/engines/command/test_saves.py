@@ -112,3 +112,19 @@ def test_gc_frees_the_saves_of_a_worse_run_and_none_of_its_other_files(lab):
     lab("gc", "--yes")
     assert {path.name for path in (worse.dir / "work").rglob("*.*")} == {"policy_plot.svg", "attention.npz"}
     assert (best.dir / best.checkpoint).is_file()
+
+
+@pytest.mark.slow
+def test_a_resume_takes_the_state_of_training_beside_a_newer_best(lab):
+    source = """
+        import os, pathlib, time
+        print("step=1 score=1 from", os.environ["LAB_RESUME_FROM"])
+        for name in ("checkpoint.pt", "dqn_best.pt"):
+            time.sleep(0.02)
+            pathlib.Path(name).write_text("weights")
+    """
+    first = run_script(lab, source)
+    assert first.checkpoint.endswith("dqn_best.pt")
+    assert (
+        run_script(lab, source, flags=["--resume", first.id]).resume["checkpoint"].endswith("checkpoint.pt")
+    )

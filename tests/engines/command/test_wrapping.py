@@ -12,6 +12,8 @@ from support import run_script
 from engines.command.template import fill
 from engines.util.dotted_keys import flatten
 from lab.config.commands import as_config
+from lab.config.resolve import InvalidConfig
+from lab.snapshots.store import CodeStore
 
 SCRIPT = """
     import argparse
@@ -66,7 +68,7 @@ def test_seeds_and_a_grid_reach_a_script_that_declares_them(lab):
         "run", "--json", "--seeds", 2, "--grid", "train.batch_size=4,8", "--set", "train.lr=-5e-5", *COMMAND
     )
     seen = {(run.score, run.progress.metrics["lucky"], run.progress.metrics["batches"]) for run in lab.runs()}
-    assert seen == {(-5e-5, seed, size) for seed in (1, 2) for size in (4, 8)}, done.stdout
+    assert seen == {(-5e-5, seed, size) for seed in (0, 1) for size in (4, 8)}, done.stdout
     groups = lab.json("compare", *(run.id for run in lab.runs()))["groups"]
     assert [len(group["runs"]) for group in groups] == [2, 2]
 
@@ -156,3 +158,68 @@ def test_the_autopilot_tunes_a_command_on_the_code_it_began_with(lab):
     assert report["champion"]["mean"] == report["champion"]["override"]["train"]["lr"]
     assert len({(run.task, run.provenance.code) for run in lab.runs()}) == 1
     assert len({run.progress.metrics["lucky"] for run in lab.runs()}) > 2
+
+
+def test_a_seed_with_a_fixed_default_is_recorded_and_reaches_later_runs(lab):
+    lab.write("train.py", SCRIPT)
+    command = as_config(COMMAND[1:])
+    first, other = lab.resolve(command).values, lab.resolve(command, {"train.seed": 7}).values
+    assert [fill(one["command"], one)[-2:] for one in (first, other)] == [["--seed", "0"], ["--seed", "7"]]
+    for declared in ("default=None", "default=0)\n    parser.add_subparsers("):
+        lab.write("train.py", SCRIPT.replace("default=0", declared))
+        assert "--seed" not in lab.resolve(command).values["command"]
+    # The second of those would give one result for all seeds.
+    with pytest.raises(InvalidConfig, match="seed: would never reach the script"):
+        lab.resolve(command, override={"train.seed": 7}).require_ok()
+
+
+@pytest.mark.slow
+def test_more_seeds_reach_a_script_that_was_typed_without_one(lab):
+    lab.write("train.py", SCRIPT)
+    for lr in (0.1, 0.2):
+        lab("run", "--tag", "t", "--headless", "--", sys.executable, "train.py", "--lr", lr)
+    lab("compare", "tag:t", "--more-seeds")
+    lab("wait")
+    assert sorted(run.progress.metrics["lucky"] for run in lab.runs()) == [0, 0, 1, 1, 2, 2]
+    assert "lr 0.1 → 0.2 (since run " in lab("show", lab.runs()[1].id).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("declared", "flags", "metric"),
+    [
+        ("default=1", ["--knob", "train.batch_size=2..99"], "batches"),
+        ("default=None", ["--knob", "train.batch_size=2..99", "--set", "train.batch_size=1"], "batches"),
+        ("default=1", [], "score"),
+    ],
+)
+def test_a_campaign_searches_an_option_that_was_not_typed_or_else_the_rate(lab, declared, flags, metric):
+    lab.write("train.py", SCRIPT.replace("default=1", declared))
+    lab("autopilot", "--runs", 3, "--confirm", 0, "--seed", 1, *flags, *COMMAND)
+    assert len({run.progress.metrics[metric] for run in lab.runs()}) == 3
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        (["train.py"], "write `-- python train.py`"),
+        (["--set", "train.batchsize=2", *COMMAND], "did you mean train.batch_size?"),
+        (["--knob", "lr=0..1", *COMMAND], "did you mean train.lr?"),
+    ],
+)
+def test_a_slip_gets_its_remedy(lab, words, advice):
+    lab.write("train.py", SCRIPT)
+    assert advice in lab("check", *words, code=2).stderr
+
+
+def test_a_flag_of_the_labs_after_the_script_is_pointed_out(lab):
+    lab.write("train.py", SCRIPT)
+    assert "--seeds goes to the script" in lab("check", *COMMAND, "--seeds", 3).stdout
+
+
+def test_another_workspace_in_the_project_is_not_its_code(lab):
+    for name in ("train.py", "old/lab.toml", "old/.lab/queue.json", "old/runs/a/work/train.py"):
+        lab.write(name, SCRIPT)
+    config = lab.resolve(as_config(COMMAND[1:]))
+    files = CodeStore(lab.workspace).capture(config.engine.project(config.host)).files
+    assert [name for name in files if not name.startswith("/")] == ["train.py"]
