@@ -26,7 +26,8 @@ def names() -> list[str]:
 
 def load(name: str) -> type[Engine[Any]]:
     if name not in _entries():
-        raise LookupError(f"engine {name!r} is not installed; the engines here are {', '.join(names())}")
+        known = ", ".join(names()) + "; PPO is puffer" * (name == "ppo")
+        raise LookupError(f"engine {name!r} is not installed; the engines here are {known}")
     engine: type[Engine[Any]] = _entries()[name].load()
     return engine
 

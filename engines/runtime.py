@@ -146,6 +146,13 @@ class Job:
         if self._sizer:
             if (total := self._sizer.size(step, sizes, self._start_up_seconds, episode_seconds)) is None:
                 return math.inf
+            if self._sizer.overdue:
+                message = (
+                    "start-up and scoring take all the time that --for gave it, so it has hardly trained"
+                )
+                self.alert(
+                    Alert("short of time", message, "give it longer; kernels compile only the first time")
+                )
             # With this hold, a run of the recorded config has the very schedule that this one had.
             hold = step if step > sizes.steady_share * total else 0
             settled, self._sizer = {"total_timesteps": total, "hold_steps": hold}, None

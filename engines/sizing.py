@@ -34,6 +34,8 @@ class Sizer:
         self._episodes, self._final_ratio = episodes, final_episodes / episodes
         self._marks: list[tuple[float, int]] = []  # seconds spent training, and the step by then
         self._evaluating_seconds = self._evaluation_seconds = 0.0
+        self.overdue = False
+        """No time was left to train in, when the length came to be settled."""
 
     def evaluated(self, seconds: float) -> None:
         self._evaluating_seconds += seconds
@@ -55,6 +57,7 @@ class Sizer:
         self._marks.append((trained, step))
         # `start_up_seconds` is for the process that takes the score.
         left = self._deadline - now - start_up_seconds - self._evaluation_seconds * self._final_ratio
+        self.overdue = left <= 0
         measured = trained - self._marks[0][0]
         enough = min(left, max(MIN_MEASURED_SECONDS, MIN_SHARE * (measured + left)))
         if measured == 0 or (measured < enough and step < MIN_SHARE * sizes.most):

@@ -8,9 +8,11 @@ import pickle
 import shlex
 import sys
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import wraps
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -59,6 +61,13 @@ def explaining(job_function: Callable[[Job], Result]) -> Callable[[Job], Result]
         except gymnasium.error.UnregisteredEnv as error:
             remedy = "if a package of yours registers it, write package:ID"
             return {"error": f"{str(error).rstrip('.?')}; {remedy}", "explained": True, "unregistered": True}
+        except Exception as error:
+            own = loaded_user_files()
+            frames = [each for each in traceback.extract_tb(error.__traceback__) if each.filename in own]
+            if not frames or Path(frames[-1].filename).is_relative_to(Path(__file__).parents[1]):
+                raise
+            place = f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}, in {frames[-1].name}"
+            return {"error": f"{type(error).__name__}: {error} ({place})", "explained": True}
 
     return explained
 
@@ -74,8 +83,13 @@ def install_advice(error: BaseException, env_name: str) -> str:
     package = module.partition(".")[0]
     wanted = PACKAGES.get(package, package)
     install = f"`{shlex.join([sys.executable, '-m', 'pip', 'install', wanted])}`"
+    if package == "gym":
+        return "it imports gym; the lab takes its successor, so write `import gymnasium as gym`"
+    if env_name.partition(":")[0] == module and "-" in module:
+        return f"there is no module {module}; did you mean {module.replace('-', '_')}?"
     if env_name.partition(":")[0] == module and ":" in env_name:
-        return f"there is no module {module}; put it beside the config, or if it is a package, run {install}"
+        yours = "run from the folder that holds it, or --set module_folder=FOLDER"
+        return f"there is no module {module}; if it is yours, {yours}. If it is published, run {install}"
     return f"{module} is not installed; run {install}"
 
 
@@ -123,15 +137,17 @@ def measure(job: Job) -> Result:
     env = make_env(job.config)
     found, registered = facts(job, env), getattr(getattr(env, "spec", None), "max_episode_steps", None)
     costs, lengths, timeouts, terminates = [], [0], [], False
-    deadline = time.monotonic() + MEASURED_SECONDS
+    deadline, flaw = time.monotonic() + MEASURED_SECONDS, None
     env.reset(seed=0)
     for step, drawn in enumerate(_random_actions(env, MEASURED_STEPS)):
         # Fresh actions cancel out. Held ones, in every other episode, go further and may find an end.
         if len(lengths) % 2 or step % HELD_STEPS == 0:
             action = drawn
         started = time.perf_counter()
-        _, _, terminated, truncated, _ = env.step(action)
+        observation, reward, terminated, truncated, _ = env.step(action)
         costs.append(time.perf_counter() - started)
+        if flaw is None and (what := _flaw(env.observation_space, observation, reward)):
+            flaw = f"at step {lengths[-1] + 1} of an episode of random play, {what}"
         lengths[-1] += 1
         terminates |= bool(terminated)
         timeouts += [lengths[-1]] if truncated else []
@@ -142,12 +158,43 @@ def measure(job: Job) -> Result:
             break
     # An environment may also truncate when it goes out of bounds, but not always at the same step.
     seen = max(lengths) if len(timeouts) > 1 and set(timeouts) == {max(lengths)} else None
+    warnings = [flaw] if flaw else list(_habits(env, found, endless=len(lengths) == 1 and not registered))
     return found | {
+        "warnings": warnings,
         "step_seconds": median(costs),
         "episode_limit": registered or seen,
         "terminates": terminates,
         "times_out": bool(timeouts),
     }
+
+
+def _flaw(
+    space: spaces.Space[Any], observation: Any, reward: Any = 0, name: str = "observation"
+) -> str | None:
+    """A value that training would fail on. One beyond a Box's bounds does no harm."""
+    if not np.isfinite(reward).all():
+        return f"the reward is {reward}"
+    if isinstance(space, (spaces.Dict, spaces.Tuple)):
+        parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        found = (_flaw(part, observation[key], name=f"{name}[{key!r}]") for key, part in parts)
+        return next(filter(None, found), None)
+    if isinstance(space, spaces.Discrete) and not 0 <= observation - space.start < space.n:
+        return f"{name} is {observation}, outside {space}"
+    return (
+        f"{name} is not finite"
+        if isinstance(space, spaces.Box) and not np.isfinite(observation).all()
+        else None
+    )
+
+
+def _habits(env: Env, found: Result, endless: bool) -> Iterator[str]:
+    """What trains, but makes its scores mean less."""
+    if endless:
+        wrapper = "gymnasium.wrappers:TimeLimit(max_episode_steps=200)"
+        yield f"no episode of random play ended; if none ever does, add --set 'wrappers=[\"{wrapper}\"]'"
+    if not found["stateful_wrappers"] and _opening(env, COMPARED_STEPS) != _opening(env, COMPARED_STEPS):
+        remedy = "call super().reset(seed=seed), and draw from self.np_random"
+        yield f"one seed gives different episodes, so runs will not repeat; {remedy}"
 
 
 def _require_gymnasium_api(env: Env) -> None:
@@ -156,7 +203,13 @@ def _require_gymnasium_api(env: Env) -> None:
         raise JobError("it needs a `reset(self, *, seed=None, options=None)` to return `observation, info`")
     if not _has_length(step := env.step(next(_random_actions(env, 1))), 5):
         raise JobError("it needs its `step` to return `observation, reward, terminated, truncated, info`")
-    Observations(env.observation_space).encode([step[0]])
+    space = env.observation_space
+    if isinstance(space, spaces.Dict) and isinstance(step[0], dict) and not set(space) <= set(step[0]):
+        given, declared = (", ".join(map(str, keys)) for keys in (step[0], space))
+        raise JobError(
+            f"an observation has the keys {given}, and observation_space {declared}; make them agree"
+        )
+    Observations(space).encode([step[0]])
 
 
 def _has_length(result: Any, length: int) -> bool:
@@ -167,7 +220,9 @@ def _in_words(space: spaces.Space[Any]) -> str:
     if isinstance(space, spaces.Box) and space.low.size > 1:
         bounds = f"{space.low.min():g}, {space.high.max():g}"
         return f"Box({bounds}, {space.shape}, {space.dtype})"
-    return f"a {type(space).__name__}" if isinstance(space, (spaces.Dict, spaces.Tuple)) else str(space)
+    if isinstance(space, spaces.Dict):
+        return f"Dict({', '.join(f'{key}: {_in_words(part)}' for key, part in space.items())})"
+    return f"Tuple({', '.join(map(_in_words, space))})" if isinstance(space, spaces.Tuple) else str(space)
 
 
 def _random_actions(env: Env, count: int) -> Iterator[Any]:

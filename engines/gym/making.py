@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import difflib
 import importlib
 import inspect
 from collections.abc import Callable
@@ -29,7 +30,9 @@ def find_factory(config: Config) -> Callable[..., Any]:
     except AttributeError as error:
         if error.name != attribute:
             raise
-        raise JobError(f"{module} defines no {attribute}; name a class or function of it") from None
+        close = difflib.get_close_matches(attribute, dir(error.obj), 1)
+        remedy = f"did you mean {close[0]}?" if close else "name a class or function of it"
+        raise JobError(f"{module} defines no {attribute}; {remedy}") from None
     # Gymnasium imports the module of `module:ID` itself, but not a file.
     return factory or partial(gymnasium.make, attribute if module.endswith(".py") else name)
 

@@ -90,18 +90,18 @@ def _parts(space: Any, observation: Any) -> list[tuple[Any, Any]]:
     return parts
 
 
-def _batch_sizes(space: Any, observation: Any) -> Iterator[int | None]:
+def _batch_sizes(space: Any, observation: Any, name: str = "observation") -> Iterator[int | None]:
     """For each leaf of the space. None is a single observation."""
     if isinstance(space, (spaces.Dict, spaces.Tuple)):
         for key, part in _parts(space, observation):
-            yield from _batch_sizes(part, observation[key])
+            yield from _batch_sizes(part, observation[key], f"{name}[{key!r}]")
     elif space.shape is None or np.shape(observation) == space.shape:
         yield None
     elif np.shape(observation)[1:] == space.shape and np.ndim(observation):
         yield len(observation)
     else:
         raise ValueError(
-            f"the observation has shape {np.shape(observation)}; give {space.shape}, or a batch of that shape"
+            f"the {name} has shape {np.shape(observation)}; give {space.shape}, or a batch of that shape"
         )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 from engines.settings import Table, setting
 
@@ -10,6 +10,11 @@ from engines.settings import Table, setting
 class Making(Table):
     wrappers: list[str] = setting([], "Applied in order, each as module:Name or module:Name(argument=1)")
     module_folder: str | None = setting(None, "Where your modules are found; unset is the config's folder")
+
+
+class Ranking(Table):
+    objective: str | None = setting(None, "The metric that ranks runs, as info/NAME; unset is mean_reward")
+    goal: Literal["max", "min"] | None = setting(None, "Whether more of it is better; unset is max")
 
 
 class Normalising(Table):

@@ -12,10 +12,17 @@ from typing import Any
 import psutil
 
 from engines.common import env_probe
-from engines.gym.constants import CUT_OFF, PLACEHOLDER_BOUND, env_arguments
+from engines.gym.constants import (
+    CUT_OFF,
+    EPISODE_METRICS,
+    INFO_PREFIX,
+    PLACEHOLDER_BOUND,
+    SUCCESS,
+    env_arguments,
+)
 from engines.health import Alert, History
 from engines.host import Host
-from engines.scores import percent
+from engines.scores import Objective, percent
 from engines.spec import Derived, Engine, Problem, Project
 from engines.util.files import user_path
 
@@ -59,6 +66,17 @@ def task(config: Mapping[str, Any]) -> dict[str, Any]:
     return {"wrappers": config["wrappers"]} if config.get("wrappers") else {}
 
 
+def objective(settings: Any) -> Objective:
+    """For settings that have `Ranking`."""
+    return Objective(settings.objective or "mean_reward", settings.goal or "max")
+
+
+def ranking(settings: Any) -> dict[str, Any]:
+    """What that adds to a task."""
+    chosen = objective(settings)
+    return {} if chosen == Objective("mean_reward") else {"objective": [chosen.metric, chosen.goal]}
+
+
 def sources(facts: Facts) -> list[Path]:
     return [*Path(__file__).parent.glob("*.py"), *map(Path, facts.get("sources", []))]
 
@@ -85,7 +103,7 @@ def problems(name: str, facts: Facts, remedy: str = "check [env]") -> Iterator[P
         yield Problem(f"env.{argument}", f"{name} takes no such argument; {advice}")
     if "error" in facts and "unknown" not in facts:
         advice = "" if facts.get("explained") else f"; {remedy}"
-        yield Problem("env_name", f"cannot make {name}: {facts['error'].rstrip('.?')}{advice}")
+        yield Problem("env_name", f"cannot make {name}: {facts['error'].rstrip('.?' * bool(advice))}{advice}")
     for wrapper in facts.get("stateful_wrappers", ()):
         message = (
             f"{wrapper} remembers earlier episodes, and the policy is scored and saved without that "
@@ -93,6 +111,12 @@ def problems(name: str, facts: Facts, remedy: str = "check [env]") -> Iterator[P
             "vec.normalize_reward instead"
         )
         yield Problem("wrappers", message, "warning")
+
+
+def objective_problems(metric: str) -> Iterator[Problem]:
+    if metric not in (known := (*EPISODE_METRICS, SUCCESS, CUT_OFF)) and not metric.startswith(INFO_PREFIX):
+        remedy = f"write {INFO_PREFIX}{metric} for a number in `info`, or name one of {', '.join(known)}"
+        yield Problem("objective", f"an episode has no {metric}; {remedy}")
 
 
 def action_problems(name: str, facts: Facts, engine: str, kinds: tuple[str, ...]) -> Iterator[Problem]:

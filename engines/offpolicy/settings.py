@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from engines.gym.settings import Making, Normalising, max_steps, num_workers
+from engines.gym.settings import Making, Normalising, Ranking, max_steps, num_workers
 from engines.hockey.settings import HockeyEvaluation, Rink, SelfPlay
 from engines.offpolicy.constants import MAX_STEPS
 from engines.settings import (
@@ -64,7 +64,7 @@ class OffPolicySettings(Settings):
     eval: Any
 
 
-class OnGymnasium(Making, OffPolicySettings):
+class OnGymnasium(Ranking, Making, OffPolicySettings):
     vec: Vec = table(Vec)
     env: GymnasiumEnv = table(GymnasiumEnv)
     eval: Evaluation = table(Evaluation)

@@ -97,7 +97,7 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
 
     @property
     def objective(self) -> Objective:
-        return hockey.objective(self.settings) if self.plays_hockey else Objective("mean_reward")
+        return hockey.objective(self.settings) if self.plays_hockey else gym.objective(self.settings)
 
     @property
     def headline(self) -> list[str]:
@@ -120,6 +120,7 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
             "env": self._env_arguments,
             "eval": self.settings.eval.model_dump(include={"final_episodes", "seed"}),
             **gym.task(self.settings.model_dump()),
+            **gym.ranking(self.settings),
         }
 
     def derive(self, origin: Origin[OffPolicySettings]) -> dict[str, Derived]:
@@ -148,6 +149,7 @@ class OffPolicyEngine(Engine[OffPolicySettings]):
         name, facts = self.settings.env_name, self._probe_env(host)
         yield from gym.problems(name, facts)
         yield from gym.action_problems(name, facts, self.name, self.action_kinds)
+        yield from gym.objective_problems(self.objective.metric)
         yield from gym.image_problems(name, facts)
         if "input_size" in facts:
             yield from gym.replay_problems(self.settings.train.buffer_size, self.bytes_per_step(facts))

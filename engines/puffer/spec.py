@@ -241,7 +241,9 @@ class PufferEngine(Engine[PufferSettings]):
         if self._native:
             yield from self._unknown_metric_problems(self._native.metrics)
             yield from self._native.problems(settings, origin)
-        elif not is_foreign(settings.env_name) and ":" not in settings.env_name:
+        elif not is_foreign(settings.env_name) and (
+            ":" not in settings.env_name or "actions" in self._probe_env(origin.host)
+        ):
             yield from self._unknown_metric_problems((*EPISODE_METRICS, SUCCESS, f"{INFO_PREFIX}*"))
         if not origin.host.anywhere:
             yield from rules.host_problems(settings.train, settings.vec, takes_turns=not vectorised)

@@ -13,6 +13,7 @@ from lab.analysis.reach import Reach
 from lab.store.run import EVALUATED
 
 CELL_WIDTH, MIN_NAME_WIDTH, GAP = 40, 17, 2
+OF_A_TASK = ("env", "engine", "wrappers", "objective", "eval.final_episodes", "eval.seed")
 MAX_SECONDARY, MAX_SETTINGS, MAX_SIDE_BY_SIDE = 6, 7, 4
 SCORE, CLEAR, UNCLEAR, CAVEAT, DETAIL, METHOD = "score", "clear", "unclear", "caveat", "detail", "method"
 """The tones of sentences and cells."""
@@ -70,6 +71,11 @@ def _caveats(comparison: Comparison) -> list[Said]:
     if len(comparison.leagues) > 1:
         kinds = (_kind(comparison, comparison.groups[league[0]]) for league in comparison.leagues)
         lines.append(f"Some scores are not comparable: {formatting.listed(kinds, 100)}.")
+        tasks = {comparison.groups[league[0]].kind.task for league in comparison.leagues}
+        if len(tasks) > 1 and (
+            keys := [name for name in comparison.differences if name.startswith(OF_A_TASK)]
+        ):
+            lines.append(f"They are of different tasks, and differ in {formatting.listed(keys, 70)}.")
     lacking = {place: group for place in comparison.ranked if (group := comparison.groups[place]).unscored}
     if count := sum(len(group.unscored) for group in lacking.values()):
         whose = (
@@ -228,7 +234,7 @@ def _results(
 
 def _verdict_cell(comparison: Comparison, place: int, verdicts: dict[int, Verdict]) -> Said:
     if any(place in league for league in comparison.leagues[1:]):
-        return Said("other kind", CAVEAT)
+        return Said("not comparable", CAVEAT)
     if (verdict := verdicts.get(place)) is None:
         return Said("leader" if verdicts and place == comparison.ranked[0] else "", METHOD)
     return Said("worse") if verdict.clear else Said("unclear", UNCLEAR)

@@ -23,7 +23,7 @@ from lab.execution.one_off_job import OneOffJob
 from lab.lifecycle import resume
 from lab.parsing.documents import Document
 from lab.snapshots import exam, work_folder
-from lab.snapshots.store import has_snapshot
+from lab.snapshots.store import CodeStore, has_snapshot
 from lab.store import checkpoint_fallback
 from lab.store.catalog import Catalog
 from lab.store.labels import ROLES
@@ -138,6 +138,8 @@ def evaluate(
     job = target.job("evaluate", seed, episodes=episodes, verbose=verbose, on_request=True)
     about = {"seed": job.arguments["seed"], "source": EVALUATED, "checkpoint": str(target.checkpoint.path)}
     run, config = target.run, target.config.nested
+    if run and config.get("module_folder") and (edited := CodeStore(workspace).edited_since(run)):
+        print(f"warning: {edited} has changed since run {run.id} was scored", file=sys.stderr)
     code = exam.code_of(workspace, run, config) if has_snapshot(config) else None
     with (
         exam.folder(workspace, run, code, config)

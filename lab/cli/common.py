@@ -54,7 +54,12 @@ ConfigName = Annotated[
 EngineName = Annotated[
     str | None, Parameter(help="The engine for an environment. By default the lab chooses.")
 ]
-ObjectiveName = Annotated[str | None, Parameter(help="The metric that ranks a script's runs.")]
+ObjectiveName = Annotated[
+    str | None,
+    Parameter(
+        help="The metric that ranks runs, such as a script's val_loss or an environment's info/profit."
+    ),
+]
 Goal = Annotated[
     Literal["max", "min"] | None,
     Parameter(

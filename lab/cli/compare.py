@@ -66,15 +66,17 @@ def compare(
     catalog = control.open_catalog(current_workspace())
     entries = select_some(catalog, runs, where, task, "lab compare best latest")
     comparison = Comparison(list(map(catalog.run_of, entries)))
-    if CODE in comparison.differences:
-        common.say(
-            "warning: their code differs, so they are grouped by it; `lab diff` shows how", as_json=True
-        )
     charted, reached = _read_curves(comparison, metric, reach and checked_score(reach), chart=not as_json)
     document = comparison.document() | {"reach": reached and asdict(reached)} if as_json else {}
     if not as_json:
         _chart(comparison, charted, against == "time")
         common.say(_describe(comparison, reached, against == "time", hint=not more_seeds))
+    if CODE in comparison.differences:
+        common.say(
+            "warning: their code differs, so they are grouped by it, and their scores may not compare; "
+            "`lab diff` shows how",
+            as_json=True,
+        )
     if more_seeds:
         document["queued"] = queued = _queue_seeds(catalog, comparison, as_json)
         # Ids and conditions on the score do not take in the new runs.

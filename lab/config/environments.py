@@ -60,6 +60,7 @@ def choose(text: str, sets: Mapping[str, Any]) -> Choice:
         f"{name}: observations {facts['observations']}, actions {facts['actions']}, "
         f"episodes of {limit}, {1000 * facts['step_seconds']:.2g} ms a step",
         f"engine {engine}: {'as asked' if asked else offers[engine].reason}",
+        *(f"warning: {warning}" for warning in facts["warnings"]),
     )
     return Choice(name, offers[engine], lines)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from engines.gym.settings import Making, Normalising, max_steps, num_workers
+from engines.gym.settings import Making, Normalising, Ranking, max_steps, num_workers
 from engines.mlx_baselines.engine.constants import MAX_STEPS
 from engines.settings import (
     MAX_SEED,
@@ -184,7 +184,7 @@ class Evaluation(Table):
     max_steps: int = max_steps()
 
 
-class MlxSettings(Making, Settings):
+class MlxSettings(Ranking, Making, Settings):
     algo: Literal["ppo", "a2c", "dqn", "sac", "td3", "ddpg"] = setting("ppo", "The algorithm")
     train: Any
     policy: Policy = table(Policy)

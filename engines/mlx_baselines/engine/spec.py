@@ -105,11 +105,11 @@ class MlxEngine(Engine[MlxSettings]):
 
     @property
     def objective(self) -> Objective:
-        return Objective("mean_reward")
+        return gym.objective(self.settings)
 
     @property
     def headline(self) -> list[str]:
-        return ["mean_reward", *HEADLINES[self.settings.algo]]
+        return [self.objective.metric, *HEADLINES[self.settings.algo]]
 
     def task(self) -> dict[str, Any]:
         scoring = self.settings.eval.model_dump(include={"final_episodes", "seed", "deterministic"})
@@ -117,6 +117,7 @@ class MlxEngine(Engine[MlxSettings]):
             "env": self.settings.env.model_dump(),
             "eval": scoring,
             **gym.task(self.settings.model_dump()),
+            **gym.ranking(self.settings),
         }
 
     @property
@@ -131,6 +132,7 @@ class MlxEngine(Engine[MlxSettings]):
         yield from rules.training_problems(settings)
         for name in sorted(name for name in origin.tunable_keys if name.startswith("env.")):
             yield Problem(name, "scores depend on it, so it cannot be a knob; use --set")
+        yield from gym.objective_problems(self.objective.metric)
         device = settings.train.device
         if device == "cuda" or not (origin.host.anywhere or device in ("auto", *present_devices())):
             yield Problem("train.device", f"MLX has no {device} device here; use auto", nearest="auto")

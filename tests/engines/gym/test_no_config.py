@@ -51,7 +51,7 @@ def test_a_file_or_baseline_of_that_name_wins_and_a_slip_is_named(lab, toys):
         ("drone_quik", "did you mean drone_quick"),
         ("CartPol-v1", "Did you mean: `CartPole`"),
         ("absent.py:Maze", "there is no file .*absent.py"),
-        ("absent:Maze", "there is no module absent; put it beside the config"),
+        ("absent:Maze", "there is no module absent; if it is yours, run from the folder"),
         ("toys.py:Maze", "toys.py defines no Maze"),
         ("toys.py:OldReset", "to return `observation, info`"),
         ("toys.py:OldStep", "terminated, truncated, info`"),
