@@ -178,7 +178,8 @@ class Campaign:
         detail = self.reason or (self.activity if self.status == RUNNING else "")
         used = self.progress
         if limit := self.plan.max_seconds:
-            used += f" runs, {formatting.duration(self.seconds)} of {formatting.duration(limit)}"
+            used += " run" if used == "1" else " runs"
+            used += f", {formatting.duration(self.seconds)} of {formatting.duration(limit)}"
         lines = [
             f"{self.status} {used}: {self.baseline} by {self.plan.proposer}"
             + (f"; {detail}" if detail else "")

@@ -219,7 +219,7 @@ def campaign(
         found = Campaign.read(found.dir)
     lines = found.describe()
     if not found.alive:
-        from autopilot.report import HTML
+        from autopilot.report.document import HTML
 
         lines += [f"its report is {found.dir / HTML}"] * (found.dir / HTML).exists()
     if others := [one for one in campaigns.read_campaigns(workspace) if one.alive and one.id != found.id]:

@@ -33,6 +33,8 @@ EDGE, EDGE_IF_UNCLEAR = 0.1, 0.03
 STILL_RISING, PARTS = 0.1, 5
 # Settings this near the best, as a share of the scores' range, tie with it.
 TIE, MIN_TIED = 0.01, 3
+# Of the whole rise. The quickest way to a lower target may well end at a worse score.
+TARGET_SHARE = 0.95
 
 
 def go_on(evidence: Evidence) -> list[Block]:
@@ -202,7 +204,8 @@ def seek_speed(evidence: Evidence, learning: Learning) -> list[Block]:
     start = float(np.mean([_in_parts(series)[0] for series in learning.of(name, learning.metric) or curves]))
     tied = sum(abs(mean - best) <= TIE * ledger.sign * (best - start) for mean in means)
     # Few evaluations may all have come after the rise, which the training metric then still shows.
-    scores = (reach.default_score(one, ledger.sign) for one in (curves, learning.of(name, learning.metric)))
+    both = curves, learning.of(name, learning.metric)
+    scores = (reach.default_score(one, ledger.sign, TARGET_SHARE) for one in both)
     target = next((score for score in scores if score is not None), None)
     if target is None or tied < max(MIN_TIED, len(means) / 5):
         return []

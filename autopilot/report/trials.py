@@ -30,10 +30,8 @@ def search_section(evidence: Evidence) -> list[Block]:
         for row, arm in zip(table.rows, leaders.values(), strict=True):
             row.append(evidence.quoted(describe_setting(arm.changes, arm.patch)))
         blocks += [Heading("The search's leaders"), Table([*table.header, "changes"], table.rows, prose=1)]
-        if len({len(arm.trials) for arm in leaders.values()}) > 1:
-            blocks.append(
-                Paragraph("Of two that did about as well, the one with more seeds ranks first.", NOTE)
-            )
+        ranking = "The order allows for luck: few seeds count for less, and so does a curve that wobbles."
+        blocks.append(Paragraph(ranking, NOTE))
     return blocks
 
 

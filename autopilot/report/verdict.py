@@ -134,7 +134,7 @@ def caveats(evidence: Evidence) -> list[Paragraph]:
         said.append("The finalist has not passed the test, so the champion is the baseline.")
     if "leader" in arms:
         tried = formatting.counted(
-            len({t.hyperparameter_key for t in evidence.ledger.trials if t.state}), "setting"
+            len({t.hyperparameter_key for t in evidence.ledger.trials if t.state}), "config"
         )
         said.append(f"The leader was picked from {tried} and has not been tested, so its lead may be luck.")
     if any(arm.missing and arm.scores for arm in arms.values()):

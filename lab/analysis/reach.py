@@ -70,7 +70,7 @@ def score_curve(run: Run, names: Collection[str]) -> str | None:
     )
 
 
-def default_score(leaders: Sequence[Series], sign: int) -> float | None:
+def default_score(leaders: Sequence[Series], sign: int, share: float = DEFAULT_SHARE) -> float | None:
     """A round number, most of the way from where the leader's seeds begin to where they end."""
     curves = [values for series in leaders if (values := _points(series)[1]).size]
     if not curves:
@@ -79,8 +79,8 @@ def default_score(leaders: Sequence[Series], sign: int) -> float | None:
     end = fmean(np.median(values[-max(1, len(values) // 10) :]) for values in curves)
     if sign * (end - start) <= 1e-9 * max(abs(start), abs(end), 1e-200):
         return None
-    step = next(ticks.steps_from(abs(end - start) / 20))
-    return float(round((start + DEFAULT_SHARE * (end - start)) / float(step)) * step)
+    step = next(ticks.steps_from(abs(end - start) * round(1 - share, 6) / 4))
+    return float(round((start + share * (end - start)) / float(step)) * step)
 
 
 def of_seeds(seeds: Sequence[tuple[Run, Series]], score: float, sign: int) -> Reached:

@@ -148,7 +148,7 @@ def listing(catalog: Catalog, runs: list[Run], extra: dict[str, list[str]] | Non
         extra["TAGS"] = [", ".join(run.labels.tags) for run in runs]
     waiting = any(run.state == QUEUED for run in runs)
     listed = queue.read(catalog.workspace, catalog) if waiting else queue.Queue()
-    rows = [["  RUN", "STATE", "CONFIG", *extra, "STEPS", "SCORE", "NOTE"]]
+    rows = [["  RUN", "STATE", "NAME", *extra, "STEPS", "SCORE", "NOTE"]]
     for place, run in enumerate(runs):
         done = run.fraction_done if run.state == RUNNING else None
         alerts = [alert for alert in run.progress.alerts if run.active or alert.name in SCORE_ALERTS]

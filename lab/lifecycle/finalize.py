@@ -124,7 +124,7 @@ def invalidate_score(workspace: Workspace, run: Run, reason: str) -> None:
         run.save()
         write_summary(run)
         model_links.publish(Catalog(workspace), run)
-        labbook.append(workspace, "score struck out", f"Run {run.id}", reason)
+        labbook.append(workspace, "score void", f"Run {run.id}", reason)
 
 
 def is_closed(run: Run, wait: bool = False) -> bool:
@@ -179,7 +179,7 @@ def _observation(run: Run) -> str:
     if run.resume:
         source = run.resume["run"] or run.resume["checkpoint"]
         named = f"{run.request.resume_from}, " if run.request.resume_from in ("best", "latest") else ""
-        about.append(f"finishes {source}" if run.request.finishing else f"continues from {named}{source}")
+        about.append(f"finishes {source}" if run.request.finishing else f"warm-started from {named}{source}")
     observation = f"Run {run.id} ({'; '.join(filter(None, about))})"
     if run.started_at is None:
         return observation

@@ -107,7 +107,7 @@ class Admission:
             if demand.workload.collides_with(tenant.demand.workload):
                 raise MustWait(f"run {tenant.run.id}, which saves in the same place")
         if unmeasured := next((tenant for tenant in self._tenants if not tenant.is_measured), None):
-            raise MustWait(f"a measure of run {unmeasured.run.id}")
+            raise MustWait(f"run {unmeasured.run.id} to show what it needs")
 
     def _free_cores(self) -> int:
         return self._here.cores - sum(tenant.cores(self._here.cores) for tenant in self._tenants)

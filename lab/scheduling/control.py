@@ -34,6 +34,8 @@ def prepare(workspace: Workspace) -> None:
     workspace.last_valid_settings()  # remembers them
     with suppress(OSError):
         git_history.ignore(workspace.internals)
+        if not (workspace.root / ".git").exists():  # there, the file is the user's to write
+            git_history.ignore(workspace.root, "/.gitignore\n/runs/*/*/")
     if not queue.queue_file(workspace).exists():
         with workspace.lock("models"):
             legacy_import.register(workspace, Catalog(workspace).runs)

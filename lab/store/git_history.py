@@ -76,10 +76,10 @@ def _check_out_missing(folder: Path, commit: str) -> None:
             raise OSError(f"git could not restore {folder}")
 
 
-def ignore(folder: Path) -> None:
-    """Keeps a folder of the lab's own out of `git add --all`, and so out of a switch of branch."""
+def ignore(folder: Path, pattern: str = "*") -> None:
+    """Keeps files of the lab's own out of `git add --all`, and so out of a switch of branch."""
     if not (folder / IGNORE).exists():
-        (folder / IGNORE).write_text("*\n")
+        (folder / IGNORE).write_text(f"{pattern}\n")
 
 
 def protect(run: Run) -> None:

@@ -91,7 +91,7 @@ def test_an_agent_is_briefed_corrected_and_may_warm_start(lab):
     (entry,) = [
         entry for entry in labbook.read(lab.workspace) if entry.observation.startswith(f"Run {second.id} ")
     ]
-    assert f"continues from best, {first.id}" in entry.observation
+    assert f"warm-started from best, {first.id}" in entry.observation
     assert "+4.9 against its parent's 0.1" in entry.outcome
 
 

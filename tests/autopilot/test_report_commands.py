@@ -76,7 +76,9 @@ def test_settings_that_tie_call_for_a_target_unless_none_learned(made, score, sa
         made.add(
             SEARCH if number else BASELINE, {LR: number / 50} if number else {}, score, rows=straight(score)
         )
-    assert ["--target=0.8" in command for command in advice(made).get("Seek speed", [])] == [True] * saturated
+    assert ["--target=0.92" in command for command in advice(made).get("Seek speed", [])] == [
+        True
+    ] * saturated
 
 
 @pytest.mark.parametrize(

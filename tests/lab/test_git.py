@@ -30,6 +30,14 @@ def hook(lab, script):
     lab.write(".git/hooks/pre-commit", f"#!/bin/sh\n{script}\n").chmod(0o755)
 
 
+def test_git_sees_a_runs_records_and_none_of_its_checkpoints(lab, repository):
+    lab.settings()
+    run = lab.train("toy")
+    seen = git("status", "--short", "--untracked-files=all")
+    assert run.checkpoint and f"{run.id}/summary.json" in seen
+    assert "checkpoints/" not in seen and ".gitignore" not in seen
+
+
 def test_a_slow_hook_gets_its_time_and_holds_up_no_other_run(lab, repository):
     hook(lab, "while [ ! -e go ]; do sleep 0.05; done")
     ended = [lab.train("toy", {"train.lr": lr}).state for lr in (0.0009997, 0.2)]

@@ -128,7 +128,7 @@ def test_an_unseen_kind_starts_beside_others_only_with_half_the_memory_free(box)
     assert box.sweep(2) == ([], "memory, as the first of its kind")
     box.machine = machine.Machine(16, 100 * GB, 90 * GB)
     shares, reason = box.sweep(2)
-    assert (len(shares), reason) == (1, f"a measure of run {box.running[-1].id}")
+    assert (len(shares), reason) == (1, f"run {box.running[-1].id} to show what it needs")
 
 
 def test_a_run_waits_for_the_one_that_it_names_but_not_for_the_best_of_another_environment(box):

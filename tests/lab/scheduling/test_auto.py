@@ -91,7 +91,7 @@ def test_the_first_of_a_kind_is_measured_after_its_start_up_and_then_the_cores_f
     first, second, third = map(scene.queue, (1, 2, 3))
     assert scene.threads(first) == ["1", None, "1"]
     scene.until(lambda: (seen := usage.footprint_of(lab.run(first).dir)) and seen.memory)
-    scene.waits(second, f"waits for a measure of run {first}")
+    scene.waits(second, f"waits for run {first} to show what it needs")
     scene.signal("go")
     assert scene.threads(second) == ["1", None, "1"]
     assert scene.measured(first).memory > 200e6
