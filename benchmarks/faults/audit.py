@@ -117,6 +117,8 @@ def all_ended(scene: Scene, runs: Runs) -> Iterator[str]:
 def _excused(scene: Scene, run: dict[str, Any]) -> bool:
     if run["run_id"] in scene.harmed or (run["reason"] or "").startswith(BY_CAMPAIGN):
         return True
+    if any(f" matches {deleted};" in (run["reason"] or "") for deleted in scene.deleted):  # its parent
+        return True
     if not (run["started_at"] and run["ended_at"]):
         return False
     started, ended = (datetime.fromisoformat(run[moment]) for moment in ("started_at", "ended_at"))

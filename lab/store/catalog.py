@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
@@ -22,6 +23,7 @@ IMPORTED_SCORE = "imported.json"
 REINDEX_AFTER = 50
 # Building the index of a large workspace must not leave every record in memory.
 MAX_KEPT_BY_SCAN = 1000
+WHOLE_ID = re.compile(r"\d{4}-\d\d-\d\dT\d{6}Z(-\d+)?")
 _DAMAGE = (AttributeError, KeyError, OSError, TypeError, ValueError)
 
 
@@ -190,7 +192,9 @@ class Catalog:
             return run
         if run := self.get(name) or self.named(name):
             return run
-        matches = [entry for entry in self.entries if name and name in entry.id]
+        # The id of a removed run is part of the ids of those that were queued in the same second.
+        is_part = name and not WHOLE_ID.fullmatch(name)
+        matches = [entry for entry in self.entries if is_part and name in entry.id]
         # An exact id wins over the same id with a collision suffix, such as `-2`.
         matches = [entry for entry in matches if entry.id.endswith(name)] or matches
         if len(matches) > 1:

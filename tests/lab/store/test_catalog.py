@@ -7,6 +7,7 @@ from support import record_run
 
 from lab.config.recipes import load_recipe
 from lab.config.resolve import resolve
+from lab.errors import LabError
 from lab.lifecycle import finalize
 from lab.scheduling import control
 from lab.scheduling.submit import prepare_submission, submit
@@ -32,6 +33,14 @@ def reads(lab, monkeypatch):
 def test_one_run_is_found_by_reading_one_record(lab, reads):
     names = {"copy07": "copy07", "n8": "copy08", "best": "copy40", "latest": "copy99", "y55": "copy55"}
     assert [control.open_run(lab.workspace, name).id for name in names] == reads == list(names.values())
+
+
+def test_the_id_of_a_removed_run_never_means_its_neighbour(lab):
+    run = record_run(lab, lab.script())
+    run.dir.rename(run.dir.with_name(f"{run.id}-2"))
+    assert Catalog(lab.workspace).find(run.id[5:]).id == f"{run.id}-2"
+    with pytest.raises(LabError, match="no run in"):
+        Catalog(lab.workspace).find(run.id)
 
 
 def test_a_run_begins_and_ends_without_reading_the_others(lab, reads):
