@@ -160,8 +160,8 @@ def start(
     if plan.max_steps and (config.values[STEPS] or math.inf) > plan.max_steps:
         config = resolve_on(workspace, recipe.setting({STEPS: plan.max_steps}), plan.on)
     prepare_submission(Catalog(workspace), config, on=plan.on)
-    if confirm != 0:  # or the test would be the first to find, at dawn, that seeds cannot change
-        resolve_on(workspace, recipe.setting({SEED: int(not config.values[SEED])}), plan.on).require_ok()
+    if confirm != 0 and (cause := config.engine.ignores_seed):
+        raise LabError(f"{recipe.name} cannot be tested on fresh seeds: {cause}; add that, or --confirm 0")
     editing.check_baseline(config, plan, target)
     objective = config.engine.objective
     if confirm == 1:

@@ -267,6 +267,11 @@ class Engine(ABC, Generic[S]):
         """Whether setting this key changes nothing in `lab eval` and `lab watch`, which then say so."""
         return False
 
+    @property
+    def ignores_seed(self) -> str | None:
+        """Why runs on other seeds would surely repeat one result, if they would."""
+        return None
+
     def check_playable(self, checkpoint: Checkpoint) -> None:
         """Raises CheckpointError where the checkpoint cannot be scored or watched under this config."""
         self.restoration(checkpoint, finishing=False)

@@ -88,9 +88,12 @@ class Saving:
         return self._newest(self.in_work_folder(run_dir))
 
     def to_resume_from(self, model: Path) -> Path | None:
-        """A `best` file often holds weights alone, beside another that holds the state of training."""
-        beside = saves.files_under(model.parent, self.since) if saves.BEST_NAME.search(model.name) else ()
-        return self._newest(path for path in beside if saves.is_for_resuming(path))
+        """A `best` file often holds weights alone, and is saved just after another that holds all else."""
+        if not saves.BEST_NAME.search(model.name):
+            return None
+        written = model.stat().st_mtime_ns
+        recent = saves.files_under(model.parent, written - (written - self.since) // 10)
+        return self._newest(filter(saves.is_for_resuming, recent))
 
     def collect(self, run_dir: Path) -> Alert | None:
         """Copies the last save in from outside the run's folder, where the next run would overwrite it."""

@@ -22,16 +22,20 @@ FILLERS = {*AVERAGES, *names.PHASES, "episode", "episodic", "ep", "epoch", "fina
 NOT_THE_RESULT = {"bar", "best", "max", "min", "std", "target", "baseline", "random", "expert"}
 # A reinforcement learner's loss says nothing of how well it plays.
 REINFORCEMENT = {"policy", "value", "actor", "critic", "entropy", "td", "q", "exploration", "episodes", "fps"}
-REINFORCEMENT |= {"epsilon", "reward", "rewards", "return", "returns"}
+# Supervised learners print these too, so they speak only against a loss that is not held out.
+PLAYING = {"epsilon", "reward", "rewards", "return", "returns"}
 EPISODE_WINDOW = 20
 
 
 def guess(metrics: Mapping[str, int], unread: Iterable[str] = ()) -> str | None:
     """`metrics` gives each name with its `Form`. The values of the `unread` names could not be read."""
     words = {word for name in (*metrics, *unread) for word in names.normal(name).split("_")}
-    learns_to_act = not REINFORCEMENT.isdisjoint(words)
+    learns_to_act = any(REINFORCEMENT.intersection(names.normal(name).split("_")) for name in metrics)
+    plays = not PLAYING.isdisjoint(words)
     ranked = sorted(
-        (rank, metrics[name], len(name), name) for name in metrics if (rank := _rank(name, learns_to_act))
+        (rank, metrics[name], len(name), name)
+        for name in metrics
+        if (rank := _rank(name, learns_to_act or (plays and not names.held_out(name))))
     )
     if not ranked:
         return None

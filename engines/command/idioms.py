@@ -12,18 +12,14 @@ UNNAMED = "; \0 ;"
 REWRITES = [
     (re.compile(pattern, re.IGNORECASE), replacement)
     for pattern, replacement in (
-        # avg return (last 10): 82, Reward (mean of last 100 episodes) 82 and return(10) 82
+        # avg return (last 10): 82 and return(10) 82. It is a mean, and a plain return may stand beside it.
         (
-            r"(?<!\w)((?:(?:mean|avg|average|episode) )*+(?:rewards?|returns?|score)) ?"
+            r"(?:^|(?<=[|,;\0]) ++)(?:(?:mean|avg|average) )?(?:episode )?(rewards?|returns?|score) ?"
             r"\((?:(?:mean|avg|average|of|over|the|last|past) )*+\0(?: ep[a-z]*+)?\) ?[:=]? ?(?=\0)",
-            UNNAMED + r" \1: ",
+            UNNAMED + r" avg_\1: ",
         ),
         # Final evaluation: 167 +/- 32 over 10 episodes, and mean return 167 +/- 32
-        (
-            r"\b((?:final )?eval(?:uation)?):? (?:(?:mean |avg |average )?(?:reward|return) )?"
-            r"(?=\0 ?(?:\+/?-|\u00b1) ?\0 over \0 episodes)",
-            r"\1 return: ",
-        ),
+        (r"\b(eval(?:uation)?): (?=\0 ?(?:\+/?-|\u00b1) ?\0 over \0 episodes)", r"\1 return: "),
         (r"\b((?:mean|avg|average) (?:reward|return)) (?=\0 ?(?:\+/?-|\u00b1))", r"\1: "),
         # loss (batch)=1
         (r"(?<=\w) \((\w{1,20})\) ?(?=[:=])", r"_\1"),

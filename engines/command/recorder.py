@@ -48,6 +48,7 @@ class Recorder:
         self.notes = Notes.read(job.run_dir)
         self.event_step: int | None = None
         self.nan_loss: str | None = None
+        self._placeholders: set[str] = set()
         self._stop_on_nan = job.config.get("stop_on_nan")
         self._names: dict[tuple[Form, str], dict[str, str] | None] = {}
         self._sightings: dict[tuple[Form, str], Sighting] = {}
@@ -191,15 +192,19 @@ class Recorder:
 
     def _not_finite(self, name: str, value: float, step: int, form: Form) -> None:
         stops = form <= Form.EVENTS if self._stop_on_nan is None else self._stop_on_nan
+        fatal = math.isnan(value) and stops and LOSS_NAME.search(name)
         # A line of text often shows NaN for a loss until learning starts.
-        stops = stops and (form <= Form.EVENTS or math.isfinite(self.job.last_values.get(name, math.nan)))
-        if math.isnan(value) and stops and LOSS_NAME.search(name):
+        if fatal and form > Form.EVENTS and not math.isfinite(self.job.last_values.get(name, math.nan)):
+            self._placeholders.add(name)
+        elif fatal:
             self.nan_loss = self.nan_loss or name
         elif math.isinf(value) or LOSS_NAME.search(name):
             self.job.alert(not_finite(name, value, step))
 
     def finish(self) -> None:
         self.file.correct()
+        never_finite = (name for name in sorted(self._placeholders) if math.isnan(self.job.last_values[name]))
+        self.nan_loss = self.nan_loss or (None if self.job.stopping else next(never_finite, None))
         doubts = self.notes.doubts
         for unread, (row, reading) in sorted(self._unread.items(), key=lambda item: item[1][0]):
             doubt = Doubt(row, repr(reading.line.strip()[:100]), list(reading.numbers[:20]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import os
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -17,6 +18,7 @@ MAX_FILES, MAX_FILE_BYTES = 300, 1 << 20
 IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+\(?\s*([\w., \t]+)", re.MULTILINE)
 PATH_LITERAL = re.compile(r"""["']((?:/|~/|\.\./)[^"'\s{%*]*)""")
 TOTAL = re.compile(r"(?:\.learn\(|\btotal_timesteps(?:: int)? ?= ?)(?:int\()?(\d+(?:_\d+)*(?:e\d)?)[,)\n]")
+OTHER_DEFAULTS = re.compile(r"set_defaults|fromfile_prefix_chars|envvar|default_map|\.cli\([^)]*default ?=")
 SYSTEM = ("proc", "sys", "dev", "usr", "etc", "bin", "lib")
 
 
@@ -110,16 +112,17 @@ class Script:
         """What the script says of an option: the rest of its `add_argument` call, or its annotation."""
         spelt = re.escape(name).replace("_", "[-_]")
         call = rf"""["']--{spelt}["']((?:[^()]|\([^()]*\)){{0,300}})"""
-        found = re.search(rf"{call}|^\s+{spelt}(: \w+(?: = .*)?)", self.text, re.MULTILINE)
+        found = re.search(rf"{call}|^\s+{spelt}(: \w+)", self.text, re.MULTILINE)
         return found[1] or found[2] or "" if found else ""
 
     def default(self, name: str) -> int | float | str | None:
-        """Where the declaration writes it out, as a number or a text."""
-        found = re.match(r": \w+ = ([^#\n]+)|.*?\bdefault ?= ?([^,]+)", self.declaration(name), re.DOTALL)
-        with suppress(SyntaxError, ValueError):
-            value = ast.literal_eval((found[1] or found[2]).strip()) if found else None
-            return value if type(value) in (int, float, str) else None
-        return None
+        """An option's default, where it is declared once, as a literal, and nothing else can supply it."""
+        nodes = [node for path, text in self.texts.items() if path.suffix == ".py" for node in _nodes(text)]
+        found = [value for node in nodes for value in _defaults_in(node, name, "tyro" in self.text)]
+        if len(found) != 1 or not isinstance(found[0], ast.Constant) or OTHER_DEFAULTS.search(self.text):
+            return None
+        value = found[0].value
+        return value if isinstance(value, (int, float, str)) and not isinstance(value, bool) else None
 
     @property
     def options(self) -> list[str]:
@@ -157,6 +160,25 @@ class Script:
             if not self.folder.is_relative_to(path) and self.folder not in path.parents
         }
         return sorted(path for path in folders if len(path.parts) > 1 and path.parts[1] not in SYSTEM)[:20]
+
+
+def _nodes(source: str) -> Iterator[ast.AST]:
+    with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.walk(ast.parse(source))
+    return iter(())
+
+
+def _defaults_in(node: ast.AST, name: str, has_tyro: bool) -> Iterator[ast.expr | None]:
+    """One for each declaration. An option with a second name may have been typed under that."""
+    if isinstance(node, ast.Call):
+        flags = [str(each.value) for each in node.args if isinstance(each, ast.Constant)]
+        if f"__{name}" in (flag.replace("-", "_") for flag in flags):
+            given = {keyword.arg: keyword.value for keyword in node.keywords}
+            yield given.get("default") if len(flags) == 1 else None
+    elif isinstance(node, ast.ClassDef) and has_tyro:
+        fields = (each for each in node.body if isinstance(each, ast.AnnAssign))
+        yield from (each.value for each in fields if ast.unparse(each.target) == name)
 
 
 def _is_script(program: Path) -> bool:

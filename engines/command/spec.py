@@ -142,16 +142,16 @@ class CommandEngine(Engine[CommandSettings]):
                 and name not in passed
                 and value != baseline.get(name)
             ):
-                yield self._unpassed(name)
+                message = f"the command has no {{{name}}}, so only a script that reads config.json sees this"
+                yield Problem(name, message, "warning")
 
-    def _unpassed(self, key: str) -> Problem:
+    @property
+    def ignores_seed(self) -> str | None:
         script = self._script(self.settings.command)
-        seed = script.default("seed") if script.flag_for("seed") and not script.reads_config else None
-        if key == "train.seed" and isinstance(seed, int) and seed >= 0:
-            remedy = f"add --seed {{train.seed}} to the command, or type --seed {seed} after the script"
-            return Problem(key, f"would never reach the script, which seeds itself; {remedy}")
-        message = f"the command has no {{{key}}}, so only a script that reads config.json sees this"
-        return Problem(key, message, "warning")
+        passed = "train.seed" in placeholders(self.settings.command) or script.reads_config
+        if passed or not isinstance(script.default("seed"), int):
+            return None
+        return "the script seeds itself, and the command has no --seed {train.seed}"
 
     def _editable_problems(self) -> Iterator[Problem]:
         settings = self.settings

@@ -29,9 +29,9 @@ TASK = re.compile(
     r"|gym_id|data(_(dir|path|root))?"
 )
 # In an option's declaration.
-FLOAT = re.compile(r"type ?= ?float\b|^: float($| =)")
+FLOAT = re.compile(r"type ?= ?float\b|^: float$")
 NO_SINGLE_VALUE = re.compile(
-    r"""action ?=(?! ?["']store["'])|nargs ?=(?! ?["']\?)|is_flag|^: (bool|[Ll]ist|[Tt]uple)($| =)"""
+    r"""action ?=(?! ?["']store["'])|nargs ?=(?! ?["']\?)|is_flag|^: (bool|[Ll]ist|[Tt]uple)$"""
 )
 SEED_KEY, TOTAL_KEY, DEVICE_KEY = "seed", "total_timesteps", "device"
 # Distinctive enough that, if the script does not declare one, it was meant for the lab.
@@ -66,8 +66,6 @@ def wrap(typed: Sequence[str], folder: Path, sets: Values, varied: Collection[st
         train[option.name] = _as_declared(script, option.name, _value(option))
     lines = [f"settings from the command: {', '.join(f'train.{name}' for name in train) or 'none'}"]
     lines += _remarks(typed, script, sets)
-    if _has_fixed_seed(script):
-        varied = [*varied, f"train.{SEED_KEY}"]
     for name in dict.fromkeys(key.removeprefix("train.") for key in varied if key.startswith("train.")):
         if name in train or name.lower().replace("-", "_") in train:
             continue
@@ -78,8 +76,10 @@ def wrap(typed: Sequence[str], folder: Path, sets: Values, varied: Collection[st
             end = command.index("--", first) if "--" in command[first:] else len(command)
             command[end:end] = [flag + value] if flag.endswith("=") else [flag, value]
             lines.append(f"the script takes {flag}, so train.{name} is passed on")
-            if (default := script.default(name)) is not None and _fits(name, default):
+            default = None if name == SEED_KEY or f"train.{name}" in sets else script.default(name)
+            if default is not None and _fits(name, default):
                 train[name] = _as_declared(script, name, default)
+                lines[-1] += f"; its default, {default}, is the baseline's value"
         elif name == SEED_KEY:
             lines.append(NO_SEED)
         elif name != TOTAL_KEY:
@@ -104,24 +104,6 @@ def wrap(typed: Sequence[str], folder: Path, sets: Values, varied: Collection[st
         **{f"knobs.{key}.open": True for key in opened},
     }
     return Wrapped(name, values, tuple(lines))
-
-
-def _has_fixed_seed(script: Script) -> bool:
-    """Such a seed is passed even if it was not typed, so that it is recorded, and later runs can change it.
-
-    Only where that surely changes nothing: the script itself declares it, and has no subcommands.
-    """
-    own = script.texts[script.entries[0]] if script.entries else ""
-    declared = re.search(rf"""["']--{SEED_KEY}["']|^\s+{SEED_KEY}: int = """, own, re.MULTILINE)
-    typed = any(FLAG.match(word) and "seed" in word for word in script.command)
-    return bool(
-        declared
-        and script.flag_for(SEED_KEY)
-        and _fits(SEED_KEY, script.default(SEED_KEY))
-        and not (typed or NO_SINGLE_VALUE.search(script.declaration(SEED_KEY)))
-        and not re.search(r"add_subparsers|\.group\(\)|set_defaults|parse_known_args", own)
-        and script.command[script_place(script.command)].endswith(".py")
-    )
 
 
 def _as_declared(script: Script, name: str, value: Any) -> Any:

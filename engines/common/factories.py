@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
-import re
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -43,12 +42,19 @@ def _search(*folders: Path) -> None:
 
 @cache
 def _load_file(path: Path) -> ModuleType:
+    try:
+        return _load_alone(path)
+    except ImportError as error:
+        if "attempted relative import" not in str(error):
+            raise
+    root = next(folder for folder in path.parents[1:] if not (folder / "__init__.py").exists())
+    _search(root)
+    return importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
+
+
+def _load_alone(path: Path) -> ModuleType:
     """Under its own name if that is free, so that its neighbours import the same module."""
     _search(path.parent)
-    if re.search(rb"(?m)^\s*from \.", path.read_bytes()):  # which works only inside its package
-        root = next(folder for folder in path.parents[1:] if not (folder / "__init__.py").exists())
-        _search(root)
-        return importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
     found = None if "." in path.stem or path.stem in sys.modules else importlib.util.find_spec(path.stem)
     if found and found.origin == str(path):
         return importlib.import_module(path.stem)

@@ -172,7 +172,7 @@ def _flaw(
     space: spaces.Space[Any], observation: Any, reward: Any = 0, name: str = "observation"
 ) -> str | None:
     """A value that training would fail on. One beyond a Box's bounds does no harm."""
-    if not np.isfinite(reward).all():
+    if not np.isfinite(np.asarray(reward, float)).all():
         return f"the reward is {reward}"
     if isinstance(space, (spaces.Dict, spaces.Tuple)):
         parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
@@ -182,7 +182,7 @@ def _flaw(
         return f"{name} is {observation}, outside {space}"
     return (
         f"{name} is not finite"
-        if isinstance(space, spaces.Box) and not np.isfinite(observation).all()
+        if isinstance(space, spaces.Box) and not np.isfinite(np.asarray(observation, float)).all()
         else None
     )
 

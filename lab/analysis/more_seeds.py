@@ -49,6 +49,11 @@ def plan(catalog: Catalog, comparison: Comparison) -> Plan:
         fresh = list(islice((seed % SEEDS for seed in count(after + 1) if seed % SEEDS not in used), more))
         model = _model_of(group, label)
         submissions = [prepare_rerun(catalog, model, {SEED: seed}) for seed in fresh]
+        if cause := submissions[0].config.engine.ignores_seed:
+            raise LabError(
+                f"new seeds of {label} would repeat its result: {cause}; run each config afresh "
+                "with --seeds, which adds that to a typed command"
+            )
         if capture_code(catalog.workspace, submissions)[0].digest != model.provenance.code:
             raise LabError(
                 f"the code has changed since {label} ran, so new seeds would be of another config; restore "

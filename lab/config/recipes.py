@@ -135,12 +135,12 @@ def _load(workspace: Workspace, config: str, sets: dict[str, Any], varied: list[
     path = user_path(config)
     if words := commands.words_of(config):
         return _for_command(words, sets, [*sets, *varied])
-    if path.suffix == ".py":
+    if path.suffix == ".py" and _nfc(config) not in baselines(workspace):
         raise LabError(
             f"{config} is no config; for a script, write `-- python {config}` last on the line, "
             f"and for an environment in it, {config}:CLASS"
         )
-    if not os.path.isfile(path):  # noqa: PTH113 (Path raises on a name that is too long)
+    if path.suffix == ".py" or not os.path.isfile(path):  # noqa: PTH113 (Path raises on a long name)
         known = baselines(workspace)
         name = _nfc(config).removesuffix(".toml").removesuffix(".json")
         if name not in known:

@@ -115,16 +115,16 @@ def test_gc_frees_the_saves_of_a_worse_run_and_none_of_its_other_files(lab):
 
 
 @pytest.mark.slow
-def test_a_resume_takes_the_state_of_training_beside_a_newer_best(lab):
+@pytest.mark.parametrize(("saved_at", "taken"), [(99, "checkpoint.pt"), (1, "dqn_best.pt")])
+def test_a_resume_takes_the_state_of_training_that_was_saved_with_a_best(lab, saved_at, taken):
     source = """
         import os, pathlib, time
         print("step=1 score=1 from", os.environ["LAB_RESUME_FROM"])
-        for name in ("checkpoint.pt", "dqn_best.pt"):
-            time.sleep(0.02)
+        now = time.time()
+        for name, later in (("checkpoint.pt", AT), ("dqn_best.pt", 100)):
             pathlib.Path(name).write_text("weights")
-    """
+            os.utime(name, (now + later, now + later))
+    """.replace("AT", str(saved_at))
     first = run_script(lab, source)
     assert first.checkpoint.endswith("dqn_best.pt")
-    assert (
-        run_script(lab, source, flags=["--resume", first.id]).resume["checkpoint"].endswith("checkpoint.pt")
-    )
+    assert run_script(lab, source, flags=["--resume", first.id]).resume["checkpoint"].endswith(taken)

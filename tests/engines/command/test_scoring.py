@@ -30,6 +30,7 @@ def test_the_objective_is_guessed_only_from_well_known_names(seen, expected):
 def test_a_loss_is_not_guessed_beside_a_return_that_could_not_be_read():
     assert guess({"loss": Form.TEXT}) == "loss"
     assert guess({"loss": Form.TEXT}, ["avg_return"]) is None
+    assert guess({"val_loss": Form.TEXT, "epsilon": Form.TEXT}) == "val_loss"
 
 
 def printing(lab, *lines, flags=(), code=0):
@@ -140,6 +141,7 @@ def test_an_infinite_metric_raises_an_alert_and_kills_nothing(lab):
 def test_ending_on_nan_can_be_turned_off(lab):
     lines = "step=0 loss=2", "step=1 loss=nan", "step=2 loss=1 reward=4"
     assert printing(lab, *lines[1:]).score == 4  # before any finite value, it is a placeholder
+    assert "NaN loss" in printing(lab, lines[1], "step=2 loss=nan reward=4", code=1).reason
     assert "--set stop_on_nan=false" in printing(lab, *lines, code=1).reason
     run = printing(lab, *lines, flags=["--set", "stop_on_nan=false"])
     assert (run.score, alerts(run)) == (4, ["NaN"])

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import run_script
 
+from engines.command.script import Script
 from engines.command.template import fill
 from engines.util.dotted_keys import flatten
 from lab.config.commands import as_config
-from lab.config.resolve import InvalidConfig
 from lab.snapshots.store import CodeStore
 
 SCRIPT = """
@@ -68,7 +68,7 @@ def test_seeds_and_a_grid_reach_a_script_that_declares_them(lab):
         "run", "--json", "--seeds", 2, "--grid", "train.batch_size=4,8", "--set", "train.lr=-5e-5", *COMMAND
     )
     seen = {(run.score, run.progress.metrics["lucky"], run.progress.metrics["batches"]) for run in lab.runs()}
-    assert seen == {(-5e-5, seed, size) for seed in (0, 1) for size in (4, 8)}, done.stdout
+    assert seen == {(-5e-5, seed, size) for seed in (1, 2) for size in (4, 8)}, done.stdout
     groups = lab.json("compare", *(run.id for run in lab.runs()))["groups"]
     assert [len(group["runs"]) for group in groups] == [2, 2]
 
@@ -160,28 +160,37 @@ def test_the_autopilot_tunes_a_command_on_the_code_it_began_with(lab):
     assert len({run.progress.metrics["lucky"] for run in lab.runs()}) > 2
 
 
-def test_a_seed_with_a_fixed_default_is_recorded_and_reaches_later_runs(lab):
-    lab.write("train.py", SCRIPT)
-    command = as_config(COMMAND[1:])
-    first, other = lab.resolve(command).values, lab.resolve(command, {"train.seed": 7}).values
-    assert [fill(one["command"], one)[-2:] for one in (first, other)] == [["--seed", "0"], ["--seed", "7"]]
-    for declared in ("default=None", "default=0)\n    parser.add_subparsers("):
-        lab.write("train.py", SCRIPT.replace("default=0", declared))
-        assert "--seed" not in lab.resolve(command).values["command"]
-    # The second of those would give one result for all seeds.
-    with pytest.raises(InvalidConfig, match="seed: would never reach the script"):
-        lab.resolve(command, override={"train.seed": 7}).require_ok()
+@pytest.mark.parametrize(
+    ("source", "default"),
+    [
+        ('p.add_argument("--clip-range", type=float, default=1e-3, help="a, b")', 1e-3),
+        ('@click.option("--clip-range", default="auto")\ndef main(): pass', "auto"),
+        ("import tyro\nclass Args:\n    clip_range: float = 0.2", 0.2),
+        (
+            '# add("--clip-range", default=7)\ndef f(\n clip_range: int = 8): add("--clip-range", default=9)',
+            9,
+        ),
+        ('p.add_argument("-c", "--clip-range", default=1)', None),
+        ('p.add_argument("--clip-range", default=1)\np.set_defaults(**saved)', None),
+        ('a.add_argument("--clip-range", default=1)\nb.add_argument("--clip-range", default=2)', None),
+        ("import tyro\nclass Args:\n    clip_range: float = 0.2\ntyro.cli(Args, default=saved)", None),
+    ],
+)
+def test_a_default_is_taken_only_where_it_is_surely_what_the_script_would_use(lab, source, default):
+    lab.write("t.py", source)
+    assert Script(["python", "t.py"], lab.folder).default("clip_range") == default
 
 
 @pytest.mark.slow
-def test_more_seeds_reach_a_script_that_was_typed_without_one(lab):
+def test_seeds_that_would_not_reach_the_script_cannot_make_a_result_clear(lab):
     lab.write("train.py", SCRIPT)
     for lr in (0.1, 0.2):
         lab("run", "--tag", "t", "--headless", "--", sys.executable, "train.py", "--lr", lr)
-    lab("compare", "tag:t", "--more-seeds")
-    lab("wait")
-    assert sorted(run.progress.metrics["lucky"] for run in lab.runs()) == [0, 0, 1, 1, 2, 2]
-    assert "lr 0.1 → 0.2 (since run " in lab("show", lab.runs()[1].id).stdout
+    assert "lr 0.1 → 0.2 (since run " in lab("show", "latest").stdout
+    assert "would repeat its result" in lab("compare", "tag:t", "--more-seeds", code=2).stderr
+    lab.write("mine.toml", lab("configs", *COMMAND).stdout)
+    assert "cannot be tested on fresh seeds" in lab("autopilot", "mine.toml", "--runs", 20, code=2).stderr
+    assert len(lab.runs()) == 2
 
 
 @pytest.mark.slow
