@@ -84,7 +84,9 @@ def install_advice(error: BaseException, env_name: str) -> str:
     wanted = PACKAGES.get(package, package)
     install = f"`{shlex.join([sys.executable, '-m', 'pip', 'install', wanted])}`"
     if package == "gym":
-        return "it imports gym; the lab takes its successor, so write `import gymnasium as gym`"
+        return (
+            f"gym is not installed; in your own code write `import gymnasium as gym`, and else run {install}"
+        )
     if env_name.partition(":")[0] == module and "-" in module:
         return f"there is no module {module}; did you mean {module.replace('-', '_')}?"
     if env_name.partition(":")[0] == module and ":" in env_name:
@@ -180,11 +182,9 @@ def _flaw(
         return next(filter(None, found), None)
     if isinstance(space, spaces.Discrete) and not 0 <= observation - space.start < space.n:
         return f"{name} is {observation}, outside {space}"
-    return (
-        f"{name} is not finite"
-        if isinstance(space, spaces.Box) and not np.isfinite(np.asarray(observation, float)).all()
-        else None
-    )
+    if isinstance(space, spaces.Box) and not np.isfinite(np.asarray(observation, float)).all():
+        return f"{name} is not finite"
+    return None
 
 
 def _habits(env: Env, found: Result, endless: bool) -> Iterator[str]:

@@ -48,8 +48,9 @@ def test_eval_command_decides_the_score(lab):
     command = json.dumps([sys.executable, str(scorer), "{checkpoint}", "{episodes}", "{seed}"])
     run = lab.train(lab.script(top=f"eval_command = {command}"))
     assert (run.score, run.eval["episodes"], run.eval["source"]) == (7.5, 10, "evaluation")
-    again = lab.json("eval", "best", "--episodes", "3", "--seed", "5")
+    again = lab.json("eval", "best", "--episodes", "3", "--seed", "5", "--verbose")
     assert again["metrics"] == {"score": 4, "seed": 5}
+    assert [episode["score"] for episode in again["by_episode"]] == [3, 4, 5]
     assert lab.run(run.id).score == 7.5
 
 
